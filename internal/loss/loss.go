@@ -1,0 +1,74 @@
+// Package loss counts what otelstats could not read or deliver.
+package loss
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel"
+
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+)
+
+// A Ledger holds the loss counters of one plugin. The zero value is ready, and safe for concurrent use.
+// Sources and causes must be constants: each pair is a series.
+type Ledger struct {
+	// Handle is told of each error. If nil, [otel.Handle] is.
+	Handle func(error)
+
+	counters sync.Map // entry to *atomic.Int64
+}
+
+type entry struct {
+	metric        *signal.Metric
+	source, cause string
+}
+
+func (l *Ledger) counter(e entry) *atomic.Int64 {
+	c, _ := l.counters.LoadOrStore(e, new(atomic.Int64))
+	return c.(*atomic.Int64)
+}
+
+// Spans returns the counter of spans that source dropped for the given cause.
+// The series exists from now on, so that a backend sees its first rise.
+func (l *Ledger) Spans(source, cause string) *atomic.Int64 {
+	return l.counter(entry{signal.SpansDropped, source, cause})
+}
+
+// Errors returns the counter of errors, for those that are reported by other means.
+func (l *Ledger) Errors(source, cause string) *atomic.Int64 {
+	return l.counter(entry{signal.Errors, source, cause})
+}
+
+// Error counts err and reports it.
+func (l *Ledger) Error(source, cause string, err error) {
+	l.Errors(source, cause).Add(1)
+	l.Warn(err)
+}
+
+// Warn reports err without counting it.
+func (l *Ledger) Warn(err error) {
+	if l.Handle != nil {
+		l.Handle(err)
+	} else {
+		otel.Handle(fmt.Errorf("otelstats: %w", err))
+	}
+}
+
+// Recover, when deferred, turns a panic in the host's span processors into a dropped span.
+func (l *Ledger) Recover(source string) {
+	if v := recover(); v != nil {
+		l.Spans(source, "panic").Add(1)
+		l.Error(source, "panic", fmt.Errorf("the tracer provider panicked: %v", v))
+	}
+}
+
+// Observe is an [observe.Source].
+func (l *Ledger) Observe(ps *observe.Points) {
+	for k, c := range l.counters.Range {
+		e := k.(entry)
+		ps.Int(e.metric, c.(*atomic.Int64).Load(), signal.Source.String(e.source), signal.ErrorType.String(e.cause))
+	}
+}

@@ -1,0 +1,25 @@
+// Package version tells which release of otelstats is running.
+package version
+
+import "runtime/debug"
+
+// Module is the path of the otelstats module.
+const Module = "github.com/otelstatsgo/otelstats-go"
+
+// stamped is set by the linker in release archives.
+var stamped string
+
+// String returns the release, or "devel" for a build that has none.
+func String() string {
+	if stamped != "" {
+		return stamped
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if m.Path == Module && m.Version != "" && m.Version != "(devel)" {
+				return m.Version
+			}
+		}
+	}
+	return "devel"
+}
