@@ -1,0 +1,161 @@
+package lockwait
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+)
+
+// A locker is the exclusive side of a sync.Mutex or sync.RWMutex.
+type locker interface {
+	Lock()
+	TryLock() bool
+	Unlock()
+}
+
+// A watch is what Mutex and RWMutex add to their sync twins.
+type watch struct {
+	contention atomic.Pointer[contention] // nil until someone first waits
+	holder     context.Context            // guarded by the lock; nil unless it is held with LockTraced
+}
+
+// The units of contention.waiting.
+const (
+	oneReader int64 = 1
+	oneWriter int64 = 1 << 32
+)
+
+// contention is the state of a lock that has been waited for. Times are by [wait.Now].
+type contention struct {
+	waiting atomic.Int64 // writers and readers that wait now
+	since   atomic.Int64 // when the first of them arrived
+
+	// Written only under the exclusive lock, and read under either.
+	acquired time.Duration // the last acquisition made while someone waited
+	history  *history      // nil unless a tenure was long enough to matter
+	unpaid   *wait.Series  // not nil if the holder's own wait is still to be counted
+	waited   time.Duration // the length of that wait
+
+	name    string
+	series  atomic.Pointer[wait.Series]
+	readers atomic.Pointer[readers] // nil until a writer first waits for a reader
+}
+
+func (w *watch) awaited() bool {
+	c := w.contention.Load()
+	return c != nil && c.waiting.Load() != 0
+}
+
+// prepare returns the lock's state, and its series in the running plugin.
+func (w *watch) prepare(recorder *wait.Recorder, name string) (*contention, *wait.Series) {
+	c := w.contention.Load()
+	if c == nil {
+		if name == "" {
+			stack := callers()
+			name = site.Caller(stack[:]).Owner()
+		}
+		w.contention.CompareAndSwap(nil, &contention{name: text.Name(name)})
+		c = w.contention.Load()
+	}
+	series := c.series.Load()
+	if series == nil || series.Recorder != recorder {
+		series = recorder.Series(c.name)
+		c.series.Store(series)
+	}
+	return c, series
+}
+
+// lockSlow acquires l when it is held, or when others wait for it.
+func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
+	recorder := registry.Waits.Load()
+	if recorder == nil {
+		l.Lock()
+		return
+	}
+	start := wait.Now()
+	c, series := w.prepare(recorder, name)
+	if l.TryLock() {
+		// Without this time, a waiter that is slow to wake would blame us for the idle lock.
+		c.acquired = start
+		return
+	}
+	readersBefore := c.readersLeft()
+	slot := c.beginWait(series, oneWriter, start)
+	l.Lock()
+	end := c.endWait(slot, oneWriter)
+	c.closeReadPhase()
+	c.acquired = end
+	if !c.enqueue(ctx, series, wait.Exclusive, start, end, c.readersLeft()-readersBefore) {
+		c.unpaid, c.waited = series, end-start
+	}
+}
+
+func (c *contention) beginWait(series *wait.Series, unit int64, start time.Duration) *wait.Slot {
+	if c.waiting.Load() == 0 {
+		c.since.Store(int64(start))
+	}
+	c.waiting.Add(unit)
+	return series.Begin(start)
+}
+
+func (c *contention) endWait(slot *wait.Slot, unit int64) time.Duration {
+	c.waiting.Add(-unit)
+	slot.End()
+	return wait.Now()
+}
+
+// enqueue hands the wait to the plugin if it deserves a span, and reports whether it did.
+// The caller has just acquired the lock.
+func (c *contention) enqueue(ctx context.Context, series *wait.Series, mode wait.Mode, start, end time.Duration, readers int64) bool {
+	parent, ok := series.Recorder.Admit(ctx, end-start)
+	return ok && series.Enqueue(wait.Wait{
+		Name: c.name, Mode: mode, Parent: parent, Stack: callers(),
+		// The wall clock is read afresh, since it may have been stepped since the program began.
+		Start: time.Now().Add(start - wait.Now()), Duration: end - start,
+		Holder: c.history.blame(start, end), Readers: readers,
+	})
+}
+
+func (c *contention) needsRelease() bool {
+	return c.waiting.Load() != 0 || c.unpaid != nil || c.history != nil
+}
+
+// unlockSlow releases l, noting the tenure for those who wait, and then counts the holder's own wait.
+func (w *watch) unlockSlow(c *contention, l locker) {
+	if waiting := c.waiting.Load(); waiting == 0 {
+		c.history = nil
+	} else {
+		start, end := max(c.acquired, time.Duration(c.since.Load())), wait.Now()
+		if end-start >= minTenure {
+			c.note(tenure{start: start, end: end, span: trace.SpanContextFromContext(w.holder), stack: callers()})
+		}
+		c.acquired = end // for the readers that this unlock lets in
+	}
+	series, waited := c.unpaid, c.waited
+	c.unpaid, w.holder = nil, nil
+	l.Unlock()
+	if series != nil {
+		series.Count(wait.Exclusive, waited)
+	}
+}
+
+func (c *contention) note(t tenure) {
+	if c.history == nil {
+		c.history = new(history)
+	}
+	c.history.add(t)
+}
+
+// callers returns the stack from the caller's caller outward.
+func callers() (stack wait.Stack) {
+	runtime.Callers(3, stack[:])
+	return stack
+}
