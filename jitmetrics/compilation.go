@@ -1,0 +1,87 @@
+package jitmetrics
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+)
+
+// A Compilation is one compilation in flight. Finish it with End or Fail; only the first such call counts.
+type Compilation struct {
+	recorder *Recorder // nil if it records nothing
+	timing   *timing   // nil if no plugin was running at the start
+	finished atomic.Bool
+}
+
+type timing struct {
+	plugin *jit.Recorder
+	jit.Compilation
+}
+
+// Start records that a compilation has begun.
+func (r *Recorder) Start() *Compilation {
+	c := new(Compilation)
+	c.start(r)
+	return c
+}
+
+// StartTraced is like Start, and also starts a jit.compile span for the named function under ctx.
+// Pass the returned context to LockTraced, and a wait for the compiler's lock becomes its child.
+func (r *Recorder) StartTraced(ctx context.Context, function string) (context.Context, *Compilation) {
+	c := new(Compilation)
+	return c.startTraced(ctx, r, function), c
+}
+
+func (c *Compilation) start(r *Recorder) {
+	if !r.open() {
+		return
+	}
+	c.recorder = r
+	r.active.Add(1)
+	if plugin := registry.JIT.Load(); plugin != nil {
+		c.timing = &timing{plugin, jit.Compilation{Origin: r.origin, Start: time.Now()}}
+	}
+}
+
+func (c *Compilation) startTraced(ctx context.Context, r *Recorder, function string) context.Context {
+	if c.start(r); c.timing == nil {
+		return ctx
+	}
+	c.timing.Function = function
+	return c.timing.plugin.StartSpan(ctx, &c.timing.Compilation)
+}
+
+// End records that the compilation produced a unit of the given size, as [Recorder.Compiled] does,
+// and how long it took.
+func (c *Compilation) End(size Size) *Code {
+	if !c.finish(nil) {
+		return nil
+	}
+	return c.recorder.Compiled(size)
+}
+
+var errAbandoned = errors.New("compilation abandoned")
+
+// Fail records that the compilation produced nothing, and how long that took.
+// After End it does nothing, so it can be deferred; err may be nil.
+func (c *Compilation) Fail(err error) {
+	if err == nil {
+		err = errAbandoned
+	}
+	c.finish(err)
+}
+
+func (c *Compilation) finish(err error) bool {
+	if c == nil || c.recorder == nil || c.finished.Swap(true) {
+		return false
+	}
+	c.recorder.active.Add(-1)
+	if t := c.timing; t != nil {
+		t.plugin.End(&t.Compilation, time.Since(t.Start), err)
+	}
+	return true
+}

@@ -1,0 +1,124 @@
+package juliatrace
+
+import (
+	"bytes"
+	"strconv"
+	"time"
+)
+
+const (
+	call   = "precompile("
+	yellow = "\x1b[33m" // how Julia marks a recompilation on stderr
+)
+
+// readPrefix fills in what stands before "precompile(": "#= T ms =# ", "#= T =# " or
+// "#= T;nested:N; =# ", perhaps after a colour. It reports false for a time that is garbled.
+func (s *Statement) readPrefix(before []byte) bool {
+	before, s.ConstReturn = bytes.CutSuffix(before, []byte("# const-return: "))
+	if comment, ok := bytes.CutSuffix(before, []byte(" =# ")); ok {
+		open := len(comment) - 1
+		for open >= 0 && comment[open] != '#' {
+			open--
+		}
+		if open < 0 || !hasPrefix(comment[open:], "#=") || !s.readTime(comment[open+len("#="):]) {
+			return false
+		}
+		before = comment[:open]
+	}
+	if hasSuffix(before, yellow) {
+		s.Recompile, s.HasRecompile = true, true
+	}
+	return true
+}
+
+func (s *Statement) readTime(comment []byte) bool {
+	var rest []byte
+	if s.Duration, rest, s.Timed = cutMilliseconds(comment); !s.Timed {
+		return false
+	}
+	if string(rest) == " ms" {
+		s.HasRecompile = true // every version that prints the unit also marks recompilations
+	} else if level, ok := bytes.CutPrefix(rest, []byte(";nested:")); ok {
+		return s.readLevel(level)
+	}
+	return len(rest) == 0 || rest[0] == ' ' || rest[0] == ';'
+}
+
+// readSuffix fills in what follows the closing parenthesis, and ignores what it does not know.
+// It reports false if the fork's trailer is cut or garbled.
+func (s *Statement) readSuffix(after []byte) bool {
+	if len(after) == 0 {
+		return true
+	}
+	has := func(tag string) bool { return bytes.Contains(after, []byte(tag)) }
+	if has("# recompile") {
+		s.Recompile, s.HasRecompile = true, true
+	}
+	s.ConstReturn = s.ConstReturn || has("const-return")
+	s.Nested = s.Nested || has("# nested")
+
+	_, trailer, ok := bytes.Cut(after, []byte("#= {"))
+	if !ok {
+		return true
+	}
+	if trailer, _, ok = bytes.Cut(trailer, []byte("} =#")); !ok {
+		return false
+	}
+	if _, level, ok := bytes.Cut(trailer, []byte(`"nested_levels":`)); ok && !s.readLevel(level) {
+		return false
+	}
+	if _, wait, ok := bytes.Cut(trailer, []byte(`"codegen_waiting_time":`)); ok {
+		s.Wait, _, s.HasWait = cutMilliseconds(wait)
+		return s.HasWait
+	}
+	return true
+}
+
+func (s *Statement) readLevel(text []byte) bool {
+	text = bytes.TrimLeft(text, " ")
+	level, err := strconv.ParseUint(string(text[:digits(text)]), 10, 31)
+	s.Level, s.HasLevel, s.Nested = int(level), true, s.Nested || level > 0
+	return err == nil
+}
+
+// cutMilliseconds reads a padded decimal number exactly. Its point may be a comma, as C prints it in some locales.
+func cutMilliseconds(s []byte) (d time.Duration, rest []byte, ok bool) {
+	const maxDigits = 10 // 115 days
+	for len(s) > 0 && s[0] == ' ' {
+		s = s[1:]
+	}
+	n := digits(s)
+	if n == 0 || n > maxDigits {
+		return 0, s, false
+	}
+	for _, c := range s[:n] {
+		d = d*10 + time.Duration(c-'0')*time.Millisecond
+	}
+	if s = s[n:]; len(s) > 1 && (s[0] == '.' || s[0] == ',') && digits(s[1:2]) == 1 {
+		n = 1 + digits(s[1:])
+		unit := time.Millisecond
+		for _, c := range s[1:n] {
+			unit /= 10
+			d += time.Duration(c-'0') * unit
+		}
+		s = s[n:]
+	}
+	return d, s, true
+}
+
+func digits(s []byte) (n int) {
+	for n < len(s) && '0' <= s[n] && s[n] <= '9' {
+		n++
+	}
+	return n
+}
+
+// hasTime reports whether text holds the time prefix of a statement.
+func hasTime(text []byte) bool {
+	_, comment, ok := bytes.Cut(text, []byte("#="))
+	if !ok {
+		return false
+	}
+	_, rest, ok := cutMilliseconds(comment)
+	return ok && (hasPrefix(rest, " ms =#") || hasPrefix(rest, " =#") || hasPrefix(rest, ";nested:"))
+}

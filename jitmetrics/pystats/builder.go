@@ -1,0 +1,91 @@
+package pystats
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"strconv"
+)
+
+// A builder gathers the statistics of one dump.
+type builder struct {
+	Stats
+	buckets [4]uint32 // those seen, by index in histogramKeys
+}
+
+// set takes one line of a dump, and ignores an unknown label. The label may follow a log prefix.
+func (b *builder) set(label, value []byte) error {
+	if n := len(label); n > 0 && label[n-1] == ']' {
+		return b.setBucket(label[:n-1], value)
+	}
+	for _, key := range counterKeys {
+		if !labelled(label, key) {
+			continue
+		}
+		if _, twice := b.Counters[key]; twice {
+			return repeated(key)
+		}
+		n, err := parseCount(key, value)
+		b.setCounter(key, n)
+		return err
+	}
+	return nil
+}
+
+func (b *builder) setBucket(label, value []byte) error {
+	open := len(label) - 1
+	for open >= 0 && label[open] != '[' {
+		open--
+	}
+	for k, key := range histogramKeys {
+		if open < 0 || !labelled(label[:open], key) {
+			continue
+		}
+		bound, err := parseCount(key, label[open+1:])
+		i := bits.TrailingZeros64(uint64(bound))
+		if err != nil || i >= len(Histogram{}) || bound != 1<<i {
+			return fmt.Errorf("%s has the bucket %.24q, which is no power of two up to 2^31", key, label[open+1:])
+		}
+		if b.buckets[k]&(1<<i) != 0 {
+			return repeated(key)
+		}
+		b.buckets[k] |= 1 << i
+		b.histogram(key)[i], err = parseCount(key, value)
+		return err
+	}
+	return nil
+}
+
+// check looks for contradictions in a dump that has ended.
+func (b *builder) check() error {
+	if total, ok := b.Counters[Total]; ok && b.parts() > total {
+		return fmt.Errorf("the JIT sizes add up to %d, more than their total of %d", b.parts(), total)
+	}
+	return nil
+}
+
+// labelled reports whether label is key, perhaps after a prefix that does not end in a word.
+func labelled(label []byte, key Key) bool {
+	at := len(label) - len(key)
+	if at < 0 || string(label[at:]) != string(key) {
+		return false
+	}
+	return at == 0 || label[at-1] < 'a' || label[at-1] > 'z'
+}
+
+func repeated(key Key) error {
+	return fmt.Errorf("%s appears twice; two processes may have written to one log at once", key)
+}
+
+func parseCount(key Key, value []byte) (int64, error) {
+	if len(value) == 1 && value[0] == '0' { // as most are
+		return 0, nil
+	}
+	n, err := strconv.ParseUint(string(value), 10, 63)
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
+	} else if err != nil {
+		return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
+	}
+	return int64(n), nil
+}

@@ -1,0 +1,124 @@
+// Package jitmetrics reports the memory and the compilations of a JIT compiler written in Go.
+//
+// A [Recorder] keeps its totals with a few atomic adds, whether or not the program has called
+// otelstats.Register. This package links only the OpenTelemetry API, so a VM can use it without
+// choosing an SDK for its users.
+//
+// The packages below this one read what other runtimes write about their JITs.
+package jitmetrics
+
+import (
+	"sync/atomic"
+
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+)
+
+// Size is the memory of one compiled unit, in bytes. Negative parts count as zero.
+type Size struct {
+	Code       int64 // machine code
+	Trampoline int64 // jumps to far targets
+	Data       int64 // constants and tables
+	Padding    int64 // alignment, and the rest of the last page
+	Other      int64 // whatever is left, or all of it if the parts are unknown
+}
+
+// memoryTypes names the parts in the order in which [Recorder.add] lists them.
+var memoryTypes = [...]string{"code", "trampoline", "data", "padding", "other"}
+
+// A Recorder reports one JIT. It is safe for concurrent use.
+// A nil or zero Recorder records nothing, so telemetry can be optional without a check at each call.
+type Recorder struct {
+	origin jit.Origin
+	remove func() // nil in the zero Recorder
+	closed atomic.Bool
+
+	allocated    [len(memoryTypes)]atomic.Int64
+	freed        atomic.Int64
+	compilations atomic.Int64
+	active       atomic.Int64
+}
+
+// NewRecorder returns a Recorder that reports under the given jit.name until it is closed.
+// Recorders with one name are summed.
+func NewRecorder(name string) *Recorder {
+	r := &Recorder{origin: jit.NewOrigin(name, "recorder")}
+	r.remove = registry.Sources.Add(r.observe)
+	return r
+}
+
+// Compiled records a unit that was compiled: its memory, its size and one compilation.
+// To time the compilation too, use [Recorder.Start] instead.
+func (r *Recorder) Compiled(size Size) *Code {
+	return &Code{recorder: r, bytes: r.add(size, true)}
+}
+
+// Loaded records a unit that was loaded from a cache: memory, but no compilation.
+func (r *Recorder) Loaded(size Size) *Code {
+	return &Code{recorder: r, bytes: r.add(size, false)}
+}
+
+// Close ends the Recorder's series. Memory that it still holds counts as freed, and totals that no
+// collection has seen yet are reported once more. Later calls to any method do nothing.
+func (r *Recorder) Close() {
+	if r.open() {
+		r.closed.Store(true)
+		r.remove()
+	}
+}
+
+func (r *Recorder) open() bool { return r != nil && r.remove != nil && !r.closed.Load() }
+
+func (r *Recorder) add(size Size, compiled bool) (total int64) {
+	if !r.open() {
+		return 0
+	}
+	for i, n := range [...]int64{size.Code, size.Trampoline, size.Data, size.Padding, size.Other} {
+		if n > 0 {
+			r.allocated[i].Add(n)
+			total += n
+		}
+	}
+	if compiled {
+		r.compilations.Add(1)
+		if plugin := registry.JIT.Load(); plugin != nil {
+			plugin.Size(r.origin, total)
+		}
+	}
+	return total
+}
+
+func (r *Recorder) observe(ps *observe.Points) {
+	freed := r.freed.Load() // first, so that usage is never negative
+	var total int64
+	for i, memoryType := range memoryTypes {
+		if n := r.allocated[i].Load(); n > 0 {
+			r.origin.Allocated(ps, memoryType, n)
+			total += n
+		}
+	}
+	if r.closed.Load() {
+		freed = total
+	}
+	ps.Int(signal.JITFreed, freed, r.origin.Attrs...)
+	ps.Int(signal.JITUsage, total-freed, r.origin.Attrs...)
+	ps.Int(signal.Compilations, r.compilations.Load(), r.origin.Attrs...)
+	ps.Int(signal.CompileActive, r.active.Load(), r.origin.Attrs...)
+}
+
+// Code stands for the memory of one compiled or loaded unit.
+type Code struct {
+	recorder *Recorder
+	bytes    int64
+	freed    atomic.Bool
+}
+
+// Free records that the unit's memory was released. Call it where the memory is unmapped, which can be
+// later than where the unit is closed. Only the first call counts, and c may be nil.
+func (c *Code) Free() {
+	if c != nil && c.bytes > 0 && !c.freed.Swap(true) {
+		c.recorder.freed.Add(c.bytes)
+	}
+}
