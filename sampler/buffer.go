@@ -1,0 +1,137 @@
+package sampler
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel"
+)
+
+const (
+	wordSize = bits.UintSize / 8
+
+	defaultSize  = 1 << 16
+	defaultDelay = 10 * time.Millisecond
+	// defaultMaxBytes is 1 GiB, or 128 MiB where the address space has 32 bits.
+	defaultMaxBytes = 128 << 20 << (bits.UintSize / 64 * 3)
+
+	maxThreads = 1 << 16
+	minSize    = 2       // a length and one frame
+	maxSize    = 1 << 28 // so that its bytes fit an int, and twice it a cursor
+)
+
+// Config describes a [Buffer]. A field that is zero takes its default.
+type Config struct {
+	// Name is the sampler.name of the buffer's metrics. Buffers with one name are summed.
+	Name string
+	// Threads is the number of writers, each with its own space. The default is 1, the limit 65,536.
+	Threads int
+	// Size is the number of instruction pointers that each thread has room for. A sample takes one
+	// more than it has frames. The default is 65,536.
+	Size int
+	// Delay is the time between samples. The Buffer only carries it for the profiler. The default is 10 ms.
+	Delay time.Duration
+	// MaxBytes caps the space of all threads together. The default is 1 GiB, or 128 MiB on 32-bit platforms.
+	MaxBytes int64
+}
+
+// A Buffer holds stack samples, in separate space for each thread. Its methods are safe for concurrent use.
+type Buffer struct {
+	config  Config
+	delay   atomic.Int64
+	threads []Thread
+	stop    func()
+
+	draining sync.Mutex
+	joined   []uintptr // guarded by draining; a sample that wrapped around
+}
+
+// NewBuffer returns a Buffer that reports its health until it is closed.
+// A thread's space is allocated when it first writes.
+//
+// If Size for each thread would pass MaxBytes, every thread gets an equal share of MaxBytes.
+// [Buffer.Capacity] tells, and so does a warning to [otel.Handle].
+func NewBuffer(c Config) (*Buffer, error) {
+	if c.Threads < 0 || c.Size < 0 || c.Delay < 0 || c.MaxBytes < 0 {
+		return nil, fmt.Errorf("sampler: negative value in %+v", c)
+	}
+	c.Threads, c.Size = cmp.Or(c.Threads, 1), cmp.Or(c.Size, defaultSize)
+	c.Delay, c.MaxBytes = cmp.Or(c.Delay, defaultDelay), cmp.Or(c.MaxBytes, defaultMaxBytes)
+	if c.Threads > maxThreads {
+		return nil, fmt.Errorf("sampler: %d threads, but the limit is %d", c.Threads, maxThreads)
+	}
+	size := min(int64(c.Size), c.MaxBytes/wordSize/int64(c.Threads), maxSize)
+	if size < minSize {
+		return nil, fmt.Errorf("sampler: no room for a single sample with Size %d, Threads %d and MaxBytes %d", c.Size, c.Threads, c.MaxBytes)
+	}
+	if size < int64(c.Size) {
+		otel.Handle(fmt.Errorf("sampler: buffer %q is cut from %d to %d instruction pointers per thread to fit its memory limit", c.Name, c.Size, size))
+	}
+
+	b := &Buffer{config: c, threads: make([]Thread, c.Threads)}
+	b.delay.Store(int64(c.Delay))
+	for i := range b.threads {
+		b.threads[i].size = uint32(size)
+	}
+	b.stop = Observe(c.Name, b.Stats)
+	return b, nil
+}
+
+// Config returns the configuration as it was given, with the defaults filled in and the current delay.
+// Passing it to [NewBuffer] gives an equal Buffer.
+func (b *Buffer) Config() Config {
+	c := b.config
+	c.Delay = time.Duration(b.delay.Load())
+	return c
+}
+
+// SetDelay changes the delay and nothing else. A value that is not positive stands for the default.
+func (b *Buffer) SetDelay(d time.Duration) {
+	b.delay.Store(int64(cmp.Or(max(d, 0), defaultDelay)))
+}
+
+// Capacity returns the number of instruction pointers that each thread has room for,
+// and whether that is less than the configuration asked for.
+func (b *Buffer) Capacity() (perThread int, reduced bool) {
+	perThread = int(b.threads[0].size)
+	return perThread, perThread < b.config.Size
+}
+
+// Thread returns the writer with index i. It panics unless 0 <= i < Config.Threads.
+func (b *Buffer) Thread(i int) *Thread { return &b.threads[i] }
+
+// A Sample is one stack.
+type Sample struct {
+	// Thread is the index of its writer.
+	Thread int
+	// Frames lists its instruction pointers, innermost first.
+	Frames []uintptr
+	// Go says that it came from [Thread.WriteStack].
+	Go bool
+}
+
+// Drain removes the stored samples and passes each to use, every thread's in order.
+// Writers go on meanwhile. A sample's Frames are valid only until use returns, and use must not call Drain.
+func (b *Buffer) Drain(use func(Sample)) {
+	b.draining.Lock()
+	defer b.draining.Unlock()
+	for i := range b.threads {
+		b.threads[i].drain(i, &b.joined, use)
+	}
+}
+
+// Stats returns the buffer's health.
+func (b *Buffer) Stats() Stats {
+	var s Stats
+	for i := range b.threads {
+		b.threads[i].addTo(&s)
+	}
+	return s
+}
+
+// Close ends the buffer's series. Samples can still be drained.
+func (b *Buffer) Close() { b.stop() }

@@ -1,0 +1,28 @@
+package sampler
+
+import (
+	"github.com/otelstatsgo/otelstats-go/internal/buffer"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+)
+
+// Stats is the health of a sample buffer.
+type Stats struct {
+	// Limit is the capacity of all threads in bytes, and Usage the part that is not yet drained.
+	Limit, Usage int64
+	// Utilization is the used part of the fullest thread's space, from 0 to 1.
+	Utilization float64
+	// Full is the number of threads that refuse samples until they are drained.
+	Full int
+	// Stored and Dropped count all the samples ever offered.
+	Stored, Dropped int64
+}
+
+// Observe reports a buffer that lives elsewhere through the sampler.* metrics, until stop is called.
+//
+// Each collection calls read, and so does stop; read must be quick and must not call stop. It returns
+// a negative value for whatever it does not know. A count that falls is taken as a restart.
+func Observe(name string, read func() Stats) (stop func()) {
+	reporter := buffer.NewReporter(name)
+	return registry.Sources.Add(func(ps *observe.Points) { reporter.Observe(ps, buffer.Stats(read())) })
+}
