@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
 )
 
 // A Histogram counts non-negative integers in power-of-two buckets:
@@ -49,10 +47,9 @@ func (h *Histogram) Since(earlier *Histogram) (Histogram, bool) {
 	return d, ok
 }
 
-// Counted is a running total of a histogram that was counted outside the SDK.
+// Counted is a running total of trace sizes that were counted outside the SDK.
 type Counted struct {
-	Metric *signal.Metric
-	Attrs  attribute.Set
-	Start  time.Time
+	Attrs attribute.Set
+	Start time.Time
 	Histogram
 }

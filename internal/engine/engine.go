@@ -1,0 +1,131 @@
+// Package engine connects otelstats' sources and recorders to a pair of OpenTelemetry providers.
+// The plugin and the command each run one Engine.
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/loss"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+)
+
+// An Engine reports its sources at each collection, and lends its recorders to whoever has live values.
+type Engine struct {
+	Tracer  trace.Tracer
+	Waits   *wait.Recorder
+	JIT     *jit.Recorder
+	Losses  *loss.Ledger
+	Sources observe.Set
+
+	registration metric.Registration
+	instruments  map[*signal.Metric]metric.Observable
+
+	mu      sync.Mutex
+	counted []func() []observe.Counted
+}
+
+// New returns a running Engine, which the caller must close.
+func New(mp metric.MeterProvider, tp trace.TracerProvider, policy wait.Policy, losses *loss.Ledger) (*Engine, error) {
+	meter := mp.Meter(signal.Scope, metric.WithInstrumentationVersion(version.String()))
+	e := &Engine{
+		Tracer:      tp.Tracer(signal.Scope, trace.WithInstrumentationVersion(version.String())),
+		Losses:      losses,
+		instruments: make(map[*signal.Metric]metric.Observable),
+	}
+	var all []metric.Observable
+	for _, m := range signal.Metrics {
+		if m.Kind == signal.Histogram {
+			continue
+		}
+		instrument, err := newObservable(meter, m)
+		if err != nil {
+			return nil, fmt.Errorf("creating %s: %w", m.Name, err)
+		}
+		e.instruments[m], all = instrument, append(all, instrument)
+	}
+	var err error
+	if e.registration, err = meter.RegisterCallback(e.collect, all...); err != nil {
+		return nil, fmt.Errorf("registering the metric callback: %w", err)
+	}
+	e.Waits = wait.NewRecorder(meter, e.Tracer, policy, losses)
+	e.JIT = jit.NewRecorder(meter, e.Tracer, losses)
+	e.Sources.Add(e.Waits.Observe)
+	return e, nil
+}
+
+func newObservable(meter metric.Meter, m *signal.Metric) (metric.Observable, error) {
+	unit, description := metric.WithUnit(m.Unit), metric.WithDescription(m.Description)
+	switch {
+	case m.Kind == signal.Gauge:
+		return meter.Float64ObservableGauge(m.Name, unit, description)
+	case m.Kind == signal.UpDownCounter:
+		return meter.Int64ObservableUpDownCounter(m.Name, unit, description)
+	case m.Fractional():
+		return meter.Float64ObservableCounter(m.Name, unit, description)
+	default:
+		return meter.Int64ObservableCounter(m.Name, unit, description)
+	}
+}
+
+// collect never returns an error: that would cancel the whole export, the host's metrics included.
+func (e *Engine) collect(_ context.Context, observer metric.Observer) error {
+	var points observe.Points
+	if err := e.Sources.Collect(&points); err != nil {
+		e.Losses.Error("callback", "panic", err)
+	}
+	e.Losses.Observe(&points)
+	for p := range points.All() {
+		if instrument := e.instruments[p.Metric]; p.Metric.Fractional() {
+			observer.ObserveFloat64(instrument.(metric.Float64Observable), p.Float, metric.WithAttributeSet(p.Attrs))
+		} else {
+			observer.ObserveInt64(instrument.(metric.Int64Observable), p.Int, metric.WithAttributeSet(p.Attrs))
+		}
+	}
+	return nil
+}
+
+// AddCounted adds a source of histograms that were counted elsewhere. They reach a reader through a [Producer].
+func (e *Engine) AddCounted(source func() []observe.Counted) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.counted = append(e.counted, source)
+}
+
+// Counted returns the histograms that were counted elsewhere. A nil Engine has none.
+func (e *Engine) Counted() (all []observe.Counted) {
+	if e == nil {
+		return nil
+	}
+	e.mu.Lock()
+	sources := slices.Clone(e.counted)
+	e.mu.Unlock()
+	for _, source := range sources {
+		all = append(all, source()...)
+	}
+	return all
+}
+
+// Close makes spans of the queued waits, calls flush for a last collection, and leaves the providers.
+func (e *Engine) Close(ctx context.Context, flush func(context.Context) error) error {
+	err := errors.Join(e.Waits.Close(ctx), flush(ctx))
+	// Unregistering waits for a collection in progress, which a user's callback can hold up.
+	left := make(chan error, 1)
+	go func() { left <- e.registration.Unregister() }()
+	select {
+	case leaving := <-left:
+		return errors.Join(err, leaving)
+	case <-ctx.Done():
+		return err
+	}
+}

@@ -1,0 +1,138 @@
+package otlp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+)
+
+// A route sends one signal, and keeps account of what the endpoint accepted.
+// The SDK would report success for data that was dropped on the way.
+type route struct {
+	*settings
+	pipeline *Pipeline
+	noun     string
+
+	mu             sync.Mutex
+	accepted, lost int64
+	cause          error // of the latest failure
+	failing        bool  // the latest export failed
+}
+
+// The SDK's error for a partial success has no exported type.
+var partialSuccess = regexp.MustCompile(`(?s)OTLP partial success: .*\((\d+) (?:spans|metric data points) rejected\)`)
+
+// send calls export for n items, and returns how many of them did not arrive, with an error.type.
+// If repeated is true, the next export holds the same information, so only a rejection loses any.
+func (r *route) send(ctx context.Context, n int64, repeated bool, export func(context.Context) error) (failed int64, kind string) {
+	closing := r.pipeline.closing.Load()
+	err := r.attempt(ctx, export)
+	if err != nil {
+		failed, kind, err = n, "export_failed", r.scrub(err)
+		if m := partialSuccess.FindStringSubmatch(err.Error()); m != nil {
+			rejected, _ := strconv.ParseInt(m[1], 10, 64) // the largest value if out of range
+			failed, kind = min(rejected, n), "rejected"
+		}
+	}
+
+	r.mu.Lock()
+	r.accepted += n - failed
+	if !repeated || closing || kind == "rejected" {
+		r.lost += failed
+	}
+	if failed > 0 && (r.cause == nil || !errors.Is(err, errNotTried)) {
+		r.cause = err
+	}
+	isNews := err != nil && !r.failing
+	r.failing = err != nil
+	r.mu.Unlock()
+
+	if failed > 0 {
+		r.pipeline.config.Losses.Errors("exporter", kind).Add(1)
+	}
+	// Shutdown returns what it loses. An outage is told once.
+	if isNews && !r.pipeline.closing.Load() && !r.pipeline.config.OneShot {
+		r.pipeline.config.Losses.Warn(fmt.Errorf("exporting %ss to %s: %w", r.noun, r.settings, err))
+	}
+	return failed, kind
+}
+
+var errNotTried = errors.New("no time was left to try")
+
+func (r *route) attempt(ctx context.Context, export func(context.Context) error) error {
+	if cause, dead := r.pipeline.dead.Load(r.target); dead {
+		return cause.(error)
+	}
+	if r.pipeline.alive.Err() != nil {
+		return errNotTried
+	}
+	// The SDK cancels an export in flight when it shuts down. Only our own deadline should.
+	deadline := time.Now().Add(r.timeout)
+	if d, ok := ctx.Deadline(); ok && d.Before(deadline) {
+		deadline = d
+	}
+	ctx, cancel := context.WithDeadline(r.pipeline.alive, deadline)
+	defer cancel()
+	began := time.Now()
+	err := export(ctx)
+	if err == nil || ctx.Err() == nil && time.Now().Before(deadline) {
+		return err
+	}
+	err = &timeoutError{time.Since(began), err}
+	if r.pipeline.config.OneShot {
+		r.pipeline.dead.Store(r.target, err)
+	}
+	return err
+}
+
+// A timeoutError ends a series of retries.
+type timeoutError struct {
+	after time.Duration
+	last  error
+}
+
+func (e *timeoutError) Unwrap() error { return e.last }
+
+// Error keeps what the last attempt met, and drops the layers that only say that time ran out.
+func (e *timeoutError) Error() string {
+	message := fmt.Sprintf("gave up after %v", e.after.Round(100*time.Millisecond))
+	last := e.last.Error()
+	for _, layer := range []string{"context deadline exceeded", "context canceled", "exporter export timeout"} {
+		if strings.HasSuffix(last, layer) {
+			return message + " without an answer"
+		}
+		if _, rest, ok := strings.Cut(last, layer+": "); ok {
+			last = rest
+		}
+	}
+	return message + ": " + last
+}
+
+// drop counts items that were never sent.
+func (r *route) drop(n int64, cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lost += n; r.cause == nil {
+		r.cause = cause
+	}
+}
+
+// result returns how many items were accepted, and an error if any were lost. A nil route has none of either.
+func (r *route) result() (accepted int64, err error) {
+	if r == nil {
+		return 0, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lost > 0 {
+		err = fmt.Errorf("%s not delivered to %s: %w", text.Count(r.lost, r.noun), r.settings, r.cause)
+	}
+	return r.accepted, err
+}
