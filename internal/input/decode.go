@@ -12,13 +12,16 @@ import (
 )
 
 // foreign lists, by their first bytes, the containers and encodings that are refused by name.
-var foreign = []struct{ magic, name string }{
-	{"PK\x03\x04", "a zip archive"},
-	{"\x28\xb5\x2f\xfd", "zstd-compressed"},
-	{"\xfd7zX", "xz-compressed"},
-	{"BZh9", "bzip2-compressed"},
-	{"\xff\xfe\x00\x00", "UTF-32"},
-	{"\x00\x00\xfe\xff", "UTF-32"},
+var foreign = []struct {
+	magic, name string
+	err         error
+}{
+	{"PK\x03\x04", "a zip archive", ErrNotText},
+	{"\x28\xb5\x2f\xfd", "zstd-compressed", ErrEncoding},
+	{"\xfd7zX", "xz-compressed", ErrEncoding},
+	{"BZh9", "bzip2-compressed", ErrEncoding},
+	{"\xff\xfe\x00\x00", "UTF-32", ErrEncoding},
+	{"\x00\x00\xfe\xff", "UTF-32", ErrEncoding},
 }
 
 // A decoder yields the UTF-8 in src, which may be gzipped, be UTF-16, or begin with a byte order mark.
@@ -65,7 +68,7 @@ func (d *decoder) sniff() error {
 	}
 	for _, f := range foreign {
 		if bytes.HasPrefix(d.head, []byte(f.magic)) {
-			return fmt.Errorf("%w: it is %s; only UTF-8, UTF-16 and gzip are read", ErrNotText, f.name)
+			return fmt.Errorf("%w: it is %s; only UTF-8, UTF-16 and gzip are read", f.err, f.name)
 		}
 	}
 	h := d.head

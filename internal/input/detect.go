@@ -73,7 +73,7 @@ func (d *Detector) Detect(s *Stream) (Format, error) {
 			return PerfMap, nil
 		}
 		if !Whole(line) && bytes.Count(line, []byte{'\r'}) > 1 {
-			return Unknown, fmt.Errorf("%w: its lines end in CR alone; convert them to LF or CRLF", ErrNotText)
+			return Unknown, fmt.Errorf("%w: its lines end in CR alone; convert them to LF or CRLF", ErrEncoding)
 		}
 		d.pastFirstLine = true
 	}

@@ -19,8 +19,10 @@ const (
 var (
 	// ErrLimit is wrapped by the errors for input past a limit.
 	ErrLimit = errors.New("too large")
-	// ErrNotText is wrapped by the errors for input in a known form that is not read.
+	// ErrNotText is wrapped by the errors for binary files and archives.
 	ErrNotText = errors.New("not readable")
+	// ErrEncoding is wrapped by the errors for what may well be input, but in a form that is not read.
+	ErrEncoding = errors.New("not readable")
 	// ErrWait is what a growing file returns in place of [io.EOF]. It consumes nothing:
 	// a Stream, and a line reader on top of it, can be asked again later.
 	ErrWait = errors.New("no more input yet")
@@ -38,6 +40,7 @@ type Stream struct {
 	start, end int   // the unread part of buf
 	err        error // final
 	lines      int   // consumed
+	used       bool
 }
 
 // NewStream returns a Stream that reads r, or r itself if it is one.
@@ -50,6 +53,9 @@ func NewStream(r io.Reader) *Stream {
 
 // Line returns the number of the next line, from 1.
 func (s *Stream) Line() int { return s.lines + 1 }
+
+// Used reports whether the input has held anything so far.
+func (s *Stream) Used() bool { return s.used }
 
 // Buffered returns the bytes that are unread and at hand.
 func (s *Stream) Buffered() []byte { return s.buf[s.start:s.end] }
@@ -124,6 +130,7 @@ func (s *Stream) fill() error {
 		n, err = s.src.Read(s.buf[s.end:])
 		s.end += n
 		if n > 0 {
+			s.used = true
 			if !errors.Is(err, ErrWait) {
 				s.err = err
 			}

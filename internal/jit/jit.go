@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	maxSignature = 1 << 10
+	// MaxSignature is the length in bytes at which signatures are cut.
+	MaxSignature = 1 << 10
 	maxNesting   = 4 // in metrics
 )
 
@@ -80,7 +81,7 @@ func (r *Recorder) StartSpan(ctx context.Context, c *Compilation) (inner context
 		attrs = append(attrs, signal.Function.String(text.Name(c.Function)))
 	}
 	if c.Signature != "" {
-		attrs = append(attrs, signal.Signature.String(text.Cut(c.Signature, maxSignature)))
+		attrs = append(attrs, signal.Signature.String(text.Cut(c.Signature, MaxSignature)))
 	}
 	if c.Inferred {
 		attrs = append(attrs, signal.Inferred.Bool(true))
@@ -110,7 +111,7 @@ func (r *Recorder) End(c *Compilation, d time.Duration, err error) {
 	}
 	if err != nil {
 		c.span.SetAttributes(cause)
-		c.span.SetStatus(codes.Error, text.Cut(err.Error(), maxSignature))
+		c.span.SetStatus(codes.Error, text.Cut(err.Error(), MaxSignature))
 	}
 	c.span.End(trace.WithTimestamp(c.Start.Add(d)))
 }

@@ -42,10 +42,11 @@ func (l *Ledger) Errors(source, cause string) *atomic.Int64 {
 	return l.counter(entry{signal.Errors, source, cause})
 }
 
-// Error counts err and reports it.
+// Error counts an error, and reports err unless that is nil.
 func (l *Ledger) Error(source, cause string, err error) {
-	l.Errors(source, cause).Add(1)
-	l.Warn(err)
+	if l.Errors(source, cause).Add(1); err != nil {
+		l.Warn(err)
+	}
 }
 
 // Warn reports err without counting it.

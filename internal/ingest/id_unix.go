@@ -1,0 +1,13 @@
+//go:build unix
+
+package ingest
+
+import "syscall"
+
+// A fileID is the same for all names of one file.
+type fileID struct{ device, inode uint64 }
+
+func (f file) id() fileID {
+	stat := f.info.Sys().(*syscall.Stat_t)
+	return fileID{uint64(stat.Dev), stat.Ino} //nolint:unconvert // the type differs by platform
+}

@@ -1,0 +1,173 @@
+package replay
+
+import (
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/engine"
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
+)
+
+// batchSpans is the size at which a trace is ended, so that Jaeger opens it quickly.
+const batchSpans = 500
+
+// julia is what all Julia traces share.
+type julia struct {
+	origin                      jit.Origin
+	codegen                     *wait.Series
+	unmarked, first, recompiled atomic.Int64
+}
+
+func newJulia(e *engine.Engine, attrs []attribute.KeyValue) *julia {
+	return &julia{origin: jit.NewOrigin("julia", "juliatrace", attrs...), codegen: e.Waits.NewSeries("codegen", attrs...)}
+}
+
+func (j *julia) count(s *juliatrace.Statement) {
+	switch {
+	case !s.HasRecompile:
+		j.unmarked.Add(1)
+	case s.Recompile:
+		j.recompiled.Add(1)
+	default:
+		j.first.Add(1)
+	}
+}
+
+func (j *julia) observe(ps *observe.Points) {
+	if n := j.unmarked.Load(); n > 0 {
+		ps.Int(signal.Compilations, n, j.origin.Attrs...)
+	}
+	if first, again := j.first.Load(), j.recompiled.Load(); first+again > 0 {
+		ps.Int(signal.Compilations, first, observe.With(j.origin.Attrs, signal.Recompile.Bool(false))...)
+		ps.Int(signal.Compilations, again, observe.With(j.origin.Attrs, signal.Recompile.Bool(true))...)
+	}
+}
+
+// A timeline gives the statements of one trace a place in time, which the trace itself does not.
+// A file's backlog is laid end to end up to its modification time. Anything later ends on arrival.
+type timeline struct {
+	sink *Sink
+	in   *ingest.Input
+
+	mu     sync.Mutex
+	forest forest
+	cursor time.Time // where the backlog's next tree starts; zero until known
+	batch  []placed
+	spans  int         // in batch
+	timer  *time.Timer // ends a live batch
+}
+
+type placed struct {
+	*node
+	start time.Time
+}
+
+// Trace implements [ingest.Sink].
+func (s *Sink) Trace(in *ingest.Input) ingest.Trace { return &timeline{sink: s, in: in} }
+
+func (t *timeline) Statement(s juliatrace.Statement) {
+	t.sink.julia.count(&s)
+	if !s.Timed {
+		return
+	}
+	n := &node{Statement: s, function: text.Name(s.Function())}
+	n.Signature = text.Cut(s.Signature, jit.MaxSignature)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.place(t.forest.add(n))
+}
+
+func (t *timeline) Close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.place(t.forest.rest())
+	t.flush()
+}
+
+func (t *timeline) place(trees []*node) {
+	for _, n := range trees {
+		start := time.Now().Add(-n.Duration)
+		if backlog := t.in.Backlog; backlog != nil {
+			if t.cursor.IsZero() {
+				t.cursor = t.in.ModTime.Add(-length(io.NewSectionReader(backlog, 0, backlog.Size())))
+			}
+			start, t.cursor = t.cursor, t.cursor.Add(n.Duration)
+		} else if !t.cursor.IsZero() { // the backlog, which may be days old, gets its own root
+			t.cursor = time.Time{}
+			t.flush()
+		}
+		if t.batch, t.spans = append(t.batch, placed{n, start}), t.spans+n.spans; t.spans >= batchSpans {
+			t.flush()
+		} else if t.timer == nil {
+			t.timer = time.AfterFunc(t.sink.config.BatchInterval, func() {
+				t.mu.Lock()
+				defer t.mu.Unlock()
+				t.flush()
+			})
+		}
+	}
+}
+
+// flush makes spans of the batch, under a root that covers them all.
+func (t *timeline) flush() {
+	if t.timer != nil {
+		t.timer.Stop()
+	}
+	batch := t.batch
+	if t.batch, t.spans, t.timer = nil, 0, nil; len(batch) == 0 {
+		return
+	}
+	start, end := batch[0].start, batch[0].start
+	for _, p := range batch {
+		if p.start.Before(start) {
+			start = p.start
+		}
+		if e := p.start.Add(p.Duration); e.After(end) {
+			end = e
+		}
+	}
+	s := t.sink
+	defer s.engine.Losses.Recover("files")
+	attrs := observe.With(s.julia.origin.Attrs, signal.Input.String(text.Name(t.in.Name)), signal.Inferred.Bool(true))
+	ctx, root := s.engine.Tracer.Start(s.config.Parent, signal.CompileBatchSpan.Name, trace.WithTimestamp(start), trace.WithAttributes(attrs...))
+	for _, p := range batch {
+		s.compile(ctx, p.node, p.start)
+	}
+	root.End(trace.WithTimestamp(end))
+	s.pace()
+}
+
+// compile records one tree: first the wait for the lock, then the nested compilations.
+func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
+	c := jit.Compilation{Origin: s.julia.origin, Start: start, Function: n.function, Signature: n.Signature, Inferred: true}
+	if n.HasRecompile {
+		c.Recompile = &n.Recompile
+	}
+	if n.HasLevel {
+		c.Nesting = &n.Level
+	}
+	ctx = s.engine.JIT.StartSpan(ctx, &c)
+	if n.Wait > 0 {
+		s.julia.codegen.Replay(wait.Wait{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
+		s.pace()
+	}
+	start = start.Add(n.Wait)
+	for _, child := range n.children {
+		s.compile(ctx, child, start)
+		start = start.Add(child.Duration)
+	}
+	s.engine.JIT.End(&c, n.Duration, nil)
+	s.pace()
+}

@@ -1,0 +1,118 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/allocsite"
+	"github.com/otelstatsgo/otelstats-go/internal/buffer"
+	"github.com/otelstatsgo/otelstats-go/internal/engine"
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
+)
+
+// threadSpans is the most stalls under one span.
+const threadSpans = 5000
+
+// profiles is the sum of all Vernier profiles.
+type profiles struct {
+	gvl  *wait.Series
+	hint sync.Once
+
+	mu                       sync.Mutex
+	wall                     bool
+	ticks, allocationSamples int64
+	allocated, retained      allocsite.Totals
+	sites                    *allocsite.Reporter
+	tickBuffer, allocBuffer  *buffer.Reporter
+}
+
+func newProfiles(e *engine.Engine) *profiles {
+	return &profiles{
+		gvl: e.Waits.NewSeries("gvl"), sites: allocsite.NewReporter("vernier"),
+		allocated: make(allocsite.Totals), retained: make(allocsite.Totals),
+		tickBuffer: buffer.NewReporter("vernier"), allocBuffer: buffer.NewReporter("vernier.allocations"),
+	}
+}
+
+// Profile implements [ingest.Sink].
+func (s *Sink) Profile(in *ingest.Input, p *vernier.Profile) {
+	interval := s.config.AllocationInterval
+	for i := range p.Threads {
+		t := &p.Threads[i]
+		if s.profiles.add(t, p.Retained, interval); !p.Retained {
+			s.thread(in, p.PID, t)
+		}
+		if len(t.Allocations) > 0 && interval == 0 {
+			s.profiles.hint.Do(func() {
+				s.engine.Losses.Warn(errors.New(in.Name + " has allocation samples but does not say how many objects each stands for; set the allocation interval to get alloc.site.allocations"))
+			})
+		}
+	}
+}
+
+func (p *profiles) add(t *vernier.Thread, retained bool, interval int64) {
+	at := func(s vernier.Site) site.Site { return site.Site{Function: s.Function, File: s.File, Line: s.Line} }
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if retained {
+		for _, s := range t.Samples {
+			p.retained.Add(at(s), allocsite.Amount{Objects: s.Rows, Bytes: s.Weight})
+		}
+		return
+	}
+	p.wall, p.ticks = true, observe.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
+	for _, s := range t.Allocations {
+		if p.allocationSamples = observe.Sum(p.allocationSamples, s.Weight); interval > 0 {
+			p.allocated.Add(at(s), allocsite.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
+		}
+	}
+}
+
+func (p *profiles) observe(ps *observe.Points) {
+	const unknown = -1 // Vernier does not count the ticks that it misses
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wall {
+		p.tickBuffer.ObserveSamples(ps, p.ticks, unknown)
+	}
+	if p.allocationSamples > 0 {
+		p.allocBuffer.ObserveSamples(ps, p.allocationSamples, unknown)
+	}
+	p.sites.Allocated(ps, p.allocated)
+	p.sites.Retained(ps, p.retained)
+}
+
+// thread makes the span of t, with its stalls below it.
+func (s *Sink) thread(in *ingest.Input, pid int, t *vernier.Thread) {
+	defer s.engine.Losses.Recover("files")
+	attrs := trace.WithAttributes(signal.Thread.String(text.Name(t.Name)), signal.Input.String(text.Name(in.Name)), signal.PID.Int(pid))
+	start, rest := t.Life.Start, t.Stalls
+	if len(rest) > 0 && rest[0].Start.Before(start) {
+		start = rest[0].Start
+	}
+	for more := true; more; {
+		stalls, end := rest, t.Life.Start.Add(t.Life.Duration)
+		if more = len(rest) > threadSpans; more {
+			stalls, rest = rest[:threadSpans], rest[threadSpans:]
+			end = rest[0].Start
+		}
+		_, span := s.engine.Tracer.Start(context.Background(), signal.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
+		for _, stall := range stalls {
+			s.profiles.gvl.Replay(wait.Wait{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
+			s.pace()
+		}
+		span.End(trace.WithTimestamp(end))
+		s.pace()
+		start = end
+	}
+}
