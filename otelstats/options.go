@@ -1,0 +1,100 @@
+package otelstats
+
+import (
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+)
+
+// An Option configures [Register], [Start] or [NewProducer]. Each ignores the options that are not for it.
+type Option func(*config)
+
+type config struct {
+	meters      metric.MeterProvider
+	tracers     trace.TracerProvider
+	temporality metricdata.Temporality
+
+	policy             wait.Policy
+	mutexFraction      int
+	heapSites          bool
+	processJIT         *string
+	paths              []string
+	skipExisting       bool
+	allocationInterval int64
+}
+
+func newConfig(options []Option) *config {
+	c := &config{policy: wait.DefaultPolicy}
+	for _, apply := range options {
+		if apply != nil {
+			apply(c)
+		}
+	}
+	return c
+}
+
+func (c *config) check() error {
+	p := c.policy
+	if p.Threshold < 0 || p.RootThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 {
+		return errors.New("thresholds, limits, fractions and intervals must not be negative")
+	}
+	return nil
+}
+
+// WithMeterProvider makes [Register] use mp instead of the global provider.
+func WithMeterProvider(mp metric.MeterProvider) Option { return func(c *config) { c.meters = mp } }
+
+// WithTracerProvider makes [Register] use tp instead of the global provider. It makes [Start] send
+// spans to tp instead of its own exporter, for a program that has a pipeline for traces alone.
+func WithTracerProvider(tp trace.TracerProvider) Option { return func(c *config) { c.tracers = tp } }
+
+// WithTemporality tells [NewProducer] what its reader's exporter wants for histograms. The default is cumulative.
+func WithTemporality(t metricdata.Temporality) Option { return func(c *config) { c.temporality = t } }
+
+// WithSpanThreshold sets the shortest lock wait that becomes a span in a sampled trace. The default is 500 µs.
+func WithSpanThreshold(d time.Duration) Option { return func(c *config) { c.policy.Threshold = d } }
+
+// WithRootSpanThreshold sets the shortest lock wait that becomes a trace of its own,
+// if it has no sampled trace to join. The default is 100 ms.
+func WithRootSpanThreshold(d time.Duration) Option {
+	return func(c *config) { c.policy.RootThreshold = d }
+}
+
+// WithSpanLimit caps lock wait spans at a steady rate and a burst. The default is 100 per second, and 512.
+// Waits that reach the root threshold have a second such budget. Every wait still counts in the histogram.
+func WithSpanLimit(perSecond float64, burst int) Option {
+	return func(c *config) { c.policy.Rate, c.policy.Burst = perSecond, burst }
+}
+
+// WithMutexProfile sets the process-wide [runtime.SetMutexProfileFraction] until Shutdown, so that
+// lock.site.wait.time covers one in that many contention events. Without this option the rate is left
+// alone, and the metric appears only if the program has set one.
+func WithMutexProfile(fraction int) Option { return func(c *config) { c.mutexFraction = fraction } }
+
+// WithHeapProfile reports alloc.site.* from Go's heap profile. It does not change [runtime.MemProfileRate].
+func WithHeapProfile() Option { return func(c *config) { c.heapSites = true } }
+
+// WithProcessJIT reports this process's anonymous executable memory as jit.memory.usage, under the
+// given jit.name. That shows a hosted JIT, such as wazero, with no adapter. It needs Linux.
+func WithProcessJIT(name string) Option { return func(c *config) { c.processJIT = &name } }
+
+// WithFiles exports the pystats dumps, Julia compile traces, Vernier profiles and perf maps in the given
+// files and folders, and follows them until Shutdown. The paths need not exist yet. Under [Register],
+// the trace sizes in pystats dumps need [NewProducer].
+func WithFiles(paths ...string) Option {
+	return func(c *config) { c.paths = append(c.paths, paths...) }
+}
+
+// WithSkipExisting makes [WithFiles] leave out what the files already hold, for a program that restarts.
+func WithSkipExisting() Option { return func(c *config) { c.skipExisting = true } }
+
+// WithAllocationInterval gives the allocation_interval of Vernier profiles, which they do not hold.
+// Without it, their allocation samples are counted but not turned into objects.
+func WithAllocationInterval(objects int) Option {
+	return func(c *config) { c.allocationInterval = int64(objects) }
+}

@@ -1,0 +1,201 @@
+package otelstats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/engine"
+	"github.com/otelstatsgo/otelstats-go/internal/loss"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/otlp"
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+)
+
+// ErrRunning is returned by [Register] and [Start] while an earlier plugin has not been shut down.
+// Locks and recorders belong to the process, so a second plugin would report them twice.
+var ErrRunning = errors.New("otelstats: a plugin is already running")
+
+var running atomic.Bool
+
+// defaultShutdown is the time that borrowed providers get, if the context has no deadline.
+const defaultShutdown = 10 * time.Second
+
+// A Plugin reports the process's locks, recorders and buffers until it is shut down.
+type Plugin struct {
+	config   *config
+	engine   atomic.Pointer[engine.Engine] // nil if it is switched off
+	pipeline *otlp.Pipeline                // nil if both providers are borrowed
+	stops    []func(context.Context) error // of its own sources
+	once     sync.Once
+	err      error
+}
+
+// Register starts a plugin in the program's own pipeline: the global providers, unless options name others.
+// The globals may be set later. Only one plugin runs at a time; after Shutdown another may start.
+func Register(options ...Option) (*Plugin, error) {
+	return launch(options, func(p *Plugin, losses *loss.Ledger) error {
+		meters := p.config.meters
+		if meters == nil {
+			meters = otel.GetMeterProvider()
+		}
+		e, err := engine.New(meters, p.tracers(), p.config.policy, losses)
+		if err == nil {
+			p.run(e)
+			borrowing.Store(e)
+		}
+		return err
+	})
+}
+
+// Start is like [Register], but builds its own pipeline to OTLP and leaves the global providers alone.
+// It does not wait for the endpoint.
+//
+// The standard OTEL_* variables configure it. With none set, it sends gRPC in plain text to
+// localhost:4317. Under OTEL_SDK_DISABLED=true it measures and sends nothing.
+func Start(ctx context.Context, options ...Option) (*Plugin, error) {
+	return launch(options, func(p *Plugin, losses *loss.Ledger) (err error) {
+		p.pipeline, err = otlp.New(ctx, otlp.Config{Losses: losses, Counted: func() []observe.Counted { return p.engine.Load().Counted() }})
+		if err != nil || !p.pipeline.Exporting() && p.config.tracers == nil {
+			return err
+		}
+		e, err := engine.New(p.pipeline.Meters, p.tracers(), p.config.policy, losses)
+		if err != nil {
+			return errors.Join(err, p.pipeline.Shutdown(ctx))
+		}
+		p.run(e)
+		return nil
+	})
+}
+
+func launch(options []Option, connect func(*Plugin, *loss.Ledger) error) (*Plugin, error) {
+	p := &Plugin{config: newConfig(options)}
+	if err := p.config.check(); err != nil {
+		return nil, fmt.Errorf("otelstats: %w", err)
+	}
+	if running.Swap(true) {
+		return nil, ErrRunning
+	}
+	if err := connect(p, new(loss.Ledger)); err != nil {
+		running.Store(false)
+		return nil, fmt.Errorf("otelstats: %w", err)
+	}
+	return p, nil
+}
+
+func (p *Plugin) run(e *engine.Engine) {
+	p.engine.Store(e)
+	p.addSources(e)
+	registry.Waits.Store(e.Waits)
+	registry.JIT.Store(e.JIT)
+}
+
+func (p *Plugin) tracers() trace.TracerProvider {
+	switch {
+	case p.config.tracers != nil:
+		return p.config.tracers
+	case p.pipeline != nil:
+		return p.pipeline.Tracers
+	}
+	return otel.GetTracerProvider()
+}
+
+// TracerProvider returns the provider that the plugin's spans go to. After [Start], use it for the
+// program's own spans, so that a lock wait and the request around it reach the same backend.
+func (p *Plugin) TracerProvider() trace.TracerProvider { return p.tracers() }
+
+// Shutdown stops measuring and flushes all signals under one deadline: that of ctx, or else 10 seconds.
+// Call it before shutting down the providers that the plugin borrowed; it flushes them, but never closes them.
+//
+// After [Start], the export timeout also bounds it, and its error counts whatever was not delivered
+// since then. Later calls return the same result. It does nothing on a nil Plugin.
+func (p *Plugin) Shutdown(ctx context.Context) error {
+	if p == nil || p.config == nil {
+		return nil
+	}
+	p.once.Do(func() {
+		if err := p.shutdown(ctx); err != nil {
+			p.err = fmt.Errorf("otelstats: %w", err)
+		}
+	})
+	return p.err
+}
+
+func (p *Plugin) shutdown(ctx context.Context) error {
+	defer running.Store(false)
+	if _, bounded := ctx.Deadline(); !bounded || p.pipeline != nil {
+		limit := defaultShutdown
+		if p.pipeline != nil {
+			limit = p.pipeline.Timeout()
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	e := p.engine.Load()
+	if e == nil {
+		return p.flush(ctx)
+	}
+	registry.Waits.Store(nil)
+	registry.JIT.Store(nil)
+	var err error
+	for _, stop := range p.stops {
+		err = errors.Join(err, stop(ctx))
+	}
+	defer borrowing.Store(nil)
+	return errors.Join(err, e.Close(ctx, p.flush))
+}
+
+// flush empties all the providers at once, so that one that hangs does not use up the others' time.
+func (p *Plugin) flush(ctx context.Context) error {
+	var steps []func(context.Context) error
+	switch {
+	case p.pipeline != nil:
+		steps = append(steps, p.pipeline.Shutdown)
+	case p.config.meters != nil:
+		steps = append(steps, forceFlush(p.config.meters))
+	default:
+		steps = append(steps, forceFlush(otel.GetMeterProvider()))
+	}
+	if p.pipeline == nil || p.config.tracers != nil {
+		steps = append(steps, forceFlush(p.tracers()))
+	}
+	results := make(chan error, len(steps))
+	for _, step := range steps {
+		go func() { results <- step(ctx) }()
+	}
+	var err error
+	for range steps {
+		err = errors.Join(err, <-results)
+	}
+	return err
+}
+
+// forceFlush returns a function that flushes a borrowed provider, if it is one that can be.
+// The function returns when its context ends, even if the provider does not.
+func forceFlush(provider any) func(context.Context) error {
+	return func(ctx context.Context) error {
+		flusher, ok := provider.(interface{ ForceFlush(context.Context) error })
+		if !ok {
+			return nil
+		}
+		result := make(chan error, 1)
+		go func() { result <- flusher.ForceFlush(ctx) }()
+		var err error
+		select {
+		case err = <-result:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("flushing the %T: %w", provider, err)
+		}
+		return nil
+	}
+}

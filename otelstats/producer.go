@@ -1,0 +1,29 @@
+package otelstats
+
+import (
+	"sync/atomic"
+
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+
+	"github.com/otelstatsgo/otelstats-go/internal/engine"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+)
+
+var (
+	// borrowing is the engine of a running Register, which is what the program's producers serve.
+	borrowing atomic.Pointer[engine.Engine]
+	// hasProducer says whether the program has made one.
+	hasProducer atomic.Bool
+)
+
+// NewProducer returns a source of the histograms that CPython counted itself, which no instrument can take.
+// Give each reader its own, through [sdkmetric.WithProducer], and pass [WithTemporality] if the reader
+// exports deltas. It yields nothing until [Register] is called, and never returns an error.
+func NewProducer(options ...Option) sdkmetric.Producer {
+	hasProducer.Store(true)
+	return engine.NewProducer(newConfig(options).temporality, func() []observe.Counted { return borrowing.Load().Counted() })
+}
+
+// Views returns views that make otelstats' histograms, and no others, base-2 exponential.
+// Pass them to [sdkmetric.WithView]. Without them the histograms have explicit buckets that suit their units.
+func Views() []sdkmetric.View { return engine.Views() }

@@ -1,0 +1,115 @@
+package otelstats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/engine"
+	"github.com/otelstatsgo/otelstats-go/internal/goprofile"
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
+)
+
+// addSources gives e the process's own sources, and those that the options ask for.
+func (p *Plugin) addSources(e *engine.Engine) {
+	c := p.config
+	e.Sources.Add(func(ps *observe.Points) {
+		if err := registry.Sources.Collect(ps); err != nil {
+			e.Losses.Error("callback", "panic", err)
+		}
+	})
+	e.Sources.Add(goprofile.ProcessWaitTime)
+	e.Sources.Add(goprofile.MutexSites())
+	if c.mutexFraction > 0 {
+		before := runtime.SetMutexProfileFraction(c.mutexFraction)
+		p.stops = append(p.stops, func(context.Context) error {
+			if runtime.SetMutexProfileFraction(-1) == c.mutexFraction { // or else someone has changed it since
+				runtime.SetMutexProfileFraction(before)
+			}
+			return nil
+		})
+	}
+	if c.heapSites {
+		e.Sources.Add(goprofile.HeapSites())
+	}
+	if c.processJIT != nil {
+		e.Sources.Add(processJIT(e, *c.processJIT))
+	}
+	if len(c.paths) > 0 {
+		p.followFiles(e)
+	}
+}
+
+func processJIT(e *engine.Engine, name string) observe.Source {
+	origin := jit.NewOrigin(name, "procmaps")
+	var told sync.Once
+	return func(ps *observe.Points) {
+		usage, err := procmaps.Process(os.Getpid())
+		if err != nil {
+			e.Losses.Errors("procmaps", "unreadable").Add(1)
+			told.Do(func() { e.Losses.Warn(err) })
+			return
+		}
+		ps.Int(signal.JITUsage, usage.Total(), origin.Attrs...)
+	}
+}
+
+// followFiles reads the files in a goroutine of its own, so that a large one never holds up a collection for long.
+func (p *Plugin) followFiles(e *engine.Engine) {
+	const patience = time.Second
+	ctx, abandon := context.WithCancel(context.Background())
+	sink := replay.NewSink(e, replay.Config{
+		AllocationInterval: p.config.allocationInterval,
+		Flush: func() {
+			if err := forceFlush(p.tracers())(ctx); err != nil && ctx.Err() == nil {
+				e.Losses.Error("files", "export_failed", err)
+			}
+		},
+	})
+	reader := &ingest.Reader{Sink: sink, Note: e.Losses.Warn, Problem: func(kind string, err error) { e.Losses.Error("files", kind, err) }}
+	stop, done, wake := make(chan struct{}), make(chan struct{}), make(chan chan struct{})
+	go func() {
+		defer close(done)
+		reader.Follow(ctx, stop, wake, p.config.paths, p.config.skipExisting)
+	}()
+
+	var told sync.Once
+	e.Sources.Add(func(ps *observe.Points) {
+		polled, timeout := make(chan struct{}), time.After(patience)
+		select {
+		case wake <- polled:
+			select {
+			case <-polled:
+			case <-timeout:
+			}
+		case <-done:
+		case <-timeout:
+		}
+		sink.Observe(ps)
+		if p.pipeline == nil && !hasProducer.Load() && reader.Tally().Dumps > 0 {
+			told.Do(func() {
+				e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: give the metric reader otelstats.NewProducer()"))
+			})
+		}
+	})
+	p.stops = append(p.stops, func(shutdown context.Context) error {
+		defer abandon()
+		close(stop)
+		select {
+		case <-done:
+			return nil
+		case <-shutdown.Done():
+			return fmt.Errorf("the files were not read to their ends: %w", shutdown.Err())
+		}
+	})
+}
