@@ -1,0 +1,127 @@
+package report
+
+import (
+	"hash/maphash"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
+)
+
+const (
+	// MaxRanked is the most rows that a ranking of Julia's methods holds.
+	MaxRanked = 1000
+	// maxDistinct is the number of signatures past which they are no longer counted, to keep memory flat.
+	maxDistinct = 100_000
+)
+
+// compilations is the sum of Julia traces. Times are in nanoseconds.
+type compilations struct {
+	statements, timed, nested, recompiled, waited, constant int64
+	inclusive, once, recompiling, waiting                   int64
+	hasNesting, hasRecompile, hasWait                       bool
+
+	seed             maphash.Seed
+	distinct         map[uint64]struct{}
+	slowest, longest leaders
+}
+
+// Trace implements [ingest.Sink].
+func (s *Summary) Trace(*ingest.Input) ingest.Trace { return &s.julia }
+
+func (c *compilations) Close() {}
+
+func (c *compilations) Statement(s juliatrace.Statement) {
+	add := func(when bool, count, total *int64, d time.Duration) {
+		if when {
+			*count, *total = *count+1, observe.Sum(*total, int64(d))
+		}
+	}
+	var unused int64
+	if c.statements++; c.distinct == nil {
+		c.seed, c.distinct = maphash.MakeSeed(), make(map[uint64]struct{})
+	}
+	if len(c.distinct) <= maxDistinct {
+		c.distinct[maphash.String(c.seed, s.Signature)] = struct{}{}
+	}
+	add(s.Timed, &c.timed, &c.inclusive, s.Duration)
+	add(s.Nested, &c.nested, &unused, 0)
+	add(!s.Nested, &unused, &c.once, s.Duration)
+	add(s.Recompile, &c.recompiled, &c.recompiling, s.Duration)
+	add(s.Wait > 0, &c.waited, &c.waiting, s.Wait)
+	add(s.ConstReturn, &c.constant, &unused, 0)
+	c.hasNesting = c.hasNesting || s.HasLevel || s.Nested
+	c.hasRecompile = c.hasRecompile || s.HasRecompile
+	c.hasWait = c.hasWait || s.HasWait
+	c.slowest.offer(s.Signature, int64(s.Duration))
+	c.longest.offer(s.Signature, int64(s.Wait))
+}
+
+func (c *compilations) tables(torn int) []Table {
+	if c.statements == 0 && torn == 0 {
+		return nil
+	}
+	counts := Table{ID: "julia.counts", Title: "Julia compilations", Kind: Fixed, value: "Count"}
+	times := Table{ID: "julia.time", Title: "Julia compile time, summed over threads", Kind: Fixed, value: "Time"}
+	put := func(t *Table, known bool, r Row) {
+		if known {
+			t.Rows = append(t.Rows, r)
+		}
+	}
+	put(&counts, true, row("statements", Count, c.statements))
+	put(&counts, len(c.distinct) <= maxDistinct, row("distinct signatures", Count, int64(len(c.distinct))))
+	put(&counts, true, row("timed", Count, c.timed).of(c.statements))
+	put(&counts, c.hasRecompile, row("recompilations", Count, c.recompiled).of(c.statements))
+	put(&counts, c.hasNesting, row("nested", Count, c.nested).of(c.statements))
+	put(&counts, c.hasWait, row("waited for the lock", Count, c.waited).of(c.statements))
+	put(&counts, c.constant > 0, row("constant returns", Count, c.constant).of(c.statements))
+	put(&counts, torn > 0, row("torn, not counted", Count, int64(torn)))
+
+	// Stock Julia does not mark nesting, so a nested compilation's time is also in its parent's.
+	put(&times, c.timed > 0, row("total, inclusive", Nanoseconds, c.inclusive))
+	put(&times, c.timed > 0 && c.hasNesting, row("total, nested counted once", Nanoseconds, c.once))
+	put(&times, c.hasWait, row("waiting for the lock", Nanoseconds, c.waiting).of(c.once))
+	put(&times, c.hasWait, row("working", Nanoseconds, max(c.once-c.waiting, 0)).of(c.once))
+	put(&times, c.timed > 0 && c.hasRecompile, row("recompiling", Nanoseconds, c.recompiling).of(c.inclusive))
+
+	return []Table{
+		counts, times,
+		{ID: "julia.slowest", Title: "Slowest methods", Kind: Ranking, name: "Signature", value: "Time", Rows: c.slowest.rows()},
+		{ID: "julia.longest_waits", Title: "Longest waits for the codegen lock", Kind: Ranking, name: "Signature", value: "Wait", Rows: c.longest.rows()},
+	}
+}
+
+// leaders keeps the longest time of each of the top signatures. The zero value is empty.
+type leaders struct {
+	best  map[string]int64
+	floor int64 // what a newcomer must beat
+}
+
+func (l *leaders) offer(signature string, ns int64) {
+	if ns <= l.floor {
+		return
+	}
+	if l.best == nil {
+		l.best = make(map[string]int64)
+	}
+	signature = text.Cut(signature, jit.MaxSignature)
+	if l.best[signature] = max(l.best[signature], ns); len(l.best) >= 2*MaxRanked {
+		rows := l.rows()
+		clear(l.best)
+		for _, r := range rows {
+			l.best[r.Name], l.floor = *r.Value, *r.Value
+		}
+	}
+}
+
+func (l *leaders) rows() []Row {
+	rows := make([]Row, 0, len(l.best))
+	for signature, ns := range l.best {
+		rows = append(rows, row(signature, Nanoseconds, ns))
+	}
+	rank(rows)
+	return rows[:min(len(rows), MaxRanked)]
+}

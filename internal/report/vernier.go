@@ -1,0 +1,114 @@
+package report
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
+)
+
+// profiles is the sum of Vernier profiles.
+type profiles struct {
+	wall, retaining                        int64
+	ticks, gcRuns, longestStall            int64
+	gcPauses                               amount
+	stalls, running, allocations, retained amounts
+}
+
+// An amount is a number of things and their total.
+type amount struct{ count, total int64 }
+
+func (a *amount) add(count, total int64) {
+	a.count, a.total = observe.Sum(a.count, count), observe.Sum(a.total, total)
+}
+
+// amounts holds an amount for each name, and their sum. The zero value is empty.
+type amounts struct {
+	amount
+	byName map[string]amount
+}
+
+func (a *amounts) add(name string, count, total int64) {
+	if a.byName == nil {
+		a.byName = make(map[string]amount)
+	}
+	named := a.byName[name]
+	named.add(count, total)
+	a.amount.add(count, total)
+	a.byName[name] = named
+}
+
+func (a *amounts) addSites(sites []vernier.Site) {
+	for _, s := range sites {
+		a.add(fmt.Sprintf("%s %s:%d", s.Function, s.File, s.Line), s.Rows, s.Weight)
+	}
+}
+
+// ranking fills in t. If t has a heading for counts, the rows get those too.
+func (a *amounts) ranking(t Table, unit Unit) Table {
+	t.Kind = Ranking
+	for name, named := range a.byName {
+		r := row(name, unit, named.total).of(a.total)
+		if t.count != "" {
+			r.Count = &named.count
+		}
+		t.Rows = append(t.Rows, r)
+	}
+	rank(t.Rows)
+	return t
+}
+
+// Profile implements [ingest.Sink].
+func (s *Summary) Profile(_ *ingest.Input, profile *vernier.Profile) {
+	p := &s.profiles
+	if profile.Retained {
+		p.retaining++
+		for _, t := range profile.Threads {
+			p.retained.addSites(t.Samples)
+		}
+		return
+	}
+	p.wall, p.gcRuns = p.wall+1, p.gcRuns+int64(profile.GCRuns)
+	for _, pause := range profile.GCPauses {
+		p.gcPauses.add(1, int64(pause.Duration))
+	}
+	namesakes := make(map[string]int)
+	for _, t := range profile.Threads {
+		name := t.Name
+		if namesakes[t.Name]++; namesakes[t.Name] > 1 {
+			name += " #" + strconv.Itoa(namesakes[t.Name])
+		}
+		for _, stall := range t.Stalls {
+			p.stalls.add(name, 1, int64(stall.Duration))
+			p.longestStall = max(p.longestStall, int64(stall.Duration))
+		}
+		p.ticks = observe.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
+		p.running.addSites(t.Samples)
+		p.allocations.addSites(t.Allocations)
+	}
+}
+
+func (p *profiles) tables() []Table {
+	if p.wall+p.retaining == 0 {
+		return nil
+	}
+	totals := Table{ID: "vernier.totals", Title: "Vernier", Kind: Fixed, value: "Total", Rows: []Row{row("profiles", Count, p.wall+p.retaining)}}
+	if p.wall > 0 {
+		totals.Rows = append(totals.Rows,
+			row("samples", Count, p.ticks), row("allocation samples", Count, p.allocations.total),
+			row("GVL stalls", Count, p.stalls.count), row("time stalled", Nanoseconds, p.stalls.total), row("longest stall", Nanoseconds, p.longestStall),
+			row("GC runs", Count, p.gcRuns), row("GC pauses", Count, p.gcPauses.count), row("time in GC pauses", Nanoseconds, p.gcPauses.total))
+	}
+	if p.retaining > 0 {
+		totals.Rows = append(totals.Rows, row("retained objects", Count, p.retained.count), row("retained bytes", Bytes, p.retained.total))
+	}
+	return []Table{
+		totals,
+		p.stalls.ranking(Table{ID: "vernier.stalls", Title: "GVL stalls by thread", name: "Thread", value: "Time", count: "Stalls"}, Nanoseconds),
+		p.running.ranking(Table{ID: "vernier.sample_sites", Title: "Top sites by wall-time samples", name: "Site", value: "Samples"}, Count),
+		p.allocations.ranking(Table{ID: "vernier.allocation_sites", Title: "Top allocation sites", name: "Site", value: "Samples"}, Count),
+		p.retained.ranking(Table{ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects"}, Bytes),
+	}
+}
