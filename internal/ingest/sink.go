@@ -48,3 +48,35 @@ type Tally struct {
 	Entries    int
 	Profiles   int
 }
+
+// Discard is a [Sink] that keeps nothing, to be embedded in one that wants a single format.
+type Discard struct{}
+
+// Dump implements [Sink].
+func (Discard) Dump(pystats.Stats) {}
+
+// Entry implements [Sink].
+func (Discard) Entry(*Input, perfmap.Entry) {}
+
+// Profile implements [Sink].
+func (Discard) Profile(*Input, *vernier.Profile) {}
+
+// Trace implements [Sink].
+func (Discard) Trace(*Input) Trace { return Traces(nil) }
+
+// Traces is a [Trace] that passes each statement to all its elements.
+type Traces []Trace
+
+// Statement implements [Trace].
+func (ts Traces) Statement(s juliatrace.Statement) {
+	for _, t := range ts {
+		t.Statement(s)
+	}
+}
+
+// Close implements [Trace].
+func (ts Traces) Close() {
+	for _, t := range ts {
+		t.Close()
+	}
+}

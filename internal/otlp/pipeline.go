@@ -188,5 +188,11 @@ func (p *Pipeline) Accepted() (points, spans int64) {
 	return points, spans
 }
 
+// Abort ends all exports, those in flight and those to come. What they hold counts as lost.
+func (p *Pipeline) Abort() { p.abort() }
+
+// ExportingMetrics reports whether there are collections.
+func (p *Pipeline) ExportingMetrics() bool { return p.points != nil }
+
 // Exporting reports whether any signal is switched on.
 func (p *Pipeline) Exporting() bool { return p.points != nil || p.spans != nil }

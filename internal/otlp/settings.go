@@ -48,6 +48,25 @@ func EndpointInEnv() bool {
 	return metrics != "" || traces != ""
 }
 
+// IntervalInEnv returns the export interval that the environment sets, or else the fallback.
+func IntervalInEnv(fallback time.Duration) time.Duration {
+	if ms, err := strconv.ParseUint(getenv("OTEL_METRIC_EXPORT_INTERVAL"), 10, 31); err == nil && ms > 0 {
+		return time.Duration(ms) * time.Millisecond
+	}
+	return fallback
+}
+
+// CheckOverrides checks the endpoint and the protocol that c itself gives.
+func CheckOverrides(c *Config) error {
+	if c.Protocol != "" && c.Protocol != GRPC && c.Protocol != HTTPProtobuf {
+		return fmt.Errorf("the protocol is %q, but must be %s or %s", c.Protocol, GRPC, HTTPProtobuf)
+	}
+	if c.Endpoint == "" {
+		return nil
+	}
+	return (&settings{protocol: cmp.Or(c.Protocol, GRPC)}).readEndpoint("metrics", c.Endpoint, false)
+}
+
 // settings say where one signal goes. The exporters read the same variables, and more,
 // but pass over a bad value with a line in a log that nobody sees. So those are checked here.
 type settings struct {

@@ -1,0 +1,106 @@
+package child
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"os/signal"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Child is a running program.
+type Child struct {
+	PID int
+
+	process *os.Process
+	exit    chan Exit
+
+	group group
+}
+
+// Start starts a program with this process's files and environment, and from then on passes it all signals.
+// This process gives up its standard input and output, so that the program alone decides when they close.
+func Start(command []string) (*Child, error) {
+	cmd := exec.Command(command[0], command[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) { // the user's PATH says so, and a shell would obey
+		cmd.Err = nil
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	c := &Child{exit: make(chan Exit, 1), group: currentGroup()}
+	cmd.SysProcAttr = c.group.childAttributes()
+	cmd.SysProcAttr.Pdeathsig = unix.SIGKILL // the one signal that cannot be passed on
+
+	signals := make(chan os.Signal, 64)
+	signal.Notify(signals, forwarded()...)
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // Pdeathsig comes when the starting thread ends
+		err := cmd.Start()
+		if err == nil {
+			c.PID, c.process = cmd.Process.Pid, cmd.Process
+			c.group.leave()
+		}
+		if started <- err; err == nil {
+			c.exit <- c.wait()
+		}
+	}()
+	if err := <-started; err != nil {
+		signal.Stop(signals)
+		return nil, err
+	}
+	go func() {
+		for s := range signals {
+			_ = c.process.Signal(s) // fails only once the program has ended
+		}
+	}()
+	if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
+		_ = errors.Join(unix.Dup3(int(null.Fd()), 0, 0), unix.Dup3(int(null.Fd()), 1, 0), null.Close()) // a nicety only
+	}
+	// A message of ours must neither stop us in the background, nor kill us in a closed pipe.
+	signal.Ignore(unix.SIGTTOU, unix.SIGPIPE)
+	return c, nil
+}
+
+// forwarded lists the signals that someone may mean for the program, but for those that it inherits as ignored.
+func forwarded() (signals []os.Signal) {
+	for _, s := range []syscall.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM,
+		unix.SIGTERM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGWINCH, unix.SIGPWR,
+	} {
+		if !signal.Ignored(s) {
+			signals = append(signals, s)
+		}
+	}
+	const firstRealTime, lastRealTime = 35, 64 // the C library keeps those below
+	for s := syscall.Signal(firstRealTime); s <= lastRealTime; s++ {
+		signals = append(signals, s)
+	}
+	return signals
+}
+
+// Wait returns when the program has ended. Call it once.
+func (c *Child) Wait() Exit { return <-c.exit }
+
+func (c *Child) wait() Exit {
+	for {
+		var status unix.WaitStatus
+		switch _, err := unix.Wait4(c.PID, &status, unix.WUNTRACED, nil); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return Exit{Code: 1}
+		case status.Stopped():
+			if status.StopSignal() != unix.SIGSTOP { // whoever sent that will continue the program, not us
+				c.group.suspend(c.PID)
+			}
+		case status.Signaled():
+			c.group.rejoin()
+			return Exit{128 + int(status.Signal()), status.Signal()}
+		default:
+			c.group.rejoin()
+			return Exit{Code: status.ExitStatus()}
+		}
+	}
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package child
+
+import "errors"
+
+// A Child is a running program.
+type Child struct{ PID int }
+
+// An Exit is how a program ended.
+type Exit struct{ Code int }
+
+// Start needs Linux.
+func Start([]string) (*Child, error) { return nil, errors.ErrUnsupported }
+
+// Wait is never reached.
+func (*Child) Wait() Exit { return Exit{1} }
+
+// Mirror is never reached.
+func (Exit) Mirror() {}

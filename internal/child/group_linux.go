@@ -1,0 +1,72 @@
+package child
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A group is the process group in which the wrapper was started.
+// If a move fails, the worst result is a signal that arrives twice, so errors are not reported.
+type group struct {
+	id     int
+	leader bool // of the session, which cannot move
+}
+
+func currentGroup() group {
+	session, _ := unix.Getsid(0)
+	return group{id: unix.Getpgrp(), leader: session == unix.Getpid()}
+}
+
+func (g group) childAttributes() *syscall.SysProcAttr {
+	attrs := &syscall.SysProcAttr{Setpgid: g.leader}
+	if g.leader {
+		// The descriptor stays open: the child needs it, and there is only ever one.
+		if tty, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+			attrs.Foreground, attrs.Ctty = true, tty
+		}
+	}
+	return attrs
+}
+
+// leave moves this process out of the group.
+func (g group) leave() {
+	switch {
+	case g.leader:
+	case g.id != unix.Getpid():
+		_ = unix.Setpgid(0, 0)
+	default:
+		// Our pid is taken as this group's id, so another process must found one for us to join.
+		founder := exec.Command("/proc/self/exe", "--version")
+		founder.Args[0], founder.SysProcAttr = os.Args[0], &syscall.SysProcAttr{Setpgid: true}
+		if founder.Start() == nil {
+			_ = unix.Setpgid(0, founder.Process.Pid)
+			_ = founder.Process.Kill()
+			_ = founder.Wait()
+		}
+	}
+}
+
+func (g group) rejoin() {
+	if !g.leader {
+		_ = unix.Setpgid(0, g.id)
+	}
+}
+
+// suspend follows the program into a job-control stop, since the shell watches us, not it.
+// It returns when the job is continued.
+func (g group) suspend(pid int) {
+	if g.leader { // there is no shell, and without us the kernel would have ignored the stop
+		_ = unix.Kill(-pid, unix.SIGCONT)
+		return
+	}
+	g.rejoin()
+	raise(unix.SIGSTOP)
+	g.leave()
+	var info unix.Siginfo
+	if err := unix.Waitid(unix.P_PID, pid, &info, unix.WCONTINUED|unix.WEXITED|unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil); err != nil || info.Signo == 0 {
+		_ = unix.Kill(pid, unix.SIGCONT) // we alone were continued
+	}
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
+)
+
+const defaultTop = 10
+
+func (a *app) reportCommand() *cobra.Command {
+	var (
+		format string
+		base   []string
+		top    int
+	)
+	cmd := &cobra.Command{
+		Use:   "report [flags] PATH...",
+		Short: "Print a summary of the same inputs, or compare two runs",
+		Long: `Report reads files, folders, or - for standard input, as export does, and prints
+their totals, histograms and rankings. It needs no collector.`,
+		Example: `  otelstats report /tmp/py_stats
+  otelstats report --base main/py_stats --format markdown branch/py_stats
+  otelstats report --format json --top 50 trace.jl`,
+		Args: needs("a file, a folder, or - for standard input"),
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			render := report.Formats[format]
+			switch {
+			case render == nil:
+				return fmt.Errorf("--format is %q, but must be text, markdown or json", format)
+			case top < 1 || top > report.MaxRanked:
+				return fmt.Errorf("--top is %d, but must be from 1 to %d", top, report.MaxRanked)
+			case slices.Contains(base, ingest.Stdin) && slices.Contains(paths, ingest.Stdin):
+				return errors.New("standard input cannot be both sides of a comparison")
+			}
+			r := a.summarise(cmd.Context(), paths)
+			if len(base) > 0 {
+				r = report.Compare(a.summarise(cmd.Context(), base), r)
+			}
+			if _, err := a.stdout.Write(render(r.Top(top))); err != nil {
+				a.fail(fmt.Errorf("writing the report: %w", err))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", "text", "text, markdown or json")
+	cmd.Flags().StringArrayVar(&base, "base", nil, "compare with the run at this `PATH`; can be repeated")
+	cmd.Flags().IntVar(&top, "top", defaultTop, "rows in each ranking")
+	complete(cmd, "format", "text", "markdown", "json")
+	return cmd
+}
+
+func (a *app) summarise(ctx context.Context, paths []string) report.Report {
+	var summary report.Summary
+	reader := &ingest.Reader{Sink: &summary, Stdin: a.stdin, Note: a.console.print, Problem: func(_ string, err error) { a.console.print(err) }}
+	stop := a.console.progress(func() string { return reader.Tally().String() })
+	reader.Read(ctx, paths)
+	stop()
+	tally := reader.Tally()
+	if a.judge(tally, false); tally.Problems > 0 {
+		a.console.printf("%v", tally)
+	}
+	return summary.Report(tally.Torn)
+}

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelstatsgo/otelstats-go/internal/child"
+	"github.com/otelstatsgo/otelstats-go/internal/watch"
+)
+
+// What a shell exits with when a program cannot be started.
+const (
+	exitCannotRun = 126
+	exitNotFound  = 127
+)
+
+type runOptions struct {
+	liveOptions
+	noProbe     bool
+	exitTimeout time.Duration
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Start a program, and watch its JIT and its children's (Linux)",
+		Long: `Run starts a program and exports the JIT memory of it and its descendants, each under its
+own process.pid, and follows their perf maps. If the program is julia, it adds a compile
+trace for spans, and a small probe for JIT bytes, compile time and the profile buffer.
+
+Input, output, the terminal and signals pass through, and run exits as the program did.
+A collector that is down never slows or fails the program.`,
+		Example: `  PYTHON_JIT=1 otelstats run -- python3 server.py
+  otelstats run --report -- ruby --yjit app.rb
+  otelstats run --service-name solver -- julia --project solve.jl`,
+		Args: needs("a command"),
+		RunE: func(cmd *cobra.Command, command []string) error {
+			if o.exitTimeout <= 0 {
+				return errors.New("--exit-timeout must be positive")
+			}
+			exit, err := a.run(cmd.Context(), o, command)
+			a.console.print(err)
+			exit.Mirror()
+			a.status = exit.Code
+			return nil
+		},
+	}
+	o.flags(cmd)
+	cmd.Flags().BoolVar(&o.noProbe, "no-probe", false, "do not load the probe into Julia")
+	cmd.Flags().DurationVar(&o.exitTimeout, "exit-timeout", 2*time.Second, "the longest that the last export may delay the exit")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Exit, error) {
+	if err := needLinux("run"); err != nil {
+		return child.Exit{Code: exitFailed}, err
+	}
+	name := filepath.Base(command[0])
+	o.output.DefaultService = name
+	l, err := a.newLive(ctx, o.liveOptions)
+	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
+		a.console.print(fmt.Errorf("running without an export: %w", err))
+		o.output.Off = true
+		if l, err = a.newLive(ctx, o.liveOptions); err != nil {
+			return child.Exit{Code: exitFailed}, err
+		}
+	}
+	var j *juliaRun
+	if _, err := exec.LookPath(command[0]); err == nil && watch.IsJulia(name) {
+		if j, err = a.prepareJulia(ctx, command, !o.noProbe); err != nil {
+			a.console.print(fmt.Errorf("running without a compile trace: %w", err))
+		} else {
+			command = j.Command
+			defer func() { a.console.print(j.Close()) }()
+		}
+	}
+
+	program, err := child.Start(command)
+	if err != nil {
+		code := exitCannotRun
+		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+			code = exitNotFound
+		}
+		return child.Exit{Code: code}, err
+	}
+	_ = l.watcher.Add(program.PID) // fails only if the program has ended already
+	done := make(chan struct{})
+	var workers sync.WaitGroup
+	workers.Go(func() { l.sampleEarly(done, o.output.Interval) })
+	if j != nil {
+		j.attach(l, program.PID, o.output.Interval)
+		workers.Go(func() { j.follow(done) })
+	}
+	exit := program.Wait()
+
+	// The margin is for an export that is being aborted, and for our own exit.
+	closing, cancel := context.WithTimeout(ctx, o.exitTimeout-min(o.exitTimeout/4, 250*time.Millisecond))
+	defer cancel()
+	defer context.AfterFunc(closing, l.pipeline.Abort)()
+	close(done)
+	workers.Wait()
+	tables := j.finish(closing)
+	peaks := l.watcher.Finish()
+	a.console.print(l.close(closing))
+	if o.report {
+		a.printReport(peaks, tables...)
+	}
+	return exit, nil
+}

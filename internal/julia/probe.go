@@ -1,0 +1,93 @@
+package julia
+
+import (
+	_ "embed"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/buffer"
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+)
+
+//go:embed probe.jl
+var probeSource []byte
+
+// A record is what probe.jl writes. Its turns differ if it was read while being written.
+type record struct {
+	Turn, JITBytes, CompileNanoseconds int64
+	Limit, Usage, Full, Samples        int64
+	TurnAgain                          int64
+}
+
+// A Probe reads what probe.jl reports from inside Julia. It is safe for concurrent use.
+type Probe struct {
+	script string
+	file   *os.File
+
+	mu      sync.Mutex
+	latest  record // zero until the first
+	summary report.Probe
+}
+
+// newProbe puts the probe's files in a private folder.
+func newProbe(folder string) (*Probe, error) {
+	p := &Probe{script: filepath.Join(folder, "probe.jl")}
+	err := os.WriteFile(p.script, probeSource, 0o600)
+	if err == nil {
+		p.file, err = os.OpenFile(filepath.Join(folder, "record"), os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("writing the probe: %w", err)
+	}
+	return p, nil
+}
+
+// Poll reads the latest record, and returns all that has been seen. It reports false if there has been none.
+func (p *Probe) Poll() (report.Probe, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var r record
+	if err := binary.Read(io.NewSectionReader(p.file, 0, int64(binary.Size(r))), binary.NativeEndian, &r); err == nil && r.Turn == r.TurnAgain {
+		s := &p.summary
+		s.JITBytes, s.CompileNanoseconds = max(s.JITBytes, r.JITBytes), max(s.CompileNanoseconds, r.CompileNanoseconds)
+		if r.Limit != s.Limit && r.Limit > 0 && !s.Filled {
+			s.Limit, s.PeakUsage = r.Limit, 0
+		}
+		if r.Limit == s.Limit {
+			s.PeakUsage, s.Filled = max(s.PeakUsage, r.Usage), s.Filled || r.Full != 0
+		}
+		s.Samples, p.latest = r.Samples, r
+	}
+	return p.summary, p.latest.Turn > 0
+}
+
+// Source returns the probe's metrics, with the given further attributes.
+func (p *Probe) Source(attrs ...attribute.KeyValue) observe.Source {
+	const unknown = -1
+	origin, reporter := jit.NewOrigin("julia", "probe", attrs...), buffer.NewReporter("julia", attrs...)
+	return func(ps *observe.Points) {
+		seen, ok := p.Poll()
+		if !ok {
+			return
+		}
+		p.mu.Lock()
+		r := p.latest
+		p.mu.Unlock()
+		origin.Allocated(ps, "other", seen.JITBytes) // Julia does not tell code from data
+		ps.Float(signal.CompileTime, float64(seen.CompileNanoseconds)/1e9, origin.Attrs...)
+		stats := buffer.Stats{Limit: r.Limit, Usage: r.Usage, Utilization: unknown, Full: int(r.Full), Stored: r.Samples, Dropped: unknown}
+		if r.Limit > 0 {
+			stats.Utilization = float64(r.Usage) / float64(r.Limit)
+		}
+		reporter.Observe(ps, stats)
+	}
+}

@@ -1,0 +1,100 @@
+package watch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/proc"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
+)
+
+// A process is what is known of one member of the family.
+type process struct {
+	id         proc.ID
+	found      time.Time
+	executable string
+	runtime    *runtime
+
+	measured    bool // it has a JIT whose mappings mean something
+	bytes, peak int64
+	unseen      bool // no collection has had the latest bytes
+	refused     bool // that it cannot be read has been told
+
+	perfPath string
+	perf     *ingest.Follower // nil until there is a perf map
+	sizes    sizes
+}
+
+// sample reads the process's mappings.
+func (p *process) sample() error {
+	executable, err := proc.Executable(p.id.PID)
+	if err != nil {
+		return err
+	}
+	runtime := p.runtime
+	if executable != p.executable {
+		runtime = recognise(executable)
+	}
+	var usage procmaps.Usage
+	if runtime.bytes != nil {
+		if usage, err = procmaps.Process(p.id.PID); err != nil {
+			return err
+		}
+	}
+	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
+	if after, err := proc.Executable(p.id.PID); err != nil || after != executable {
+		return err
+	}
+	if runtime != p.runtime {
+		p.measured, p.peak = false, 0
+	}
+	if p.executable, p.runtime = executable, runtime; runtime.bytes != nil {
+		p.bytes = runtime.bytes(usage)
+		p.peak, p.unseen = max(p.peak, p.bytes), true
+		p.measured = runtime != unknown || p.peak > 0
+	}
+	return nil
+}
+
+func (p *process) String() string { return fmt.Sprintf("%s (pid %d)", p.executable, p.id.PID) }
+
+func (p *process) origin(source string) jit.Origin {
+	return jit.NewOrigin(p.runtime.name, source, signal.PID.Int(p.id.PID))
+}
+
+// followPerfMap reads what the process has added to its perf map, if it writes one.
+func (p *process) followPerfMap(reader *ingest.Reader) {
+	if p.perf == nil {
+		if p.perfPath == "" {
+			p.perfPath = proc.PerfMap(p.id.PID)
+		}
+		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
+			return
+		}
+		own := &ingest.Reader{Sink: &p.sizes, Problem: reader.Problem, Note: reader.Note, Quiet: true}
+		p.perf = own.NewFollower(p.perfPath)
+		p.perf.Since = p.id.Started() // a map outlives its process, and the pid is used again
+	}
+	p.perf.Poll(context.Background())
+}
+
+func (p *process) close() {
+	if p.perf != nil {
+		p.perf.Close(context.Background())
+	}
+}
+
+// sizes is an [ingest.Sink] for one process's perf map.
+type sizes struct {
+	ingest.Discard
+	observe.Histogram
+}
+
+func (s *sizes) Entry(_ *ingest.Input, e perfmap.Entry) { s.Record(e.Size) }

@@ -1,0 +1,225 @@
+// Package watch measures the JITs of other processes, and of their descendants, from outside.
+package watch
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/loss"
+	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/proc"
+	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
+)
+
+const (
+	// warmUp is how long a runtime may go without JIT memory before the user is told.
+	warmUp = 10 * time.Second
+	// maxEnded bounds the processes that wait for a collection after their end, and the peaks that are kept.
+	maxEnded = 1024
+)
+
+// A Watcher samples a family of processes. It is safe for concurrent use.
+type Watcher struct {
+	losses *loss.Ledger
+	reader *ingest.Reader // for its callbacks
+
+	mu      sync.Mutex
+	family  proc.Family
+	alive   map[proc.ID]*process
+	ended   map[int]*process // by pid, until a collection has had their last figures
+	counted []observe.Counted
+	peaks   map[string]int64
+	settled map[*runtime]bool     // it has shown JIT memory, or the hint has been given
+	idle    map[*runtime]*process // an example of each of the others
+	refused int
+}
+
+// New returns a Watcher of no processes.
+func New(losses *loss.Ledger) *Watcher {
+	return &Watcher{
+		losses: losses,
+		reader: &ingest.Reader{Note: losses.Warn, Problem: func(kind string, err error) { losses.Error("perfmap", kind, err) }},
+		alive:  make(map[proc.ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
+		settled: make(map[*runtime]bool), idle: make(map[*runtime]*process),
+	}
+}
+
+// Check reports why a process cannot be watched, if it cannot.
+func Check(pid int) error {
+	p, err := proc.Stat(pid)
+	if err == nil && p.Zombie {
+		return fmt.Errorf("process %d has ended", pid)
+	} else if err == nil {
+		_, err = procmaps.Process(pid)
+	}
+	return explain(pid, err)
+}
+
+func explain(pid int, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case proc.Gone(err):
+		return fmt.Errorf("there is no process %d", pid)
+	case errors.Is(err, fs.ErrPermission):
+		return fmt.Errorf("no right to read process %d: run otelstats as the same user, or with CAP_SYS_PTRACE: %w", pid, err)
+	}
+	return fmt.Errorf("reading process %d: %w", pid, err)
+}
+
+// Add watches a process and its descendants.
+func (w *Watcher) Add(pid int) error {
+	p, err := proc.Stat(pid)
+	if err != nil {
+		return explain(pid, err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.family.Add(p.ID)
+	return nil
+}
+
+// Sample measures every process now, and returns how many there are.
+func (w *Watcher) Sample() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sample()
+	return len(w.alive)
+}
+
+// Alive returns the number of processes at the latest sample, and one of their IDs if there is any.
+func (w *Watcher) Alive() (example proc.ID, n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id := range w.alive {
+		return id, len(w.alive)
+	}
+	return proc.ID{}, 0
+}
+
+func (w *Watcher) sample() {
+	ids, err := w.family.Scan()
+	if err != nil {
+		w.losses.Error("procmaps", "unreadable", err)
+		return
+	}
+	before := w.alive
+	w.alive = make(map[proc.ID]*process, len(ids))
+	for _, id := range ids {
+		p := before[id]
+		if delete(before, id); p == nil {
+			p = &process{id: id, found: time.Now(), runtime: unknown}
+		}
+		w.alive[id] = p
+		if err := p.sample(); err == nil {
+			p.followPerfMap(w.reader)
+			w.review(p)
+		} else if !proc.Gone(err) {
+			w.refuse(p, err)
+		}
+	}
+	for _, p := range before {
+		w.retire(p)
+	}
+	for id := range w.alive {
+		delete(w.ended, id.PID) // its series now belong to the pid's new owner
+	}
+}
+
+func (w *Watcher) refuse(p *process, err error) {
+	const maxTold = 10
+	if p.measured = false; p.refused {
+		return
+	}
+	p.refused = true
+	if w.refused++; w.refused > maxTold {
+		err = nil
+	}
+	w.losses.Error("procmaps", "unreadable", explain(p.id.PID, err))
+}
+
+// review keeps the peak, and tells once of a JIT that seems to be off.
+func (w *Watcher) review(p *process) {
+	r := p.runtime
+	switch {
+	case p.peak > 0:
+		w.settled[r] = true
+		if w.peaks[p.String()] = p.peak; len(w.peaks) > 2*maxEnded {
+			floor := slices.Sorted(maps.Values(w.peaks))[maxEnded]
+			maps.DeleteFunc(w.peaks, func(_ string, peak int64) bool { return peak <= floor && len(w.peaks) > maxEnded })
+		}
+	case r.hint != "" && !w.settled[r]:
+		if w.idle[r] == nil {
+			w.idle[r] = new(*p)
+		}
+	}
+	if idle := w.idle[r]; idle != nil && time.Since(idle.found) >= warmUp {
+		w.hint(idle)
+	}
+}
+
+func (w *Watcher) hint(p *process) {
+	if !w.settled[p.runtime] {
+		w.settled[p.runtime] = true
+		w.losses.Warn(fmt.Errorf("%v showed no JIT memory; if its JIT is off, %s", p, p.runtime.hint))
+	}
+}
+
+func (w *Watcher) retire(p *process) {
+	if p.executable != "" {
+		p.followPerfMap(w.reader)
+	}
+	if p.close(); len(w.ended) < maxEnded && (p.measured && p.unseen || p.perf != nil) {
+		w.ended[p.id.PID] = p
+	}
+}
+
+// Observe is an [observe.Source] that takes a sample. A process that has ended is reported once more,
+// if it was sampled since the last collection: for a short program, that is the only figure there is.
+func (w *Watcher) Observe(ps *observe.Points) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sample()
+	w.counted = nil
+	report := func(p *process) {
+		if p.measured && p.unseen {
+			ps.Int(signal.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
+		}
+		if p.unseen = false; p.sizes.Count() > 0 {
+			w.counted = append(w.counted, observe.Counted{Attrs: observe.NewAttrs(p.origin("perfmap").Attrs), Start: p.found, Histogram: p.sizes.Histogram})
+		}
+	}
+	for _, p := range w.alive {
+		report(p)
+	}
+	for _, p := range w.ended {
+		report(p)
+	}
+	clear(w.ended)
+}
+
+// Counted returns the sizes in the perf maps, as of the latest collection.
+func (w *Watcher) Counted() []observe.Counted {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.counted
+}
+
+// Finish gives the hints that are still due, and returns each process's peak.
+func (w *Watcher) Finish() map[string]int64 {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range runtimes {
+		if p := w.idle[r]; p != nil {
+			w.hint(p)
+		}
+	}
+	return maps.Clone(w.peaks)
+}
