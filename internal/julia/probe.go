@@ -3,6 +3,7 @@ package julia
 import (
 	_ "embed"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -20,6 +21,9 @@ import (
 
 //go:embed probe.jl
 var probeSource []byte
+
+// loader keeps the probe out of Main, and lets the program run whatever goes wrong in it, a syntax error included.
+const loader = `try Base.include(Module(:OtelstatsProbe), joinpath(@__DIR__, "probe.jl")) catch end`
 
 // A record is what probe.jl writes. Its turns differ if it was read while being written.
 type record struct {
@@ -40,8 +44,8 @@ type Probe struct {
 
 // newProbe puts the probe's files in a private folder.
 func newProbe(folder string) (*Probe, error) {
-	p := &Probe{script: filepath.Join(folder, "probe.jl")}
-	err := os.WriteFile(p.script, probeSource, 0o600)
+	p := &Probe{script: filepath.Join(folder, "load.jl")}
+	err := errors.Join(os.WriteFile(p.script, []byte(loader), 0o600), os.WriteFile(filepath.Join(folder, "probe.jl"), probeSource, 0o600))
 	if err == nil {
 		p.file, err = os.OpenFile(filepath.Join(folder, "record"), os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}

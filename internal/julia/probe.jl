@@ -1,103 +1,100 @@
 # The otelstats probe. It keeps one record of Julia's counters up to date in the file "record" beside
-# this one. probe.go reads it. Whatever goes wrong here, the program runs as it would have.
+# this one. probe.go reads it.
 #
 # The probe has an OS thread of its own, since a task would starve behind a loop that never yields.
 # It uses only pointers and ccall: each Julia method that it needed would be compiled, and traced.
-try
-    Core.eval(Module(:OtelstatsProbe), quote
-        const O_RDWR = 2
-        const FD = ccall(:open, Cint, (Cstring, Cint, Cint...), $(joinpath(@__DIR__, "record")), O_RDWR | Base.Filesystem.JL_O_CLOEXEC, 0)
 
-        const CHUNK = 4096 # words
-        const WINDOW_AT = 4096 # the place in the file through which the profile buffer is copied
-        const MUTEX = Libc.calloc(1, 128)
-        const RECORD = Ptr{UInt64}(Libc.calloc(8, 8))
-        const WINDOW = Ptr{UInt}(Libc.calloc(CHUNK, sizeof(UInt)))
-        # The scan's progress: the buffer, the words done, the last sample's clock, and the samples ever seen.
-        const SCAN = Ptr{UInt}(Libc.calloc(4, sizeof(UInt)))
+const CHUNK = 4096 # words
+const WINDOW_AT = 4096 # the place in the file through which the profile buffer is copied
+const PATH = joinpath(@__DIR__, "record")
+const FD = ccall(:open, Cint, (Ptr{UInt8}, Cint, Cint...), PATH, 0o2000002 #= O_RDWR | O_CLOEXEC =#, 0)
+const MUTEX = ccall(:calloc, Ptr{Cvoid}, (Int, Int), 1, 128)
+const THREAD = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 16)
+const RECORD = ccall(:calloc, Ptr{UInt64}, (Int, Int), 8, 8)
+const WINDOW = ccall(:calloc, Ptr{UInt}, (Int, Int), CHUNK, 8)
+# The scan's progress: the buffer, the words done, the last sample's clock, and the samples ever seen.
+const SCAN = ccall(:calloc, Ptr{UInt}, (Int, Int), 4, 8)
 
-        # Copies n words, which Profile.init may free at any moment. The kernel
-        # answers a read of unmapped memory with an error, where we would crash.
-        @inline function fetch(from::UInt, n::UInt)
-            bytes = n * sizeof(UInt)
-            ccall(:pwrite, Int, (Cint, UInt, UInt, Int), FD, from, bytes, WINDOW_AT) % UInt == bytes &&
-                ccall(:pread, Int, (Cint, Ptr{UInt}, UInt, Int), FD, WINDOW, bytes, WINDOW_AT) % UInt == bytes
-        end
-
-        # Counts the new samples. Each ends with: thread, task, clock, state, 0, 0.
-        @inline function scan(data::UInt, len::UInt)
-            done, clock, samples = unsafe_load(SCAN, 2), unsafe_load(SCAN, 3), unsafe_load(SCAN, 4)
-            if data != unsafe_load(SCAN, 1) || len < done ||
-               done > 0 && !(fetch(data + (done - 4) * sizeof(UInt), UInt(1)) && unsafe_load(WINDOW) == clock)
-                done = UInt(0) # it was cleared or replaced
-            end
-            at = done
-            while len - at >= 4
-                n = min(len - at, UInt(CHUNK))
-                fetch(data + at * sizeof(UInt), n) || break
-                i = 4
-                while i <= n % Int
-                    if unsafe_load(WINDOW, i) == 0 && unsafe_load(WINDOW, i - 1) == 0 &&
-                       unsafe_load(WINDOW, i - 2) - 1 < 3 && unsafe_load(WINDOW, i - 3) != 0
-                        done, clock, samples = at + i % UInt, unsafe_load(WINDOW, i - 3), samples + 1
-                    end
-                    i += 1
-                end
-                at += n - 3
-            end
-            unsafe_store!(SCAN, data, 1); unsafe_store!(SCAN, done, 2)
-            unsafe_store!(SCAN, clock, 3); unsafe_store!(SCAN, samples, 4)
-            samples
-        end
-
-        # Writes the record, unless the other thread is doing so. These calls never allocate the profile buffer.
-        @noinline function sample()
-            ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) == 0 || return false
-            limit, len = ccall(:jl_profile_maxlen_data, UInt, ()), ccall(:jl_profile_len_data, UInt, ())
-            turn = unsafe_load(RECORD, 1) + 1
-            unsafe_store!(RECORD, turn, 1)
-            unsafe_store!(RECORD, ccall(:jl_jit_total_bytes, UInt, ()), 2)
-            unsafe_store!(RECORD, ccall(:jl_cumulative_compile_time_ns, UInt64, ()), 3)
-            unsafe_store!(RECORD, limit * sizeof(UInt), 4)
-            unsafe_store!(RECORD, len * sizeof(UInt), 5)
-            unsafe_store!(RECORD, limit > 0 && ccall(:jl_profile_is_buffer_full, Cint, ()) != 0, 6)
-            unsafe_store!(RECORD, scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)), 7)
-            unsafe_store!(RECORD, turn, 8)
-            ccall(:pwrite, Int, (Cint, Ptr{UInt64}, UInt, Int), FD, RECORD, 64, 0)
-            ccall(:pthread_mutex_unlock, Cint, (Ptr{Cvoid},), MUTEX)
-            true
-        end
-
-        # Sleeps in a state that lets a garbage collection go ahead.
-        @inline function pause(microseconds::Int)
-            state = ccall(:jl_gc_safe_enter, Int8, ())
-            ccall(:usleep, Cint, (Cuint,), microseconds % Cuint)
-            ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
-        end
-
-        function loop(::Ptr{Cvoid})
-            while true
-                pause(250_000)
-                sample()
-            end
-        end
-
-        # Writes the last record, and keeps the mutex so that the thread leaves the exiting runtime alone.
-        function finish()
-            while !sample() || ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) != 0
-                pause(1000)
-            end
-        end
-
-        # Workers of "julia -p" load this file too; the lock keeps them out.
-        const LOCK_EX_NB = 6
-        if FD >= 0 && ccall(:flock, Cint, (Cint, Cint), FD, LOCK_EX_NB) == 0 && sample()
-            precompile(finish, ())
-            atexit(finish)
-            ccall(:uv_thread_create, Cint, (Ptr{Cvoid}, Ptr{Cvoid}, Ptr{Cvoid}), Libc.malloc(16), @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL)
-            ccall(:jl_cumulative_compile_timing_enable, Cvoid, ())
-        end
-    end)
-catch
+# Copies n words, which Profile.init may free at any moment. The kernel
+# answers a read of unmapped memory with an error, where we would crash.
+@inline function fetch(from::UInt, n::UInt)
+    bytes = n * sizeof(UInt)
+    ccall(:pwrite, Int, (Cint, UInt, UInt, Int), FD, from, bytes, WINDOW_AT) % UInt == bytes &&
+        ccall(:pread, Int, (Cint, Ptr{UInt}, UInt, Int), FD, WINDOW, bytes, WINDOW_AT) % UInt == bytes
 end
-nothing
+
+# Counts the new samples. Each ends with: thread, task, clock, state, 0, 0.
+@inline function scan(data::UInt, len::UInt)
+    done, clock, samples = unsafe_load(SCAN, 2), unsafe_load(SCAN, 3), unsafe_load(SCAN, 4)
+    if data != unsafe_load(SCAN, 1) || len < done ||
+       done > 0 && !(fetch(data + (done - 4) * sizeof(UInt), UInt(1)) && unsafe_load(WINDOW) == clock)
+        done = UInt(0) # it was cleared or replaced
+    end
+    at = done
+    while len - at >= 4
+        n = min(len - at, UInt(CHUNK))
+        fetch(data + at * sizeof(UInt), n) || break
+        i = 4
+        while i <= n % Int
+            if unsafe_load(WINDOW, i) == 0 && unsafe_load(WINDOW, i - 1) == 0 &&
+               unsafe_load(WINDOW, i - 2) - 1 < 3 && unsafe_load(WINDOW, i - 3) != 0
+                done, clock, samples = at + i % UInt, unsafe_load(WINDOW, i - 3), samples + 1
+            end
+            i += 1
+        end
+        at += n - 3
+    end
+    unsafe_store!(SCAN, data, 1); unsafe_store!(SCAN, done, 2)
+    unsafe_store!(SCAN, clock, 3); unsafe_store!(SCAN, samples, 4)
+    samples
+end
+
+# Writes the record, unless the other thread is doing so. These calls never allocate the profile buffer.
+@noinline function sample()
+    ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) == 0 || return false
+    limit, len = ccall(:jl_profile_maxlen_data, UInt, ()), ccall(:jl_profile_len_data, UInt, ())
+    turn = unsafe_load(RECORD, 1) + 1
+    unsafe_store!(RECORD, turn, 1)
+    unsafe_store!(RECORD, ccall(:jl_jit_total_bytes, UInt, ()), 2)
+    unsafe_store!(RECORD, ccall(:jl_cumulative_compile_time_ns, UInt64, ()), 3)
+    unsafe_store!(RECORD, limit * sizeof(UInt), 4)
+    unsafe_store!(RECORD, len * sizeof(UInt), 5)
+    unsafe_store!(RECORD, limit > 0 && ccall(:jl_profile_is_buffer_full, Cint, ()) != 0, 6)
+    unsafe_store!(RECORD, scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)), 7)
+    unsafe_store!(RECORD, turn, 8)
+    ccall(:pwrite, Int, (Cint, Ptr{UInt64}, UInt, Int), FD, RECORD, 64, 0)
+    ccall(:pthread_mutex_unlock, Cint, (Ptr{Cvoid},), MUTEX)
+    true
+end
+
+# Sleeps in a state that lets a garbage collection go ahead.
+@inline function pause(microseconds::Int)
+    state = ccall(:jl_gc_safe_enter, Int8, ())
+    ccall(:usleep, Cint, (Cuint,), microseconds % Cuint)
+    ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+end
+
+function loop(::Ptr{Cvoid})
+    while true
+        pause(250_000)
+        sample()
+    end
+end
+
+# Writes the last record, and keeps the mutex so that the thread leaves the exiting runtime alone.
+function finish()
+    while !sample() || ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) != 0
+        pause(1000)
+    end
+end
+
+function start()
+    # Workers of "julia -p" load this file too; the lock keeps them out.
+    FD >= 0 && ccall(:flock, Cint, (Cint, Cint), FD, 6 #= LOCK_EX | LOCK_NB =#) == 0 && sample() || return
+    atexit(finish)
+    ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL)
+    ccall(:jl_cumulative_compile_timing_enable, Cvoid, ())
+end
+
+precompile(finish, ()) # now, so that it is not counted as the program's compile time
+start()
