@@ -87,16 +87,39 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 		c.acquired = start
 		return
 	}
-	readersBefore := c.readersLeft()
-	slot := c.beginWait(series, oneWriter, start)
-	l.Lock()
-	end := c.endWait(slot, oneWriter)
-	c.closeReadPhase()
+	var readers int64
+	end, ok := poll(l, start)
+	if !ok {
+		readersBefore := c.readersLeft()
+		slot := c.beginWait(series, oneWriter, start)
+		l.Lock()
+		end, readers = c.endWait(slot, oneWriter), c.readersLeft()-readersBefore
+		c.closeReadPhase()
+	}
 	c.acquired = end
-	if !c.enqueue(ctx, series, wait.Exclusive, start, end, c.readersLeft()-readersBefore) {
+	if !c.enqueue(ctx, series, wait.Exclusive, start, end, readers) {
 		c.unpaid, c.waited = series, end-start
 	}
 }
+
+// poll tries l for about as long as sync would spin, and returns when it got it, if it did.
+//
+// Most waits for a busy lock end this soon. Announcing one would cost more than it lasts, and
+// part of that under the lock. A starving waiter still comes first, since it makes TryLock fail.
+func poll(l locker, start time.Duration) (end time.Duration, ok bool) {
+	for parallel {
+		if end = wait.Now(); l.TryLock() {
+			return end, true
+		} else if end-start > maxPoll {
+			break
+		}
+	}
+	return 0, false
+}
+
+const maxPoll = 3 * time.Microsecond
+
+var parallel = runtime.GOMAXPROCS(0) > 1
 
 func (c *contention) beginWait(series *wait.Series, unit int64, start time.Duration) *wait.Slot {
 	if c.waiting.Load() == 0 {

@@ -1,0 +1,36 @@
+package benchmarks
+
+import (
+	"sync/atomic"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/jitmetrics"
+)
+
+// BenchmarkRecorder records a compiled unit of three parts and frees it, beside the five atomic adds that this needs.
+func BenchmarkRecorder(b *testing.B) {
+	size := jitmetrics.Size{Code: 3000, Data: 200, Padding: 896}
+	b.Run("impl=atomics", func(b *testing.B) {
+		counters := make([]atomic.Int64, 5)
+		for range b.N {
+			counters[0].Add(size.Code)
+			counters[1].Add(size.Data)
+			counters[2].Add(size.Padding)
+			counters[3].Add(1)
+			counters[4].Add(4096)
+		}
+	})
+	for _, state := range []string{"off", "on"} {
+		b.Run("impl=plugin-"+state, func(b *testing.B) {
+			if state == "on" {
+				startPlugin(b)
+			}
+			r := jitmetrics.NewRecorder("bench")
+			defer r.Close()
+			b.ResetTimer()
+			for range b.N {
+				r.Compiled(size).Free()
+			}
+		})
+	}
+}
