@@ -180,7 +180,7 @@ func BenchmarkContended(b *testing.B) {
 	for _, goroutines := range []int{8, 64} {
 		ours := []contender{{"sync", new(sync.Mutex)}, {"otelstats", new(lockwait.Mutex)}, {"otelstats-traced", &tracedMutex{ctx: s.ctx}}}
 		for _, c := range append(ours, peers(b, s)...) {
-			b.Run(fmt.Sprintf("goroutines=%d/impl=%s", goroutines, c.name), func(b *testing.B) {
+			b.Run(fmt.Sprintf("case=%d,goroutines/impl=%s", goroutines, c.name), func(b *testing.B) {
 				var all sync.WaitGroup
 				for g := range goroutines {
 					all.Go(func() {

@@ -4,16 +4,14 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/sampler"
 )
 
-const (
-	depth = 32
-	batch = 100 // samples that fit in each thread's space, and in the first-level cache, where a copy is fastest
-)
+const depth = 32
 
 // A store has space for each thread. fill writes a batch to it, and empty makes room for the next.
 type store struct {
@@ -23,22 +21,30 @@ type store struct {
 
 // timeWrites reports the time of one write, on one of several threads that all write at once.
 // Emptying is the reader's work, and is not timed.
-func timeWrites(b *testing.B, threads int, s store) {
+func timeWrites(b *testing.B, threads, batch int, s store) {
 	spent := make([]time.Duration, threads)
 	batches := b.N/batch + 1
-	var all sync.WaitGroup
-	for thread := range threads {
-		all.Go(func() {
-			frames := make([]uintptr, depth)
-			for range batches {
-				start := time.Now()
-				s.fill(thread, frames)
-				spent[thread] += time.Since(start)
-				s.empty()
-			}
-		})
+	frames := make([]uintptr, depth)
+	fill := func(thread int) {
+		start := time.Now()
+		s.fill(thread, frames)
+		spent[thread] += time.Since(start)
 	}
-	all.Wait()
+	for range batches {
+		var others sync.WaitGroup
+		var ready atomic.Int32
+		together := func(thread int) {
+			for ready.Add(1); int(ready.Load()) < threads; {
+			}
+			fill(thread)
+		}
+		for thread := 1; thread < threads; thread++ {
+			others.Go(func() { together(thread) })
+		}
+		together(0)
+		others.Wait()
+		s.empty()
+	}
 	var total time.Duration
 	for _, d := range spent {
 		total += d
@@ -46,10 +52,15 @@ func timeWrites(b *testing.B, threads int, s store) {
 	b.ReportMetric(float64(total)/float64(threads*batches*batch), "ns/op")
 }
 
+// BenchmarkWrite fills 26 kB, which stays in the first-level cache where a copy is fastest, or 4 MB, as a profiler would.
 func BenchmarkWrite(b *testing.B) {
-	for _, threads := range []int{1, 2} {
+	for _, c := range []struct {
+		name           string
+		threads, batch int
+	}{{"26kB", 1, 100}, {"4MB", 1, 16_000}, {"4MB,2threads", 2, 16_000}} {
+		threads, batch := c.threads, c.batch
 		run := func(name string, s store) {
-			b.Run(fmt.Sprintf("threads=%d/impl=%s", threads, name), func(b *testing.B) { timeWrites(b, threads, s) })
+			b.Run("case="+c.name+"/impl="+name, func(b *testing.B) { timeWrites(b, threads, batch, s) })
 		}
 		plain := [2][]uintptr{make([]uintptr, batch*depth), make([]uintptr, batch*depth)}
 		run("copy", store{func(thread int, frames []uintptr) {
@@ -99,7 +110,7 @@ func BenchmarkTrack(b *testing.B) {
 	}
 	for _, count := range []int{100_000, 1_000_000} {
 		for _, impl := range []string{"callers", "otelstats"} {
-			b.Run(fmt.Sprintf("objects=%d/impl=%s", count, impl), func(b *testing.B) {
+			b.Run(fmt.Sprintf("case=%d,objects/impl=%s", count, impl), func(b *testing.B) {
 				var spent time.Duration
 				var grown float64
 				for range b.N {

@@ -43,7 +43,7 @@ func (m *Mutex) TryLock() bool {
 		return false
 	}
 	if m.awaited() {
-		m.contention.Load().acquired = wait.Now()
+		m.acquired = wait.Now()
 	}
 	return true
 }
@@ -51,7 +51,7 @@ func (m *Mutex) TryLock() bool {
 // Unlock unlocks m. As with [sync.Mutex], any goroutine may call it,
 // and it is a fatal error if m is not locked.
 func (m *Mutex) Unlock() {
-	if c := m.contention.Load(); c != nil && c.needsRelease() {
+	if c := m.contention.Load(); c != nil && m.needsRelease(c) {
 		m.unlockSlow(c, &m.mu)
 		return
 	}

@@ -32,10 +32,10 @@ func (c *contention) readerEntered() {
 }
 
 // readerLeaving is called under the read lock, while a writer waits.
-func (c *contention) readerLeaving() {
+func (c *contention) readerLeaving(lastWriter time.Duration) {
 	r := c.loadReaders()
 	r.left.Add(1)
-	start, end := max(c.acquired, time.Duration(max(c.since.Load(), r.entered.Load()))), wait.Now()
+	start, end := max(lastWriter, time.Duration(max(c.since.Load(), r.entered.Load()))), wait.Now()
 	if end-start < minTenure {
 		return
 	}

@@ -44,14 +44,14 @@ func (m *RWMutex) TryLock() bool {
 		return false
 	}
 	if m.awaited() {
-		m.contention.Load().acquired = wait.Now()
+		m.acquired = wait.Now()
 	}
 	return true
 }
 
 // Unlock unlocks m for writing. It is a fatal error if m is not locked for writing.
 func (m *RWMutex) Unlock() {
-	if c := m.contention.Load(); c != nil && c.needsRelease() {
+	if c := m.contention.Load(); c != nil && m.needsRelease(c) {
 		m.unlockSlow(c, &m.rw)
 		return
 	}
@@ -93,7 +93,7 @@ func (m *RWMutex) TryRLock() bool {
 // RUnlock undoes one RLock. It is a fatal error if m is not locked for reading.
 func (m *RWMutex) RUnlock() {
 	if c := m.contention.Load(); c != nil && c.waiting.Load() >= oneWriter {
-		c.readerLeaving()
+		c.readerLeaving(m.acquired)
 	}
 	m.rw.RUnlock()
 }

@@ -22,9 +22,14 @@ type locker interface {
 }
 
 // A watch is what Mutex and RWMutex add to their sync twins.
+//
+// What each acquisition of a busy lock writes is here, on the lock's own cache line, and not in contention.
+// Those fields are written only under the exclusive lock, and read under either. Times are by [wait.Now].
 type watch struct {
+	acquired   time.Duration              // the last acquisition made while someone waited
+	unpaid     time.Duration              // the holder's own wait, while it is still to be counted
+	holder     context.Context            // nil unless the lock is held with LockTraced
 	contention atomic.Pointer[contention] // nil until someone first waits
-	holder     context.Context            // guarded by the lock; nil unless it is held with LockTraced
 }
 
 // The units of contention.waiting.
@@ -39,10 +44,7 @@ type contention struct {
 	since   atomic.Int64 // when the first of them arrived
 
 	// Written only under the exclusive lock, and read under either.
-	acquired time.Duration // the last acquisition made while someone waited
-	history  *history      // nil unless a tenure was long enough to matter
-	unpaid   *wait.Series  // not nil if the holder's own wait is still to be counted
-	waited   time.Duration // the length of that wait
+	history *history // nil unless a tenure was long enough to matter
 
 	name    string
 	series  atomic.Pointer[wait.Series]
@@ -84,7 +86,7 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 	c, series := w.prepare(recorder, name)
 	if l.TryLock() {
 		// Without this time, a waiter that is slow to wake would blame us for the idle lock.
-		c.acquired = start
+		w.acquired = start
 		return
 	}
 	var readers int64
@@ -96,9 +98,9 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 		end, readers = c.endWait(slot, oneWriter), c.readersLeft()-readersBefore
 		c.closeReadPhase()
 	}
-	c.acquired = end
+	w.acquired = end
 	if !c.enqueue(ctx, series, wait.Exclusive, start, end, readers) {
-		c.unpaid, c.waited = series, end-start
+		w.unpaid = max(end-start, 1)
 	}
 }
 
@@ -117,7 +119,7 @@ func poll(l locker, start time.Duration) (end time.Duration, ok bool) {
 	return 0, false
 }
 
-const maxPoll = 3 * time.Microsecond
+const maxPoll = 2 * time.Microsecond
 
 var parallel = runtime.GOMAXPROCS(0) > 1
 
@@ -147,26 +149,26 @@ func (c *contention) enqueue(ctx context.Context, series *wait.Series, mode wait
 	})
 }
 
-func (c *contention) needsRelease() bool {
-	return c.waiting.Load() != 0 || c.unpaid != nil || c.history != nil
+func (w *watch) needsRelease(c *contention) bool {
+	return w.unpaid != 0 || c.waiting.Load() != 0 || c.history != nil
 }
 
 // unlockSlow releases l, noting the tenure for those who wait, and then counts the holder's own wait.
 func (w *watch) unlockSlow(c *contention, l locker) {
-	if waiting := c.waiting.Load(); waiting == 0 {
-		c.history = nil
-	} else {
-		start, end := max(c.acquired, time.Duration(c.since.Load())), wait.Now()
+	if c.waiting.Load() != 0 {
+		start, end := max(w.acquired, time.Duration(c.since.Load())), wait.Now()
 		if end-start >= minTenure {
 			c.note(tenure{start: start, end: end, span: trace.SpanContextFromContext(w.holder), stack: callers()})
 		}
-		c.acquired = end // for the readers that this unlock lets in
+		w.acquired = end // for the readers that this unlock lets in
+	} else if c.history != nil {
+		c.history = nil
 	}
-	series, waited := c.unpaid, c.waited
-	c.unpaid, w.holder = nil, nil
+	waited := w.unpaid
+	w.unpaid, w.holder = 0, nil
 	l.Unlock()
-	if series != nil {
-		series.Count(wait.Exclusive, waited)
+	if waited != 0 {
+		c.series.Load().Count(wait.Exclusive, waited)
 	}
 }
 
