@@ -1,0 +1,229 @@
+package otlptest
+
+import (
+	"cmp"
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	metricsvc "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
+	tracesvc "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// A Fault is a way for a Server to misbehave.
+type Fault int32
+
+// The faults.
+const (
+	Healthy   Fault = iota
+	Down            // drops each connection, and so stays the owner of its port
+	Hang            // never answers
+	RejectOne       // answers that it has rejected one item
+	Throttle        // asks for a retry
+)
+
+// Protocols lists the values for [Config.Protocol].
+var Protocols = []string{"grpc", "http/protobuf"}
+
+// Config describes a Server.
+type Config struct {
+	Protocol      string // grpc if empty
+	Address       string // a free port on loopback if empty
+	TLS           *tls.Config
+	Authorization string // the header's required value, if any
+}
+
+// A Server is an OTLP endpoint on loopback, with gRPC's default limit on the size of a message.
+type Server struct {
+	Store
+	URL string
+	// Refused counts the requests and connections that met a fault, and Compressed the gzipped HTTP requests.
+	Refused, Compressed atomic.Int64
+
+	config Config
+	fault  atomic.Int32
+	conns  sync.Map
+}
+
+// Start starts a Server for the length of the test, and makes it the only thing that OTEL_* variables say.
+func Start(t testing.TB, c Config) *Server {
+	t.Helper()
+	c.Protocol = cmp.Or(c.Protocol, "grpc")
+	inner, err := net.Listen("tcp", cmp.Or(c.Address, "127.0.0.1:0"))
+	if err != nil && c.Address != "" {
+		t.Skipf("something else has %s: %v", c.Address, err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	s := &Server{config: c, URL: "http://" + inner.Addr().String()}
+	if c.TLS != nil {
+		s.URL = "https://" + inner.Addr().String()
+	}
+	var listener net.Listener = gate{inner, s}
+	var serving sync.WaitGroup
+	t.Cleanup(serving.Wait)
+	if c.Protocol == "grpc" {
+		var options []grpc.ServerOption
+		if c.TLS != nil {
+			options = append(options, grpc.Creds(credentials.NewTLS(c.TLS)))
+		}
+		server := grpc.NewServer(options...)
+		metricsvc.RegisterMetricsServiceServer(server, metricService{s: s})
+		tracesvc.RegisterTraceServiceServer(server, traceService{s: s})
+		serving.Go(func() { _ = server.Serve(listener) })
+		t.Cleanup(server.Stop)
+	} else {
+		if c.TLS != nil {
+			listener = tls.NewListener(listener, c.TLS)
+		}
+		server := &http.Server{Handler: s, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		serving.Go(func() { _ = server.Serve(listener) })
+		t.Cleanup(func() { server.Close() })
+	}
+	Aim(t, s.URL, c.Protocol)
+	return s
+}
+
+// Aim clears the OTEL_* variables for the length of the test, but for the given endpoint.
+func Aim(t testing.TB, url, protocol string) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "OTEL_") {
+			t.Setenv(name, "")
+		}
+	}
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+}
+
+// Set changes the fault.
+func (s *Server) Set(f Fault) {
+	if s.fault.Store(int32(f)); f == Down {
+		for conn := range s.conns.Range {
+			conn.(net.Conn).Close()
+		}
+	}
+}
+
+type gate struct {
+	net.Listener
+	s *Server
+}
+
+func (g gate) Accept() (net.Conn, error) {
+	for {
+		conn, err := g.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if g.s.conns.Store(conn, nil); Fault(g.s.fault.Load()) != Down {
+			return conn, nil
+		}
+		g.s.Refused.Add(1)
+		conn.Close()
+	}
+}
+
+// admit returns the number of items to reject, or an error for the whole request.
+func (s *Server) admit(ctx context.Context) (int64, error) {
+	if got := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ""); s.config.Authorization != "" && got != s.config.Authorization {
+		return 0, status.Errorf(codes.Unauthenticated, "who is %q?", got)
+	}
+	fault := Fault(s.fault.Load())
+	if fault != Healthy {
+		s.Refused.Add(1)
+	}
+	switch fault {
+	case Hang, Down:
+		<-ctx.Done()
+		return 0, ctx.Err()
+	case Throttle:
+		st, _ := status.New(codes.ResourceExhausted, "slow down").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(50 * time.Millisecond)})
+		return 0, st.Err()
+	case RejectOne:
+		return 1, nil
+	case Healthy:
+	}
+	return 0, nil
+}
+
+type metricService struct {
+	metricsvc.UnimplementedMetricsServiceServer
+	s *Server
+}
+
+func (m metricService) Export(ctx context.Context, r *metricsvc.ExportMetricsServiceRequest) (*metricsvc.ExportMetricsServiceResponse, error) {
+	rejected, err := m.s.admit(ctx)
+	if err == nil {
+		m.s.AddMetrics(r.GetResourceMetrics())
+	}
+	return &metricsvc.ExportMetricsServiceResponse{PartialSuccess: &metricsvc.ExportMetricsPartialSuccess{RejectedDataPoints: rejected}}, err
+}
+
+type traceService struct {
+	tracesvc.UnimplementedTraceServiceServer
+	s *Server
+}
+
+func (m traceService) Export(ctx context.Context, r *tracesvc.ExportTraceServiceRequest) (*tracesvc.ExportTraceServiceResponse, error) {
+	rejected, err := m.s.admit(ctx)
+	if err == nil {
+		m.s.AddSpans(r.GetResourceSpans())
+	}
+	return &tracesvc.ExportTraceServiceResponse{PartialSuccess: &tracesvc.ExportTracePartialSuccess{RejectedSpans: rejected}}, err
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	response, err := s.serve(r)
+	if err != nil {
+		code := map[codes.Code]int{codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unauthenticated: http.StatusUnauthorized}[status.Code(err)]
+		http.Error(w, err.Error(), cmp.Or(code, http.StatusBadRequest))
+		return
+	}
+	body, _ := proto.Marshal(response)
+	w.Header().Set("Content-Type", "application/x-protobuf")
+	_, _ = w.Write(body)
+}
+
+func (s *Server) serve(r *http.Request) (response proto.Message, err error) {
+	var body io.Reader = r.Body
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		s.Compressed.Add(1)
+		if body, err = gzip.NewReader(body); err != nil {
+			return nil, err
+		}
+	}
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return nil, err
+	}
+	ctx := metadata.NewIncomingContext(r.Context(), metadata.Pairs("authorization", r.Header.Get("Authorization")))
+	var (
+		metrics metricsvc.ExportMetricsServiceRequest
+		spans   tracesvc.ExportTraceServiceRequest
+	)
+	switch {
+	case r.URL.Path == "/v1/metrics" && proto.Unmarshal(data, &metrics) == nil:
+		return metricService{s: s}.Export(ctx, &metrics)
+	case r.URL.Path == "/v1/traces" && proto.Unmarshal(data, &spans) == nil:
+		return traceService{s: s}.Export(ctx, &spans)
+	}
+	return nil, status.Errorf(codes.InvalidArgument, "no OTLP request for %s", r.URL.Path)
+}
