@@ -1,0 +1,30 @@
+groups:
+  - name: otelstats
+    rules:
+      - alert: LockStuck
+        expr: max by (job, instance, lock_name) (lock_wait_oldest_seconds) > 10
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Lock {{ $labels.lock_name }} in {{ $labels.job }} has kept a waiter for {{ $value | humanizeDuration }}"
+
+      # Julia cannot count what it drops, and only says that its buffer is full.
+      - alert: SampleBufferDropping
+        expr: >-
+          sum by (job, instance, sampler_name) (rate(sampler_samples_total{sampler_outcome="dropped"}[5m])) > 0
+          or sum by (job, instance, sampler_name) (sampler_buffer_full) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Sample buffer {{ $labels.sampler_name }} in {{ $labels.job }} is losing samples"
+
+      # A JIT that is warming up levels off within the two hours. Julia's figure never falls, so its growth counts too.
+      - alert: JITMemoryGrowing
+        expr: >-
+          (jit_memory_usage_bytes - min_over_time(jit_memory_usage_bytes[30m])) > 1048576
+          and deriv(jit_memory_usage_bytes[30m]) * 1800 > 1048576
+          or increase(jit_memory_allocated_bytes_total{jit_source="probe"}[30m]) > 1048576
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: "JIT memory of {{ $labels.jit_name }} in {{ $labels.job }} has grown by over 1 MiB each half hour, for two hours"

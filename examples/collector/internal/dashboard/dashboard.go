@@ -1,0 +1,86 @@
+// Package dashboard generates config/grafana/dashboard.json. Run "make generate" after a change.
+//
+// It uses the SDK's classic dashboard model, since that is the one that Grafana provisions from files.
+package dashboard
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/grafana/grafana-foundation-sdk/go/bargauge"
+	"github.com/grafana/grafana-foundation-sdk/go/cog"
+	"github.com/grafana/grafana-foundation-sdk/go/cog/variants"
+	"github.com/grafana/grafana-foundation-sdk/go/common"
+	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
+	heat "github.com/grafana/grafana-foundation-sdk/go/heatmap"
+	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
+	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
+)
+
+var source = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasource}")}
+
+// JSON returns the dashboard.
+func JSON() ([]byte, error) {
+	const ours = `__name__="otelstats_spans_dropped_total"` // every plugin and command sends it
+	b := dashboard.NewDashboardBuilder("otelstats") //nolint:staticcheck // see the package comment
+	b.Uid("otelstats").Tags([]string{"otelstats"}).Time("now-30m", "now").Refresh("10s").Tooltip(dashboard.DashboardCursorSyncCrosshair)
+	b.WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
+	b.WithVariable(variable("service", "Service", "label_values({"+ours+"}, job)").AllValue(".*"))
+	b.WithVariable(variable("instance", "Instance", "label_values({"+ours+`, job=~"$service"}, instance)`).AllValue(".*"))
+	b.WithVariable(variable("source", "Trace size source", "label_values("+of("", `__name__=~"jit_trace_size_bytes(_count)?"`)+", jit_source)"))
+	var id uint32
+	for _, r := range rows {
+		id++
+		b.WithRow(dashboard.NewRowBuilder(r.title).Id(id))
+		for _, p := range r.panels {
+			id++
+			b.WithPanel(p.build(id))
+		}
+	}
+	built, err := b.Build()
+	if err != nil {
+		return nil, fmt.Errorf("building the dashboard: %w", err)
+	}
+	out, err := json.MarshalIndent(built, "", "  ")
+	return append(out, '\n'), err
+}
+
+func variable(name, label, query string) *dashboard.QueryVariableBuilder {
+	all := dashboard.VariableOption{Text: dashboard.StringOrArrayOfString{String: new("All")}, Value: dashboard.StringOrArrayOfString{String: new("$__all")}}
+	return dashboard.NewQueryVariableBuilder(name).Label(label).Datasource(source).Query(dashboard.StringOrMap{String: &query}).
+		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).Multi(true).IncludeAll(true).Current(all)
+}
+
+func (p *panel) build(id uint32) cog.Builder[dashboard.Panel] {
+	const width, height = 8, 8
+	switch p.kind {
+	case ranking:
+		return bargauge.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Unit(p.unit).Min(0).Datasource(source).Targets(p.targets()).
+			Span(width).Height(height).Orientation(common.VizOrientationHorizontal).DisplayMode(common.BarGaugeDisplayModeBasic).
+			ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic)).
+			ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"}))
+	case heatmap:
+		return heat.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Datasource(source).Targets(p.targets()).
+			Span(3 * width).Height(height).Repeat("source").RepeatDirection(dashboard.PanelRepeatDirectionH).MaxPerRow(3).Calculate(false).
+			YAxis(heat.NewYAxisConfigBuilder().Unit(p.unit)).Tooltip(heat.NewHeatmapTooltipBuilder().Mode(common.TooltipDisplayModeSingle))
+	default:
+		return timeseries.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Unit(p.unit).Min(0).Datasource(source).Targets(p.targets()).
+			Span(width).Height(height).
+			Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).Sort(common.SortOrderDescending)).
+			Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom))
+	}
+}
+
+func (p *panel) targets() (targets []cog.Builder[variants.Dataquery]) {
+	for i, q := range p.queries {
+		t := prometheus.NewDataqueryBuilder().RefId(string(rune('A' + i))).Datasource(source).Expr(q.expr).LegendFormat(q.legend).Exemplar(q.exemplars).Range()
+		if p.kind == ranking {
+			t.Instant()
+		}
+		if q.classic {
+			t.Format(prometheus.PromQueryFormatHeatmap)
+		}
+		targets = append(targets, t)
+	}
+	return targets
+}

@@ -1,0 +1,106 @@
+// Command collector runs a small shop with otelstats, against a real OpenTelemetry Collector
+// in the same process, and prints what that Collector received.
+//
+// The parts to copy are serve below, shop.go for locks and leaks, and pricing.go for a JIT and its profiler.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/examples/collector/internal/collector"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+// pystatsDump is what a CPython 3.14 built with --enable-pystats wrote at its exit.
+//
+//go:embed pystats.txt
+var pystatsDump []byte
+
+func main() {
+	endpoint := flag.String("endpoint", "", "send to the collector at this `URL`, such as http://localhost:4317, until interrupted")
+	profile := flag.String("profile", "", "write the samples of the wasm guest to this `file`, for go tool pprof")
+	flag.Parse()
+	log.SetFlags(0)
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if *endpoint != "" {
+		log.Printf("Sending to %s. Press Ctrl-C to stop.", *endpoint)
+		err = serve(ctx, *endpoint, time.Second, *profile)
+	} else {
+		err = demonstrate(ctx, *profile)
+	}
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// demonstrate serves for a few seconds, against a Collector of its own.
+func demonstrate(ctx context.Context, profile string) error {
+	var received summary
+	c, err := collector.StartWithSink(ctx, &received)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	os.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+	if err := errors.Join(serve(ctx, c.GRPC, 100*time.Millisecond, profile), c.Stop()); err != nil {
+		return err
+	}
+	fmt.Print(&received)
+	return nil
+}
+
+// serve runs the shop until ctx ends.
+func serve(ctx context.Context, endpoint string, interval time.Duration, profile string) (err error) {
+	// A real service gets these from its environment.
+	os.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
+	for name, value := range map[string]string{"OTEL_SERVICE_NAME": "shop", "OTEL_METRIC_EXPORT_INTERVAL": fmt.Sprint(interval.Milliseconds())} {
+		if os.Getenv(name) == "" {
+			os.Setenv(name, value)
+		}
+	}
+	dumps, err := os.MkdirTemp("", "py_stats")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dumps)
+	if err := os.WriteFile(filepath.Join(dumps, "dump.txt"), pystatsDump, 0o600); err != nil {
+		return err
+	}
+
+	// With a pipeline of your own, call otelstats.Register instead. All the options are optional.
+	stats, err := otelstats.Start(ctx,
+		otelstats.WithFiles(dumps),
+		otelstats.WithProcessJIT("wazero"),
+		otelstats.WithMutexProfile(10),
+		otelstats.WithHeapProfile(),
+	)
+	if err != nil {
+		return err
+	}
+	s, err := newShop(stats.TracerProvider().Tracer("shop"))
+	if err != nil {
+		return errors.Join(err, stats.Shutdown(context.Background()))
+	}
+	defer s.close()
+
+	err = s.run(ctx)
+	runtime.GC() // so that the last export tells the leak from garbage
+	if err == nil && profile != "" {
+		err = s.pricing.writeProfile(profile)
+	}
+	return errors.Join(err, stats.Shutdown(context.Background()))
+}
