@@ -22,7 +22,7 @@ var source = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasourc
 // JSON returns the dashboard.
 func JSON() ([]byte, error) {
 	const ours = `__name__="otelstats_spans_dropped_total"` // every plugin and command sends it
-	b := dashboard.NewDashboardBuilder("otelstats") //nolint:staticcheck // see the package comment
+	b := dashboard.NewDashboardBuilder("otelstats")         //nolint:staticcheck // see the package comment
 	b.Uid("otelstats").Tags([]string{"otelstats"}).Time("now-30m", "now").Refresh("10s").Tooltip(dashboard.DashboardCursorSyncCrosshair)
 	b.WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
 	b.WithVariable(variable("service", "Service", "label_values({"+ours+"}, job)").AllValue(".*"))

@@ -1,0 +1,40 @@
+package lockwait_test
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+)
+
+func ExampleMutex() {
+	var cache struct {
+		mu   lockwait.Mutex // was sync.Mutex
+		hits int
+	}
+	handle := func(ctx context.Context) {
+		cache.mu.LockTraced(ctx) // a slow wait becomes a span in ctx's trace
+		defer cache.mu.Unlock()
+		cache.hits++
+	}
+	handle(context.Background())
+	fmt.Println(cache.hits)
+	// Output: 1
+}
+
+func ExampleRecord() {
+	slots := make(chan struct{}, 8)
+	acquire := func(ctx context.Context) {
+		select {
+		case slots <- struct{}{}:
+		default:
+			start := time.Now()
+			slots <- struct{}{}
+			lockwait.Record(ctx, lockwait.Wait{Name: "uploads", Start: start, Duration: time.Since(start)})
+		}
+	}
+	acquire(context.Background())
+	fmt.Println(len(slots))
+	// Output: 1
+}

@@ -1,0 +1,393 @@
+package lockwait_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+const (
+	pkg = "github.com/otelstatsgo/otelstats-go/lockwait_test."
+	// long dwarfs the scheduling delays of a busy machine, so that a holder's share is never in doubt.
+	long = 250 * time.Millisecond
+)
+
+type locker interface {
+	LockTraced(context.Context)
+	Unlock()
+}
+
+// contend holds m in one context, for d after a goroutine in another has begun to wait.
+func contend(holder, waiter context.Context, sdk *plugintest.SDK, m locker, d time.Duration) {
+	m.LockTraced(holder)
+	var done sync.WaitGroup
+	done.Go(func() { await(waiter, m) })
+	sdk.AwaitWaiters(1)
+	time.Sleep(d)
+	m.Unlock()
+	done.Wait()
+}
+
+func await(ctx context.Context, m locker) {
+	m.LockTraced(ctx)
+	m.Unlock()
+}
+
+func request(sdk *plugintest.SDK) (context.Context, trace.SpanContext) {
+	ctx, span := sdk.Tracer.Start(context.Background(), "request")
+	return ctx, span.SpanContext()
+}
+
+func unsampled(sdk *plugintest.SDK) context.Context {
+	ctx, sc := request(sdk)
+	return trace.ContextWithSpanContext(ctx, sc.WithTraceFlags(0))
+}
+
+func only(t *testing.T, spans []plugintest.Span) plugintest.Span {
+	t.Helper()
+	if len(spans) != 1 {
+		t.Fatalf("got %d spans, want 1", len(spans))
+	}
+	return spans[0]
+}
+
+func wantAttrs(t *testing.T, s plugintest.Span, pairs ...string) {
+	t.Helper()
+	if !s.Attrs.Has(pairs...) {
+		t.Errorf("got %v, want %v", s.Attrs, pairs)
+	}
+}
+
+func wantLink(t *testing.T, s plugintest.Span, holder trace.SpanContext) {
+	t.Helper()
+	if links := s.Links(); len(links) != 1 || !links[0].SpanContext.Equal(holder) {
+		t.Errorf("links: got %v, want %v", links, holder.SpanID())
+	}
+	wantAttrs(t, s, "lock.holder.sampled=true", "lock.holder.trace_id="+holder.TraceID().String(), "lock.holder.span_id="+holder.SpanID().String())
+}
+
+func TestWaitSpanLinksToAHolderThatNeverWaited(t *testing.T) {
+	for name, m := range map[string]locker{"Mutex": &lockwait.Mutex{Name: "cache"}, "RWMutex": &lockwait.RWMutex{Name: "cache"}} {
+		t.Run(name, func(t *testing.T) {
+			sdk := plugintest.Register(t)
+			holding, holder := request(sdk)
+			waiting, waiter := request(sdk)
+			before := time.Now()
+			contend(holding, waiting, sdk, m, long)
+			after := time.Now()
+			s := only(t, sdk.Finish("lock.wait"))
+			fixture.Equal(t, "name", s.Name(), "lock.wait cache")
+			fixture.Equal(t, "parent", s.Parent(), waiter)
+			wantLink(t, s, holder)
+			wantAttrs(t, s, "lock.name=cache", "lock.mode=exclusive", "code.function.name="+pkg+"await", "lock.holder.function="+pkg+"contend")
+			if share, _ := strconv.ParseFloat(s.Attrs["lock.holder.share"], 64); share <= 0.5 || share > 1 {
+				t.Errorf("share: got %v", share)
+			}
+			if s.StartTime().Before(before) || s.EndTime().After(after) || s.EndTime().Sub(s.StartTime()) < long {
+				t.Errorf("the span runs from %v to %v, the test from %v to %v", s.StartTime(), s.EndTime(), before, after)
+			}
+		})
+	}
+}
+
+func TestWaitEndsAtAcquisition(t *testing.T) {
+	sdk := plugintest.Register(t, otelstats.WithSpanThreshold(0))
+	ctx, _ := request(sdk)
+	var m lockwait.Mutex
+	var acquired time.Time
+	var waiter sync.WaitGroup
+	m.Lock()
+	waiter.Go(func() {
+		m.LockTraced(ctx)
+		acquired = time.Now()
+		time.Sleep(20 * time.Millisecond)
+		m.Unlock()
+	})
+	sdk.AwaitWaiters(1)
+	m.Unlock()
+	waiter.Wait()
+	if end := only(t, sdk.Finish("lock.wait")).EndTime(); end.After(acquired) {
+		t.Errorf("the span ends %v after the acquisition", end.Sub(acquired))
+	}
+}
+
+func TestUncontendedLockMakesNothing(t *testing.T) {
+	sdk := plugintest.Register(t, otelstats.WithSpanThreshold(0), otelstats.WithRootSpanThreshold(0))
+	ctx, _ := request(sdk)
+	var rw lockwait.RWMutex
+	await(ctx, new(lockwait.Mutex))
+	await(ctx, &rw)
+	rw.RLockTraced(ctx)
+	rw.RUnlock()
+	fixture.Equal(t, "series", len(sdk.Collect().Find("lock.wait.duration")), 0)
+	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 0)
+}
+
+func TestThresholds(t *testing.T) {
+	sdk := plugintest.Register(t)
+	sampled, parent := request(sdk)
+	for name, c := range map[string]struct {
+		ctx context.Context
+		d   time.Duration
+	}{
+		"none: short":    {sampled, 499 * time.Microsecond},
+		"none: untraced": {t.Context(), 99 * time.Millisecond},
+		"none: dropped":  {unsampled(sdk), 99 * time.Millisecond},
+		"child":          {sampled, 500 * time.Microsecond},
+		"root: untraced": {t.Context(), 100 * time.Millisecond},
+		"root: dropped":  {unsampled(sdk), 100 * time.Millisecond},
+	} {
+		lockwait.Record(c.ctx, lockwait.Wait{Name: name, Duration: c.d})
+	}
+	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 6)
+	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 3)
+	fixture.Equal(t, "parent", only(t, sdk.Spans("lock.wait child")).Parent(), parent)
+	for _, s := range sdk.Spans("lock.wait root") {
+		fixture.Equal(t, "has a parent", s.Parent().IsValid(), false)
+	}
+}
+
+func TestSlowHolderIsBlamedAfterManyFastOnes(t *testing.T) {
+	sdk := plugintest.Register(t)
+	holding, holder := request(sdk)
+	waiting, waiter := request(sdk)
+	const fast = 10_000
+	var m lockwait.Mutex
+	var all sync.WaitGroup
+	m.LockTraced(holding)
+	for range 8 {
+		all.Go(func() {
+			for range fast / 8 {
+				await(context.Background(), &m)
+			}
+		})
+	}
+	sdk.AwaitWaiters(8)
+	all.Go(func() { await(waiting, &m) })
+	sdk.AwaitWaiters(9)
+	time.Sleep(4 * long)
+	m.Unlock()
+	all.Wait()
+	found := false
+	for _, s := range sdk.Finish("lock.wait") {
+		if s.Parent().Equal(waiter) {
+			found = true
+			wantLink(t, s, holder)
+		}
+	}
+	fixture.Equal(t, "the last waiter has a span", found, true)
+}
+
+func TestConvoyHasNoCulprit(t *testing.T) {
+	sdk := plugintest.Register(t)
+	var m lockwait.Mutex
+	var all sync.WaitGroup
+	m.Lock()
+	for range 30 {
+		ctx, _ := request(sdk)
+		all.Go(func() {
+			m.LockTraced(ctx)
+			time.Sleep(20 * time.Millisecond)
+			m.Unlock()
+		})
+	}
+	sdk.AwaitWaiters(30)
+	m.Unlock()
+	all.Wait()
+	spans := sdk.Finish("lock.wait")
+	if last := spans[len(spans)-1]; last.Attrs["lock.holder.share"] != "" || len(last.Links()) > 0 {
+		t.Errorf("the end of the convoy blames someone: %v", last.Attrs)
+	}
+}
+
+func TestTwoMutexesOfOneNameKeepTheirHolders(t *testing.T) {
+	sdk := plugintest.Register(t)
+	locks := []*lockwait.Mutex{{Name: "shard"}, {Name: "shard"}}
+	holderOf := make(map[trace.SpanID]trace.SpanContext)
+	var all sync.WaitGroup
+	for _, m := range locks {
+		holding, holder := request(sdk)
+		waiting, waiter := request(sdk)
+		holderOf[waiter.SpanID()] = holder
+		m.LockTraced(holding)
+		all.Go(func() { await(waiting, m) })
+	}
+	sdk.AwaitWaiters(2)
+	time.Sleep(long)
+	locks[0].Unlock()
+	locks[1].Unlock()
+	all.Wait()
+	fixture.Equal(t, "series", len(sdk.Collect().Find("lock.wait.duration")), 1)
+	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 2)
+	for _, s := range sdk.Spans("lock.wait") {
+		wantLink(t, s, holderOf[s.Parent().SpanID()])
+	}
+}
+
+func TestHeadSamplingLeavesNoDeadLinks(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(0.01))), sdktrace.WithSpanProcessor(spans))
+	sdk := plugintest.Register(t, otelstats.WithTracerProvider(tracers))
+	find := func(sampled bool) context.Context {
+		for {
+			if ctx, span := tracers.Tracer("").Start(t.Context(), "request"); span.SpanContext().IsSampled() == sampled {
+				return ctx
+			}
+		}
+	}
+	contend(find(false), find(true), sdk, new(lockwait.Mutex), long)
+	sdk.Finish("")
+	if len(spans.Ended()) != 1 {
+		t.Fatalf("got %d spans", len(spans.Ended()))
+	}
+	s := plugintest.Describe(spans.Ended()[0])
+	wantAttrs(t, s, "lock.holder.sampled=false", "lock.holder.function="+pkg+"contend")
+	fixture.Equal(t, "links and IDs", len(s.Links())+len(s.Attrs["lock.holder.trace_id"]), 0)
+}
+
+func holdPlainly(m sync.Locker, meanwhile func()) {
+	m.Lock()
+	defer m.Unlock()
+	meanwhile()
+}
+
+func TestPlainLockGivesARootSpanAndNamesTheHolder(t *testing.T) {
+	sdk := plugintest.Register(t)
+	var m lockwait.Mutex
+	earlier, _ := request(sdk)
+	await(earlier, &m) // must not be taken for the holder
+	var waiter sync.WaitGroup
+	holdPlainly(&m, func() {
+		waiter.Go(func() { holdPlainly(&m, func() {}) })
+		sdk.AwaitWaiters(1)
+		time.Sleep(long)
+	})
+	waiter.Wait()
+	s := only(t, sdk.Finish("lock.wait"))
+	wantAttrs(t, s, "lock.holder.function="+pkg+"holdPlainly", "lock.holder.sampled=false")
+	fixture.Equal(t, "has a parent or link", s.Parent().IsValid() || len(s.Links()) > 0, false)
+}
+
+func TestReadersBlockedByAWriter(t *testing.T) {
+	sdk := plugintest.Register(t)
+	holding, holder := request(sdk)
+	var m lockwait.RWMutex
+	var readers sync.WaitGroup
+	m.LockTraced(holding)
+	for range 3 {
+		ctx, _ := request(sdk)
+		readers.Go(func() { m.RLockTraced(ctx); m.RUnlock() })
+	}
+	sdk.AwaitWaiters(3)
+	time.Sleep(long)
+	m.Unlock()
+	readers.Wait()
+	fixture.Equal(t, "shared waits", sdk.Collect().Count("lock.wait.duration", "lock.mode=shared"), 3)
+	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 3)
+	for _, s := range sdk.Spans("lock.wait") {
+		wantAttrs(t, s, "lock.mode=shared", "lock.holder.mode=exclusive")
+		wantLink(t, s, holder)
+	}
+}
+
+func TestWriterBlockedByReaders(t *testing.T) {
+	sdk := plugintest.Register(t)
+	ctx, _ := request(sdk)
+	var m lockwait.RWMutex
+	var writer sync.WaitGroup
+	m.RLock()
+	m.RLock()
+	holdPlainly(m.RLocker(), func() {
+		writer.Go(func() { await(ctx, &m) })
+		sdk.AwaitWaiters(1)
+		m.RUnlock()
+		m.RUnlock()
+		time.Sleep(long)
+	})
+	writer.Wait()
+	s := only(t, sdk.Finish("lock.wait"))
+	wantAttrs(t, s, "lock.reader.count=3", "lock.holder.mode=shared", "lock.holder.function="+pkg+"holdPlainly")
+	fixture.Equal(t, "links", len(s.Links()), 0)
+}
+
+type hook struct {
+	sdktrace.SpanProcessor
+	onEnd func()
+}
+
+func (h hook) OnEnd(s sdktrace.ReadOnlySpan) {
+	if strings.HasPrefix(s.Name(), "lock.wait") {
+		h.onEnd()
+	}
+}
+
+func TestBrokenSpanProcessorNeverReachesTheLock(t *testing.T) {
+	release := make(chan struct{})
+	for cause, onEnd := range map[string]func(){"queue_full": func() { <-release }, "panic": func() { panic("broken") }} {
+		t.Run(cause, func(t *testing.T) {
+			plugintest.Warnings(t)
+			sdk := plugintest.Register(t, otelstats.WithSpanLimit(1e9, 512))
+			sdk.Tracers.RegisterSpanProcessor(hook{tracetest.NewSpanRecorder(), onEnd})
+			ctx, _ := request(sdk)
+			var m lockwait.Mutex
+			contend(ctx, ctx, sdk, &m, time.Millisecond)
+			for range 3000 {
+				lockwait.Record(ctx, lockwait.Wait{Name: "flood", Duration: time.Millisecond})
+			}
+			contend(ctx, ctx, sdk, &m, time.Millisecond)
+			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 3002)
+			fixture.Eventually(t, "counted drops", func() bool { return sdk.Collect().Value("otelstats.spans.dropped", "error.type="+cause) > 0 })
+			if cause == "queue_full" {
+				close(release)
+			}
+		})
+	}
+}
+
+func TestSpanLimit(t *testing.T) {
+	record := func(ctx context.Context, n int, d time.Duration) {
+		for range n {
+			lockwait.Record(ctx, lockwait.Wait{Name: d.String(), Duration: d})
+		}
+	}
+	t.Run("a burst is kept whole", func(t *testing.T) {
+		sdk := plugintest.Register(t)
+		ctx, _ := request(sdk)
+		record(ctx, 500, time.Millisecond)
+		fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 500)
+	})
+	t.Run("a convoy does not hide a very long wait", func(t *testing.T) {
+		sdk := plugintest.Register(t, otelstats.WithSpanLimit(0, 10))
+		ctx, _ := request(sdk)
+		record(ctx, 100, time.Millisecond)
+		record(ctx, 1, time.Second)
+		points := sdk.Collect()
+		fixture.Equal(t, "waits", points.Count("lock.wait.duration"), 101)
+		fixture.Equal(t, "dropped", points.Value("otelstats.spans.dropped", "error.type=rate_limited"), 90)
+		fixture.Equal(t, "spans", []int{len(sdk.Finish("lock.wait 1ms")), len(sdk.Spans("lock.wait 1s"))}, []int{10, 1})
+	})
+}
+
+func TestRecord(t *testing.T) {
+	sdk := plugintest.Register(t)
+	ctx, _ := request(sdk)
+	start := time.Now().Add(-time.Hour)
+	lockwait.Record(ctx, lockwait.Wait{Name: "pool\xff", Start: start, Duration: time.Second, Shared: true})
+	lockwait.Record(ctx, lockwait.Wait{Name: "never", Duration: -1})
+	fixture.Equal(t, "time", sdk.Collect().Value("lock.wait.duration", "lock.name=pool\ufffd", "lock.mode=shared"), 1)
+	s := only(t, sdk.Finish("lock.wait"))
+	fixture.Equal(t, "times", []time.Time{s.StartTime(), s.EndTime()}, []time.Time{start, start.Add(time.Second)})
+	wantAttrs(t, s, "code.function.name="+pkg+"TestRecord")
+}

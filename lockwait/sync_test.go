@@ -1,0 +1,204 @@
+package lockwait_test
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"reflect"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+	"weak"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+)
+
+func TestMethodSetsMatchSync(t *testing.T) {
+	for twin, ours := range map[reflect.Type]reflect.Type{
+		reflect.TypeFor[*sync.Mutex]():   reflect.TypeFor[*lockwait.Mutex](),
+		reflect.TypeFor[*sync.RWMutex](): reflect.TypeFor[*lockwait.RWMutex](),
+	} {
+		for want := range twin.Methods() {
+			got, ok := ours.MethodByName(want.Name)
+			if !ok || reflect.Zero(ours).Method(got.Index).Type() != reflect.Zero(twin).Method(want.Index).Type() {
+				t.Errorf("%v lacks %v", ours, want.Name)
+			}
+		}
+	}
+}
+
+func TestCost(t *testing.T) {
+	plugintest.Register(t)
+	var (
+		m  lockwait.Mutex
+		rw lockwait.RWMutex
+	)
+	if size := unsafe.Sizeof(m); size > 64 {
+		t.Errorf("a Mutex takes %d bytes", size)
+	}
+	ctx := t.Context()
+	fixture.Equal(t, "allocations", testing.AllocsPerRun(100, func() {
+		m.Lock()
+		rw.RLock()
+		m.Unlock()
+		rw.RUnlock()
+		m.LockTraced(ctx)
+		rw.LockTraced(ctx)
+		m.Unlock()
+		rw.Unlock()
+		rw.RLockTraced(ctx)
+		rw.RUnlock()
+	}), 0)
+}
+
+func TestTryLock(t *testing.T) {
+	var (
+		m  lockwait.Mutex
+		rw lockwait.RWMutex
+	)
+	fixture.Equal(t, "Mutex", []bool{m.TryLock(), m.TryLock()}, []bool{true, false})
+	fixture.Equal(t, "read-locked", []bool{rw.TryRLock(), rw.TryRLock(), rw.TryLock()}, []bool{true, true, false})
+	rw.RUnlock()
+	rw.RUnlock()
+	fixture.Equal(t, "write-locked", []bool{rw.TryLock(), rw.TryRLock(), rw.TryLock()}, []bool{true, false, false})
+}
+
+func TestCond(t *testing.T) {
+	plugintest.Register(t)
+	var (
+		m  lockwait.Mutex
+		rw lockwait.RWMutex
+	)
+	for _, c := range []struct{ waiter, writer sync.Locker }{{&m, &m}, {&rw, &rw}, {rw.RLocker(), &rw}} {
+		cond, value := sync.NewCond(c.waiter), 0
+		var all sync.WaitGroup
+		var woken atomic.Int32
+		for range 4 {
+			all.Go(func() {
+				c.waiter.Lock()
+				defer c.waiter.Unlock()
+				for value < 100 {
+					cond.Wait()
+				}
+				woken.Add(1)
+			})
+		}
+		for range 100 {
+			c.writer.Lock()
+			value++
+			c.writer.Unlock()
+			cond.Broadcast()
+			runtime.Gosched()
+		}
+		all.Wait()
+		fixture.Equal(t, "woken", woken.Load(), 4)
+	}
+}
+
+func TestUnlockFromAnotherGoroutine(t *testing.T) {
+	sdk := plugintest.Register(t)
+	var m lockwait.Mutex
+	m.LockTraced(t.Context())
+	var waiter sync.WaitGroup
+	waiter.Go(m.Lock)
+	sdk.AwaitWaiters(1)
+	go m.Unlock()
+	waiter.Wait()
+	m.Unlock()
+	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 1)
+}
+
+// As in sync, a waiter is handed the lock in the end, even against a goroutine that takes it again at once.
+func TestWaiterIsNotStarved(t *testing.T) {
+	plugintest.Register(t)
+	var m lockwait.Mutex
+	var turns atomic.Int32
+	var all sync.WaitGroup
+	all.Go(func() {
+		for turns.Load() < 10 {
+			m.Lock()
+			time.Sleep(100 * time.Microsecond)
+			m.Unlock()
+		}
+	})
+	all.Go(func() {
+		for range 10 {
+			time.Sleep(100 * time.Microsecond)
+			m.Lock()
+			turns.Add(1)
+			m.Unlock()
+		}
+	})
+	fixture.Eventually(t, "ten turns", func() bool { return turns.Load() == 10 })
+	all.Wait()
+}
+
+func TestWaitingWriterKeepsReadersOut(t *testing.T) {
+	plugintest.Register(t)
+	var m lockwait.RWMutex
+	m.RLock()
+	var writer sync.WaitGroup
+	writer.Go(m.Lock)
+	fixture.Eventually(t, "a reader to be refused", func() bool {
+		ok := m.TryRLock()
+		if ok {
+			m.RUnlock()
+		}
+		return !ok
+	})
+	m.RUnlock()
+	writer.Wait()
+}
+
+func TestMisuseIsFatal(t *testing.T) {
+	cases := map[string]struct {
+		misuse  func()
+		message string
+	}{
+		"Unlock":   {new(lockwait.Mutex).Unlock, "fatal error: sync: unlock of unlocked mutex"},
+		"RWUnlock": {new(lockwait.RWMutex).Unlock, "fatal error: sync: Unlock of unlocked RWMutex"},
+		"RUnlock":  {new(lockwait.RWMutex).RUnlock, "fatal error: sync: RUnlock of unlocked RWMutex"},
+	}
+	if name := os.Getenv("MISUSE"); name != "" {
+		cases[name].misuse()
+		return
+	}
+	for name, c := range cases {
+		cmd := exec.Command(os.Args[0], "-test.run=^TestMisuseIsFatal$")
+		cmd.Env = append(os.Environ(), "MISUSE="+name)
+		out, _ := cmd.CombinedOutput()
+		fixture.Contains(t, string(out), c.message)
+	}
+}
+
+func TestVetCatchesACopy(t *testing.T) {
+	out, _ := exec.Command("go", "vet", "./testdata/copied").CombinedOutput()
+	fixture.Contains(t, string(out), "mutex passes lock by value", "rwMutex passes lock by value")
+}
+
+func TestRaceBetweenReadersIsFound(t *testing.T) {
+	if cgo, _ := exec.Command("go", "env", "CGO_ENABLED").Output(); runtime.GOOS == "linux" && string(cgo) != "1\n" {
+		fixture.Missing(t, "the race detector needs a C compiler")
+	}
+	out, _ := exec.Command("go", "run", "-race", "./testdata/racy").CombinedOutput()
+	fixture.Contains(t, string(out), "WARNING: DATA RACE", "main.bump")
+}
+
+func TestLocksAndContextsAreCollectable(t *testing.T) {
+	sdk := plugintest.Register(t)
+	type key struct{}
+	type payload [64]byte
+	m, value := new(lockwait.Mutex), new(payload)
+	weakLock, weakValue := weak.Make(m), weak.Make(value)
+	contend(context.WithValue(t.Context(), key{}, value), t.Context(), sdk, m, time.Millisecond)
+	m.LockTraced(context.WithValue(t.Context(), key{}, value))
+	m.Unlock()
+	fixture.Eventually(t, "the context to be collected", func() bool { runtime.GC(); return weakValue.Value() == nil })
+	runtime.KeepAlive(m)
+	fixture.Eventually(t, "the lock to be collected", func() bool { runtime.GC(); return weakLock.Value() == nil })
+}
