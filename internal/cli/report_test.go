@@ -1,0 +1,256 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
+)
+
+// tables is a JSON report's rows, by table.
+type tables map[string][]report.Row
+
+func reportOf(t *testing.T, args ...string) tables {
+	t.Helper()
+	var r report.Report
+	fixture.Check(t, json.Unmarshal([]byte(want(t, exitOK, append([]string{"report", "--format", "json"}, args...)).stdout), &r))
+	all := make(tables)
+	for _, table := range r.Tables {
+		all[table.ID] = table.Rows
+	}
+	return all
+}
+
+// row returns a row, or one of zero.
+func (ts tables) row(id, name string) report.Row {
+	if i := slices.IndexFunc(ts[id], func(r report.Row) bool { return r.Name == name }); i >= 0 {
+		return ts[id][i]
+	}
+	return report.Row{Value: new(int64)}
+}
+
+func (ts tables) value(id, name string) int64 { return *ts.row(id, name).Value }
+
+func percent(r report.Row) string {
+	if r.Share == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.1f%%", 100**r.Share)
+}
+
+func TestReportOfDumps(t *testing.T) {
+	for _, c := range fixture.Dumps(t) {
+		t.Run(c.Name, func(t *testing.T) {
+			r := reportOf(t, c.Path)
+			for name, bytes := range c.Bytes {
+				fixture.Equal(t, name, r.value("pystats.memory", name), bytes)
+			}
+			for name, ratio := range c.Ratios {
+				fixture.Equal(t, name, percent(r.row("pystats.memory", name)), ratio)
+			}
+			for name, n := range map[string]int64{
+				"dumps": int64(max(c.Files, c.Dumps)), "traces compiled": c.TraceCount, "traces created": c.TracesCreated, "traces executed": c.TracesExecuted,
+				"optimization attempts": c.OptimizationAttempts, "executors invalidated": c.ExecutorsInvalidated,
+			} {
+				fixture.Equal(t, name, r.value("pystats.totals", name), n)
+			}
+			for id, buckets := range map[string][]fixture.Bucket{
+				"trace_size": c.TraceSize, "trace_length": c.TraceLength, "optimized_trace_length": c.OptimizedTraceLength, "trace_run_length": c.TraceRunLength,
+			} {
+				var got, want []string
+				for _, row := range r["pystats."+id] {
+					got = append(got, fmt.Sprint(row.Name, " ", *row.Value, " ", percent(row)))
+				}
+				for _, b := range buckets {
+					want = append(want, fmt.Sprint(b.LE, " ", b.Count, " ", b.Ratio))
+				}
+				fixture.Equal(t, id, got, want)
+			}
+		})
+	}
+}
+
+func TestReportOfTraces(t *testing.T) {
+	for _, c := range fixture.Traces(t) {
+		t.Run(c.Name, func(t *testing.T) {
+			r := reportOf(t, c.Path)
+			for name, n := range map[string]int64{
+				"statements": c.Statements, "distinct signatures": c.Distinct, "timed": c.Timed, "recompilations": c.Recompiles,
+				"nested": c.Levelled + c.Tagged, "waited for the lock": c.Waits, "constant returns": c.ConstReturn,
+			} {
+				fixture.Equal(t, name, r.value("julia.counts", name), n)
+			}
+			times := map[string]float64{"total, inclusive": c.TotalMS, "waiting for the lock": c.WaitMS, "recompiling": c.RecompileMS}
+			if c.Levelled+c.Tagged > 0 {
+				times["total, nested counted once"] = c.NotNestedMS
+			}
+			for name, ms := range times {
+				fixture.Near(t, name, float64(r.value("julia.time", name))/1e6, ms, 1e-6)
+			}
+			for id, first := range map[string]fixture.Timing{"julia.slowest": c.Slowest, "julia.longest_waits": c.LongestWait} {
+				if first.MS > 0 {
+					fixture.Near(t, id, float64(*r[id][0].Value)/1e6, first.MS, 1e-6)
+					fixture.Equal(t, id, strings.HasPrefix(first.Signature, strings.TrimSuffix(r[id][0].Name, "…")), true)
+				}
+			}
+		})
+	}
+}
+
+func TestReportOfProfiles(t *testing.T) {
+	for _, c := range fixture.Profiles(t) {
+		if c.Mode == "retained" {
+			c.Weight = 0
+		}
+		r := reportOf(t, c.Path)
+		for name, n := range map[string]int64{
+			"samples": c.Weight, "allocation samples": c.AllocationSamples, "GVL stalls": c.Stalls.Count, "GC pauses": c.GCPauses.Count,
+			"retained bytes": c.RetainedBytes, "retained objects": c.RetainedObjects,
+		} {
+			fixture.Equal(t, c.Name+": "+name, r.value("vernier.totals", name), n)
+		}
+	}
+}
+
+func TestSlowestAmongMany(t *testing.T) {
+	var trace []byte
+	for i := range 10_000 {
+		trace = fmt.Appendf(trace, "#= %d.0 ms =# precompile(Tuple{F%[1]d})\n", i*7919%10_000)
+	}
+	rows := reportOf(t, "--top", "1000", fixture.Write(t, filepath.Join(t.TempDir(), "trace"), trace))["julia.slowest"]
+	fixture.Equal(t, "first and last", []string{rows[0].Name, rows[999].Name}, []string{"Tuple{F9999}", "Tuple{F9000}"})
+}
+
+func TestReportFormats(t *testing.T) {
+	base, head := fixture.Path(t, "cpython/a-small/py_stats"), fixture.Path(t, "cpython/b-heavy/py_stats")
+	mixed := []string{"report", "--top", "2", base, fixture.Path(t, "julia/DERIVED_fork_threads.txt"), fixture.Path(t, "ruby/wall_gvl.json.gz"), fixture.Path(t, "perfmaps/zjit.map")}
+	fixture.Golden(t, "testdata/mixed.txt", []byte(want(t, exitOK, mixed).stdout))
+	for format, file := range map[string]string{"markdown": "compared.md", "json": "compared.json"} {
+		fixture.Golden(t, "testdata/"+file, []byte(want(t, exitOK, []string{"report", "--format", format, "--base", base, head}).stdout))
+	}
+}
+
+func TestComparisonOrdersBucketsAndKeepsAbsentApartFromZero(t *testing.T) {
+	save := func(body string) string {
+		return fixture.Write(t, filepath.Join(t.TempDir(), "dump"), []byte("opcode[BINARY_SLICE].specializable : 1\n"+body+"Rare event (watched_globals_modification): 0\n"))
+	}
+	r := reportOf(t, "--base", save("Trace length[64]: 3\n"), save("Trace length[8]: 2\nJIT total memory size: 5\n"))
+	var got []string
+	for _, row := range r["pystats.trace_length"] {
+		got = append(got, fmt.Sprint(row.Name, ":", *row.Change))
+	}
+	fixture.Equal(t, "changes", got, []string{"8:2", "16:0", "32:0", "64:-3"})
+	fixture.Equal(t, "a base that is absent", r.row("pystats.memory", "total").Change, nil)
+}
+
+func TestNamesStayText(t *testing.T) {
+	folder := t.TempDir()
+	fixture.Write(t, filepath.Join(folder, "trace"), []byte("#= 1.0 ms =# precompile(Tuple{M.var\"\x1b[2J\u009b\u202e|`<b>\n# x\xff\"})\n"))
+	_ = os.WriteFile(filepath.Join(folder, "stray\x1b[2J\nname"), nil, 0o600) // where the system allows such a name
+	for format := range report.Formats {
+		r := want(t, exitOK, []string{"report", "--format", format, folder})
+		if strings.ContainsFunc(r.stdout+r.stderr, func(c rune) bool { return c != '\n' && !unicode.IsGraphic(c) }) || strings.Contains(r.stdout, "\n# x") {
+			t.Errorf("%s: %q", format, r.stdout+r.stderr)
+		}
+		if format == "markdown" {
+			fixture.Contains(t, r.stdout, "| `` Tuple{M.var\"\\x1b[2J\\u009b\\u202e\\|`<b>\\n# x\ufffd\"} `` |")
+		}
+	}
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	for pattern, isLog := range map[string]bool{
+		"cpython/a-small/py_stats/*": true, "cpython/e-stderr-twice/stderr.log": true, "cpython/g-json/pystats.json": false,
+		"julia/v112_orders_stderr_mixed.txt": true, "julia/DERIVED_all_variants.txt": true, "perfmaps/zjit.map": false, "ruby/old_v1_0_1*leak.json": false,
+	} {
+		data := fixture.Read(t, fixture.Path(t, pattern))
+		variants := fixture.Variants(data)
+		if isLog {
+			maps.Copy(variants, map[string][]byte{
+				"Docker":   fixture.Prefixed(data, "2026-12-25T07:40:01.123456789Z "),
+				"journald": fixture.Prefixed(data, "Dec 25 07:40:01 web1 python3[4242]: "),
+			})
+		}
+		var pretty bytes.Buffer
+		if json.Indent(&pretty, data, "", "  ") == nil {
+			variants["pretty"] = pretty.Bytes()
+		}
+		if !isLog || !strings.HasPrefix(pattern, "cpython") {
+			variants["no final newline"] = bytes.TrimRight(data, "\n")
+		}
+		clean := want(t, exitOK, []string{"report", fixture.Path(t, pattern)})
+		for name, variant := range variants {
+			r := invoke(bytes.NewReader(variant), "report", "-")
+			fixture.Equal(t, pattern+", "+name, result{r.status, r.stdout, ""}, result{exitOK, clean.stdout, ""})
+		}
+	}
+}
+
+func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
+	dump := fixture.Read(t, fixture.Path(t, "cpython/a-small/py_stats/*"))
+	zeros := strings.Repeat("0", 40) + ".txt"
+	for _, c := range []struct {
+		name    string
+		data    []byte
+		status  int
+		message string
+	}{
+		{"notes.txt", []byte("hello\n"), exitOK, "skipped"},
+		{"photo.png", []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"), exitOK, "binary file"},
+		{"other.json", []byte(`{"meta": {"product": "Firefox"}}`), exitOK, "not a Vernier profile"},
+		{"fork.txt", dump, exitOK, "forked child"},
+		{"old.txt", []byte("opcode[BINARY_SLICE].specializable : 1\nRare event (watched_globals_modification): 0\n"), exitOK, "no JIT memory lines"},
+		{"plain.jl", []byte("precompile(Tuple{A})\n"), exitOK, "--trace-compile-timing"},
+		{zeros, nil, exitFailed, "half-written"},
+		{zeros, dump[:4096], exitFailed, "line 1: dump not counted: it is cut short at line"},
+		{"cut.txt", dump[:len(dump)-1], exitFailed, "its last line has no newline"},
+		{"cut.gz", fixture.Gzip(dump)[:500], exitFailed, "gzip data is cut short"},
+		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitFailed, "zstd"},
+		{"mac.txt", bytes.ReplaceAll(dump, []byte("\n"), []byte("\r")), exitFailed, "CR alone"},
+		{"docker.log", []byte(`{"log":"precompile(Tuple{A})\n","stream":"stderr"}`), exitFailed, "docker logs"},
+		{"torn.jl", fixture.Read(t, fixture.Path(t, "julia/v112_torn_stderr.txt")), exitFailed, "11 torn statements"},
+	} {
+		folder := t.TempDir()
+		fixture.Write(t, filepath.Join(folder, "a-good"), dump)
+		bad := fixture.Write(t, filepath.Join(folder, c.name), c.data)
+		fixture.Contains(t, want(t, c.status, []string{"report", folder}, bad, c.message).stdout, "CPython JIT memory")
+	}
+	want(t, exitFailed, []string{"report", "cli_test.go"}, "cli_test.go: it is no pystats dump")
+	want(t, exitFailed, []string{"report", "missing"}, "missing")
+	want(t, exitFailed, []string{"report", t.TempDir()}, "holds no files")
+}
+
+func TestFileNamedTwiceIsReadOnce(t *testing.T) {
+	file := fixture.Path(t, "cpython/a-small/py_stats/*")
+	fixture.Equal(t, "dumps", reportOf(t, file, filepath.Dir(file), file).value("pystats.totals", "dumps"), 1)
+}
+
+type endless byte
+
+func (e endless) Read(p []byte) (int, error) {
+	return copy(p, bytes.Repeat([]byte{byte(e)}, len(p))), nil
+}
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	for start, c := range map[string]struct {
+		filler  endless
+		message string
+	}{
+		"precompile(Tuple{A})\nprecompile(Tuple{": {'A', "line 2: too large: a line is over 16 MiB"},
+		`{"meta": {"a": `:                         {'[', "nested over 100 deep"},
+	} {
+		r := invoke(io.MultiReader(strings.NewReader(start), c.filler), "report", "-")
+		fixture.Equal(t, "status", r.status, exitFailed)
+		fixture.Contains(t, r.stderr, c.message)
+	}
+}

@@ -1,0 +1,45 @@
+package proc
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+)
+
+func TestNameCannotShiftTheFields(t *testing.T) {
+	p, err := parseStat(7, []byte("7 (a) Z 9\n(b) S 3 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 1000 1"))
+	fixture.Check(t, err)
+	fixture.Equal(t, "process", p, Process{ID{7, 4242}, 3, false})
+	if _, err := parseStat(7, []byte("7 (a) S")); err == nil {
+		t.Error("a short line was accepted")
+	}
+}
+
+func TestFamily(t *testing.T) {
+	table := make(map[int]Process)
+	start := func(pid, parent int, at uint64) { table[pid] = Process{ID: ID{pid, at}, Parent: parent} }
+	var f Family
+	scan := func() []ID {
+		ids := f.update(slices.Collect(maps.Keys(table)), func(pid int) (Process, error) { return table[pid], nil })
+		return slices.SortedFunc(slices.Values(ids), func(a, b ID) int { return cmp.Compare(a.PID, b.PID) })
+	}
+	start(10, 1, 100)
+	start(11, 10, 101)
+	start(5, 11, 102)
+	start(20, 1, 50)
+	f.Add(ID{10, 100})
+	fixture.Equal(t, "descendants", scan(), []ID{{5, 102}, {10, 100}, {11, 101}})
+
+	start(5, 1, 102)
+	start(11, 1, 200)
+	fixture.Equal(t, "an orphan stays, and a pid's next owner does not", scan(), []ID{{5, 102}, {10, 100}})
+
+	start(20, 10, 300)
+	for range 8 {
+		scan()
+	}
+	fixture.Equal(t, "a stranger's pid passes to a child", scan(), []ID{{5, 102}, {10, 100}, {20, 300}})
+}

@@ -1,0 +1,87 @@
+package otelstats_test
+
+import (
+	"bytes"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+const pkg = "github.com/otelstatsgo/otelstats-go/otelstats_test."
+
+// holdUnwrapped keeps another goroutine waiting for a plain mutex, and returns for how long.
+func holdUnwrapped() (waited time.Duration) {
+	var mu sync.Mutex
+	var waiter sync.WaitGroup
+	mu.Lock()
+	waiter.Go(func() {
+		start := time.Now()
+		mu.Lock()
+		defer mu.Unlock()
+		waited = time.Since(start)
+	})
+	time.Sleep(200 * time.Millisecond)
+	mu.Unlock()
+	waiter.Wait()
+	return waited
+}
+
+func TestMutexProfile(t *testing.T) {
+	plain := plugintest.Register(t)
+	fixture.Equal(t, "the rate, unasked", runtime.SetMutexProfileFraction(-1), 0)
+	fixture.Equal(t, "the process's total", len(plain.Collect().Find("lock.process.wait.time")), 1)
+	plain.Finish("")
+
+	sdk := plugintest.Register(t, otelstats.WithMutexProfile(1))
+	site := func() float64 {
+		return sdk.Collect().Value("lock.site.wait.time", "code.function.name="+pkg+"holdUnwrapped")
+	}
+	before, waited := site(), holdUnwrapped()
+	fixture.Near(t, "the site's time", site()-before, waited.Seconds(), waited.Seconds()/2)
+	sdk.Finish("")
+	fixture.Equal(t, "the rate afterwards", runtime.SetMutexProfileFraction(-1), 0)
+}
+
+//go:noinline
+func leakLate() (all [][]byte) {
+	for range 2000 {
+		all = append(all, make([]byte, 20_000))
+	}
+	return all
+}
+
+func TestHeapProfileAgreesWithPprof(t *testing.T) {
+	sdk := plugintest.Register(t, otelstats.WithHeapProfile())
+	sdk.Collect()
+	leaked := leakLate()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // keeps the profile still
+	runtime.GC()
+	var profile bytes.Buffer
+	fixture.Check(t, pprof.Lookup("heap").WriteTo(&profile, 0))
+	points := sdk.Collect()
+	runtime.KeepAlive(leaked)
+
+	path := fixture.Write(t, filepath.Join(t.TempDir(), "heap"), profile.Bytes())
+	for index, metric := range map[string]string{
+		"inuse_space": "alloc.site.retained", "inuse_objects": "alloc.site.object.count", "alloc_space": "alloc.site.allocated", "alloc_objects": "alloc.site.allocations",
+	} {
+		out, err := exec.Command("go", "tool", "pprof", "-top", "-unit=B", "-nodefraction=0", "-sample_index="+index, path).CombinedOutput()
+		flat := regexp.MustCompile(`(?m)^ *(\d+)B? .*\.leakLate$`).FindSubmatch(out)
+		if err != nil || flat == nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		want, _ := strconv.ParseFloat(string(flat[1]), 64)
+		fixture.Equal(t, metric, points.Value(metric, "alloc.source=heap_profile", "code.function.name="+pkg+"leakLate"), want)
+	}
+}

@@ -1,0 +1,116 @@
+package vernier_test
+
+import (
+	"bytes"
+	"fmt"
+	"log"
+	"strings"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
+)
+
+const tiny = `{"meta": {"product": "Ruby/Vernier", "startTime": 1700000000000, "categories": [{"name": "Default"}]},
+"threads": [{"name": "worker", "pid": 7, "registerTime": 5000, "stringArray": ["f", "f.rb"],
+  "funcTable": {"name": [0], "fileName": [1]}, "frameTable": {"func": [0], "line": [3]},
+  "stackTable": {"frame": [0, 0], "category": [0, 0], "prefix": [null, 0]},
+  "samples": {"stack": [1], "time": [5001], "weight": [4]},
+  "markers": {"startTime": [5010], "endTime": [5110], "data": [{"type": "THREAD_STALLED"}]}}]}`
+
+func ExampleRead() {
+	profile, err := vernier.Read(strings.NewReader(tiny))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, thread := range profile.Threads {
+		for _, stall := range thread.Stalls {
+			fmt.Println(thread.Name, "waited", stall.Duration, "from", stall.Start.Sub(profile.Start))
+		}
+	}
+	// Output: worker waited 100ms from 10ms
+}
+
+func wantIntervals(t *testing.T, what string, all []vernier.Interval, want fixture.Intervals) {
+	t.Helper()
+	var total, longest float64
+	for _, i := range all {
+		total, longest = total+float64(i.Duration), max(longest, float64(i.Duration))
+	}
+	fixture.Equal(t, what, int64(len(all)), want.Count)
+	fixture.Near(t, what+", total", total, float64(want.TotalNS), 100)
+	fixture.Near(t, what+", longest", longest, float64(want.MaxNS), 2)
+}
+
+func wantSites(t *testing.T, got []vernier.Site, want []fixture.Site) {
+	t.Helper()
+	byName := make(map[string]fixture.Site)
+	for _, s := range got {
+		name := fmt.Sprintf("%s %s:%d", s.Function, s.File, s.Line)
+		byName[name] = fixture.Site{Site: name, Rows: s.Rows, Weight: s.Weight}
+	}
+	for i, s := range want {
+		fixture.Equal(t, "site", byName[s.Site], s)
+		fixture.Equal(t, "weight in this place", got[i].Weight, s.Weight)
+	}
+}
+
+func TestRealProfiles(t *testing.T) {
+	for _, want := range fixture.Profiles(t) {
+		t.Run(want.Name, func(t *testing.T) {
+			p, err := vernier.Read(bytes.NewReader(fixture.Read(t, want.Path)))
+			fixture.Check(t, err)
+			fixture.Equal(t, "pid, mode, GC runs and threads", []any{p.PID, p.Retained, p.GCRuns, len(p.Threads)}, []any{want.PID, want.Mode == "retained", want.GCRuns, len(want.Threads)})
+			fixture.Near(t, "start", float64(p.Start.UnixMicro())/1000, want.StartMS, 0.05)
+			var stalls []vernier.Interval
+			for i, thread := range p.Threads {
+				w := want.Threads[i]
+				stalls = append(stalls, thread.Stalls...)
+				fixture.Equal(t, "name", thread.Name, w.Name)
+				wantSites(t, thread.Samples, w.Sites)
+				wantSites(t, thread.Allocations, w.Allocations)
+				if !p.Retained {
+					fixture.Equal(t, "states", []int64{thread.Running, thread.Idle, thread.Stalled}, []int64{w.States["running"], w.States["idle"], w.States["stalled"]})
+				}
+			}
+			wantIntervals(t, "stalls", stalls, want.Stalls)
+			wantIntervals(t, "GC pauses", p.GCPauses, want.GCPauses)
+		})
+	}
+}
+
+func TestBadProfiles(t *testing.T) {
+	for _, c := range [][3]string{
+		{`[null, 0]`, `[1, 0]`, "has a loop"},
+		{`[null, 0]`, `[null, 2]`, "stackTable.prefix has the index 2"},
+		{`"stack": [1]`, `"stack": [-1]`, "out of range"},
+		{`"fileName": [1]`, `"fileName": [9]`, "funcTable.fileName"},
+		{`"category": [0, 0]`, `"category": [0, 5]`, "stackTable.category"},
+		{`"weight": [4]`, `"weight": [-4]`, "weight"},
+		{`[5110]`, `[1]`, "no interval"},
+		{`"line": [3]`, `"line": []`, "differ in length"},
+		{`Ruby/Vernier`, `Firefox`, "not a Vernier profile"},
+		{`}}]}`, `}}`, "cut short"},
+		{`"pid": 7`, `"x": ` + strings.Repeat("[", 1e6), "nested over 100 deep"},
+	} {
+		_, err := vernier.Read(strings.NewReader(strings.Replace(tiny, c[0], c[1], 1)))
+		fixture.Contains(t, fmt.Sprint(err), c[2])
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add([]byte(tiny))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		p, err := vernier.Read(bytes.NewReader(data))
+		if err != nil {
+			return
+		}
+		for _, thread := range p.Threads {
+			for _, i := range append(thread.Stalls, thread.Life) {
+				if i.Duration < 0 {
+					t.Errorf("got %+v", i)
+				}
+			}
+		}
+	})
+}
