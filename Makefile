@@ -1,0 +1,86 @@
+# make test       every module, with nothing but Go
+# make e2e        the same example and command against Prometheus, Jaeger and real runtimes
+# make runtimes   install those runtimes, with micromamba
+# make stack      keep the Collector, Prometheus, Jaeger and the example running, without Docker
+# make lint       golangci-lint and go vet, for Linux, macOS and Windows
+# make bench      ratios to the peers
+# make soak       ten minutes of load
+# make fuzz       every parser, for FUZZTIME each
+# make generate   rewrite the files that tests compare with
+# make dist       release archives
+
+MODULE  := github.com/otelstatsgo/otelstats-go
+MODULES := . examples/collector benchmarks
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+FUZZTIME ?= 30s
+ROUNDS ?= 20
+export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
+
+# The race detector needs cgo.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: test e2e runtimes stack lint bench soak fuzz generate dist
+
+test:
+	set -e; for m in $(MODULES); do go -C $$m test $(RACE) -timeout 20m ./...; done
+ifeq ($(shell go env GOOS GOARCH),linux amd64)
+	GOARCH=386 go test ./sampler/... ./lockwait ./jitmetrics/...
+endif
+
+e2e:
+	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|Julia' ./e2e
+	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/project
+
+package.python314 := python=3.14
+package.python315 := python=3.15
+package.ruby      := ruby=4.0
+package.julia112  := julia=1.12
+package.julia110  := julia=1.10
+package.node      := nodejs=22
+package.jaeger-ui := jaeger-query=1.31.0
+package.lint      := golangci-lint=2.12.2 ruff
+
+$(OTELSTATS_CACHE)/%/.installed:
+	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
+	touch $@
+
+runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node,$(OTELSTATS_CACHE)/$(r)/.installed)
+
+stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.installed)
+	go -C examples/collector/e2e test -tags e2e -timeout 0 -v -run Stack -keep
+
+lint: export PATH := $(OTELSTATS_CACHE)/lint/bin:$(PATH)
+lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
+	set -e; for m in $(MODULES); do (cd $$m; go mod tidy -diff; go vet -tags e2e ./...; golangci-lint run); done
+	set -e; for os in darwin windows; do GOOS=$$os go vet ./...; done
+	ruff check --no-cache . && ruff format --no-cache --check examples
+
+# Rounds are interleaved, so that a noisy moment hits every contender alike.
+bench:
+	mkdir -p bin && go -C benchmarks test -c -o ../bin/benchmarks.test
+	set -e; cd benchmarks; for i in $$(seq $(ROUNDS)); do ../bin/benchmarks.test -test.run '^$$' -test.bench '$(or $(BENCH),.)' -test.benchtime 100ms -test.benchmem; done > ../bin/bench.txt
+	go -C benchmarks tool benchstat -table .name -row /case -col /impl ../bin/bench.txt
+
+soak:
+	go -C benchmarks test -count 1 -timeout 0 -v -run Soak -soak 10m
+
+fuzz:
+	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) $$p; done
+
+generate:
+	UPDATE=1 go test -count 1 ./internal/project ./internal/cli
+	UPDATE=1 go -C examples/collector test -count 1 ./internal/dashboard
+
+dist:
+	rm -rf dist && mkdir dist
+	git archive --prefix otelstats-$(VERSION)/ --output dist/otelstats-$(VERSION)-source.tar.gz HEAD
+	set -e; for p in $(PLATFORMS); do \
+		name=otelstats-$(VERSION)-$${p%/*}-$${p#*/}; \
+		GOOS=$${p%/*} GOARCH=$${p#*/} CGO_ENABLED=0 go build -trimpath \
+			-ldflags '-s -w -X $(MODULE)/internal/version.stamped=$(VERSION)' -o dist/$$name/ ./cmd/otelstats; \
+		cp -R LICENSE README.md docs dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS

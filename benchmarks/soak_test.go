@@ -1,0 +1,94 @@
+package benchmarks
+
+import (
+	"context"
+	"flag"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/otlptest"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+	"github.com/otelstatsgo/otelstats-go/sampler"
+)
+
+var soak = flag.Duration("soak", 0, "run TestSoak for this long")
+
+// TestSoak keeps every source busy, with names, recorders and buffers that come and go, and watches the heap.
+func TestSoak(t *testing.T) {
+	if *soak == 0 {
+		t.Skip("run make soak")
+	}
+	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
+	defer endpoint.Close()
+	otlptest.Aim(t, endpoint.URL, "http/protobuf")
+	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1000")
+	plugin, err := otelstats.Start(t.Context(), otelstats.WithHeapProfile(), otelstats.WithMutexProfile(100), otelstats.WithProcessJIT("self"))
+	fixture.Check(t, err)
+
+	ctx, stop := context.WithCancel(t.Context())
+	var (
+		workers  sync.WaitGroup
+		requests atomic.Int64
+		hot      lockwait.RWMutex
+	)
+	objects := sampler.NewTracer[[256]byte](sampler.TracerConfig{})
+	defer objects.Close()
+	for range 8 {
+		workers.Go(func() {
+			for ctx.Err() == nil {
+				vm := jitmetrics.NewRecorder("vm")
+				buffer, _ := sampler.NewBuffer(sampler.Config{Name: "vm", Size: 256})
+				for range 100 {
+					request, span := plugin.TracerProvider().Tracer("soak").Start(ctx, "request")
+					hot.LockTraced(request)
+					time.Sleep(100 * time.Microsecond)
+					hot.Unlock()
+					lockwait.Record(request, lockwait.Wait{Name: strconv.FormatInt(requests.Add(1), 10), Duration: time.Microsecond})
+					_, compilation := vm.StartTraced(request, "f")
+					compilation.End(jitmetrics.Size{Code: 4096}).Free()
+					buffer.Thread(0).WriteStack(0)
+					objects.TrackTraced(request, new([256]byte), 0)
+					span.End()
+				}
+				buffer.Drain(func(sampler.Sample) {})
+				buffer.Close()
+				vm.Close()
+			}
+		})
+	}
+
+	// Each reading is the least of several, since exports in flight come and go.
+	read := func() (heap uint64, goroutines int) {
+		heap, goroutines = 1<<63, 1<<30
+		for range 10 {
+			time.Sleep(*soak / 100)
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			heap, goroutines = min(heap, stats.HeapAlloc), min(goroutines, runtime.NumGoroutine())
+		}
+		t.Logf("%8d requests, %.1f MB of heap, %d goroutines", requests.Load(), float64(heap)/1e6, goroutines)
+		return heap, goroutines
+	}
+	read()
+	warmHeap, warmGoroutines := read()
+	for range 7 {
+		read()
+	}
+	if heap, goroutines := read(); heap > warmHeap*3/2 || goroutines > warmGoroutines+2 {
+		t.Error("the heap or the goroutines grow")
+	}
+	stop()
+	workers.Wait()
+	fixture.Check(t, plugin.Shutdown(t.Context()))
+}

@@ -1,0 +1,196 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+)
+
+func runtimePath(t *testing.T, path string) string {
+	program, err := exec.LookPath(cached(t, path))
+	if err != nil {
+		fixture.Missing(t, "run make runtimes: %v", err)
+	}
+	return program
+}
+
+// A guest is a program under "otelstats run". It prints lines of "ready PID FIGURE...".
+type guest struct {
+	*received
+	t      *testing.T
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout *bufio.Scanner
+	stderr bytes.Buffer
+}
+
+func watch(t *testing.T, otelstats string, command ...string) *guest {
+	g := &guest{received: startCollector(t, "grpc"), t: t}
+	g.cmd = exec.CommandContext(t.Context(), otelstats, append([]string{"run", "--report", "--interval", "100ms", "--exit-timeout", "10s", "--"}, command...)...)
+	stdout, err := g.cmd.StdoutPipe()
+	fixture.Check(t, err)
+	g.stdin, err = g.cmd.StdinPipe()
+	fixture.Check(t, err)
+	g.stdout, g.cmd.Stderr = bufio.NewScanner(stdout), &g.stderr
+	fixture.Check(t, g.cmd.Start())
+	return g
+}
+
+// ready returns the attribute of the process that next says so, and its figures.
+func (g *guest) ready() (pid string, figures []float64) {
+	g.t.Helper()
+	for found := false; !found; found = strings.HasPrefix(g.stdout.Text(), "ready") {
+		if !g.stdout.Scan() {
+			g.t.Fatalf("it ended early: %s", g.finish())
+		}
+	}
+	fields := strings.Fields(g.stdout.Text())
+	for _, field := range fields[2:] {
+		n, err := strconv.ParseFloat(field, 64)
+		fixture.Check(g.t, err)
+		figures = append(figures, n)
+	}
+	return "process.pid=" + fields[1], figures
+}
+
+func (g *guest) proceed() {
+	_, err := io.WriteString(g.stdin, "\n")
+	fixture.Check(g.t, err)
+}
+
+// fresh returns a metric's value from a collection that began after this call.
+func (g *guest) fresh(name string, pairs ...string) float64 {
+	g.t.Helper()
+	after := time.Now().Add(400 * time.Millisecond) // the probe's record may be 250 ms old
+	fixture.Eventually(g.t, fmt.Sprint(name, pairs), func() bool {
+		series := g.Series(name, pairs...)
+		return len(series) > 0 && series[0].Time.After(after)
+	})
+	return g.Value(name, pairs...)
+}
+
+// finish ends the program's input, and returns what was written to stderr.
+func (g *guest) finish() string {
+	g.t.Helper()
+	g.stdin.Close()
+	if err := g.cmd.Wait(); err != nil {
+		g.t.Errorf("%v\n%s", err, &g.stderr)
+	}
+	return g.stderr.String()
+}
+
+func TestRuby(t *testing.T) {
+	otelstats, ruby := fixture.Build(t, "cmd/otelstats"), runtimePath(t, "ruby/bin/ruby")
+	g := watch(t, otelstats, ruby, "--yjit", "--yjit-perf", "testdata/hot.rb")
+	pid, own := g.ready()
+	perfMap := "/tmp/perf-" + strings.TrimPrefix(pid, "process.pid=") + ".map"
+	defer os.Remove(perfMap)
+	fixture.Equal(t, "code_region_size", g.fresh("jit.memory.usage", pid, "jit.name=ruby", "jit.source=procmaps"), own[0])
+	fixture.Contains(t, g.finish(), "Peak JIT memory")
+	_, entries := g.Total("jit.trace.size", pid, "jit.name=ruby", "jit.source=perfmap")
+	fixture.Equal(t, "perf map entries", int(entries), bytes.Count(fixture.Read(t, perfMap), []byte("\n")))
+
+	fixture.Equal(t, "hints", strings.Count(watch(t, otelstats, ruby, "-e", "sleep 0.5").finish(), "pass --yjit"), 1)
+}
+
+func TestPython(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, version := range []string{"python314", "python315"} {
+		python := runtimePath(t, version+"/bin/python3")
+		t.Run(version+" with the JIT off", func(t *testing.T) {
+			t.Setenv("PYTHON_JIT", "0")
+			g := watch(t, otelstats, python, "testdata/server.py")
+			pid, _ := g.ready()
+			g.proceed()
+			g.ready()
+			fixture.Equal(t, "bytes", g.fresh("jit.memory.usage", pid, "jit.name=cpython"), 0)
+			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 1)
+		})
+		t.Run(version+" forking, behind a shell", func(t *testing.T) {
+			t.Setenv("PYTHON_JIT", "1")
+			g := watch(t, otelstats, "sh", "-c", `"$0" testdata/server.py; exit`, python)
+			usage := func() (string, float64) {
+				pid, _ := g.ready()
+				return pid, g.fresh("jit.memory.usage", pid, "jit.name=cpython")
+			}
+			_, parent := usage()
+			g.proceed()
+			first, worker := usage()
+			if parent < 10*4096 || worker < parent+50*4096 {
+				t.Errorf("the parent has %v bytes for 10 loops, the worker %v for 60", parent, worker)
+			}
+			g.proceed()
+			usage()
+			exports := len(g.History("jit.memory.usage", first))
+			time.Sleep(500 * time.Millisecond)
+			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 0)
+			fixture.Equal(t, "points of a worker that has ended", len(g.History("jit.memory.usage", first)), exports)
+			fixture.Equal(t, "series", len(g.Series("jit.memory.usage")), 3)
+		})
+	}
+}
+
+func TestNode(t *testing.T) {
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "node/bin/node"), "testdata/hot.js")
+	pid, own := g.ready()
+	fixture.Near(t, "code space", g.fresh("jit.memory.usage", pid, "jit.name=node"), own[0], own[0]/3)
+	g.finish()
+}
+
+func TestJulia(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for version, timed := range map[string]bool{"julia112": true, "julia110": false} {
+		julia := runtimePath(t, version+"/bin/julia")
+		t.Run(version, func(t *testing.T) { testJuliaProfile(t, otelstats, julia, timed) })
+		t.Run(version+" with its own trace and no probe", func(t *testing.T) {
+			got := startCollector(t, "grpc")
+			trace := fixture.Write(t, filepath.Join(t.TempDir(), "own.jl"), []byte("precompile(Tuple{Stale})\n"))
+			fixture.Check(t, os.Chtimes(trace, time.Time{}, time.Now().Add(-time.Minute)))
+			run(t, otelstats, "run", "--no-probe", julia, "--trace-compile="+trace, "-e", "@noinline f(x) = 2x; f(1); f(1.0)")
+			statements := bytes.Count(fixture.Read(t, trace), []byte("precompile("))
+			fixture.Equal(t, "statements, and series of the probe", []int{int(got.Value("jit.compilations")), len(got.Series("jit.memory.allocated"))}, []int{max(statements, 2), 0})
+		})
+	}
+}
+
+func testJuliaProfile(t *testing.T, otelstats, julia string, timed bool) {
+	const word, trace = 8, "0af7651916cd43dd8448eb211c80319c"
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	t.Setenv("TRACEPARENT", "00-"+trace+"-b7ad6b7169203331-01")
+	g := watch(t, otelstats, julia, "-t1", "testdata/profile.jl")
+	buffer := func(pid string) []float64 {
+		is := []string{pid, "sampler.name=julia"}
+		return []float64{g.fresh("sampler.buffer.limit", is...) / word, g.Value("sampler.buffer.usage", is...) / word, g.Value("sampler.samples", is...), g.Value("sampler.buffer.full", is...)}
+	}
+
+	pid, own := g.ready()
+	fixture.Equal(t, "before the buffer is allocated", append(buffer(pid), own...), make([]float64, 5))
+	g.proceed()
+	_, own = g.ready()
+	fixture.Equal(t, "limit, usage, samples and full", buffer(pid), append(own, 1))
+	if timed {
+		fixture.Eventually(t, "a span while it runs", func() bool { return len(g.Spans("jit.compile", "code.function.name=Main.work", pid)) > 0 })
+		fixture.Equal(t, "trace", g.Spans("jit.compile")[0].Trace, trace)
+	}
+	g.proceed()
+	_, own = g.ready()
+	fixture.Contains(t, g.finish(), "samples were lost")
+
+	fixture.Equal(t, "jit_total_bytes", g.Value("jit.memory.allocated", pid, "jit.source=probe"), own[0])
+	fixture.Equal(t, "has compile time, spans, and mappings", []bool{g.Value("jit.compile.time") > 0, len(g.Spans("jit.compile.batch")) > 1, len(g.Series("jit.memory.usage")) > 0}, []bool{true, timed, false})
+	left, _ := filepath.Glob(filepath.Join(temporary, "*"))
+	fixture.Equal(t, "temporary files", left, nil)
+}
