@@ -72,13 +72,13 @@ func stepper[T any](next func() (T, error), s *session, use func(T)) func() erro
 func (s *session) pump(ctx context.Context) error {
 	err := s.detect()
 	for err == nil {
-		err = s.step()
+		if err = s.step(); err == nil {
+			err = ctx.Err()
+			continue
+		}
 		torn := errors.Is(err, juliatrace.ErrTorn)
 		if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == input.PystatsText {
 			s.skip(err, torn)
-			err = nil
-		}
-		if err == nil {
 			err = ctx.Err()
 		}
 	}

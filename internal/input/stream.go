@@ -74,6 +74,11 @@ func (s *Stream) Skip(line []byte) {
 
 // Next consumes and returns a line.
 func (s *Stream) Next() ([]byte, error) {
+	data := s.Buffered()
+	if n := bytes.IndexByte(data, '\n') + 1; n > 0 { // as nearly always
+		s.Skip(data[:n])
+		return data[:n], nil
+	}
 	line, err := s.Peek(0)
 	if err == nil {
 		s.Skip(line)

@@ -6,7 +6,6 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
 	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
@@ -20,12 +19,12 @@ const (
 
 // compilations is the sum of Julia traces. Times are in nanoseconds.
 type compilations struct {
-	statements, timed, nested, recompiled, waited, constant int64
-	inclusive, once, recompiling, waiting                   int64
-	hasNesting, hasRecompile, hasWait                       bool
+	statements, constant                 int64
+	timed, outermost, recompiled, waited amount
+	hasNesting, hasRecompile, hasWait    bool
 
 	seed             maphash.Seed
-	distinct         map[uint64]struct{}
+	distinct         map[uint64]time.Duration // the longest time of each signature, by its hash
 	slowest, longest leaders
 }
 
@@ -35,29 +34,38 @@ func (s *Summary) Trace(*ingest.Input) ingest.Trace { return &s.julia }
 func (c *compilations) Close() {}
 
 func (c *compilations) Statement(s juliatrace.Statement) {
-	add := func(when bool, count, total *int64, d time.Duration) {
-		if when {
-			*count, *total = *count+1, observe.Sum(*total, int64(d))
-		}
-	}
-	var unused int64
-	if c.statements++; c.distinct == nil {
-		c.seed, c.distinct = maphash.MakeSeed(), make(map[uint64]struct{})
-	}
-	if len(c.distinct) <= maxDistinct {
-		c.distinct[maphash.String(c.seed, s.Signature)] = struct{}{}
-	}
-	add(s.Timed, &c.timed, &c.inclusive, s.Duration)
-	add(s.Nested, &c.nested, &unused, 0)
-	add(!s.Nested, &unused, &c.once, s.Duration)
-	add(s.Recompile, &c.recompiled, &c.recompiling, s.Duration)
-	add(s.Wait > 0, &c.waited, &c.waiting, s.Wait)
-	add(s.ConstReturn, &c.constant, &unused, 0)
+	c.statements++
 	c.hasNesting = c.hasNesting || s.HasLevel || s.Nested
 	c.hasRecompile = c.hasRecompile || s.HasRecompile
 	c.hasWait = c.hasWait || s.HasWait
+	if s.Timed {
+		c.timed.add(1, int64(s.Duration))
+	}
+	if !s.Nested {
+		c.outermost.add(1, int64(s.Duration))
+	}
+	if s.Recompile {
+		c.recompiled.add(1, int64(s.Duration))
+	}
+	if s.ConstReturn {
+		c.constant++
+	}
+	if s.Wait > 0 {
+		c.waited.add(1, int64(s.Wait))
+		c.longest.offer(s.Signature, int64(s.Wait))
+	}
+
+	if c.distinct == nil {
+		c.seed, c.distinct = maphash.MakeSeed(), make(map[uint64]time.Duration)
+	}
+	if len(c.distinct) <= maxDistinct {
+		hash := maphash.String(c.seed, s.Signature)
+		if best, seen := c.distinct[hash]; seen && s.Duration <= best {
+			return
+		}
+		c.distinct[hash] = s.Duration
+	}
 	c.slowest.offer(s.Signature, int64(s.Duration))
-	c.longest.offer(s.Signature, int64(s.Wait))
 }
 
 func (c *compilations) tables(torn int) []Table {
@@ -73,19 +81,19 @@ func (c *compilations) tables(torn int) []Table {
 	}
 	put(&counts, true, row("statements", Count, c.statements))
 	put(&counts, len(c.distinct) <= maxDistinct, row("distinct signatures", Count, int64(len(c.distinct))))
-	put(&counts, true, row("timed", Count, c.timed).of(c.statements))
-	put(&counts, c.hasRecompile, row("recompilations", Count, c.recompiled).of(c.statements))
-	put(&counts, c.hasNesting, row("nested", Count, c.nested).of(c.statements))
-	put(&counts, c.hasWait, row("waited for the lock", Count, c.waited).of(c.statements))
+	put(&counts, true, row("timed", Count, c.timed.count).of(c.statements))
+	put(&counts, c.hasRecompile, row("recompilations", Count, c.recompiled.count).of(c.statements))
+	put(&counts, c.hasNesting, row("nested", Count, c.statements-c.outermost.count).of(c.statements))
+	put(&counts, c.hasWait, row("waited for the lock", Count, c.waited.count).of(c.statements))
 	put(&counts, c.constant > 0, row("constant returns", Count, c.constant).of(c.statements))
 	put(&counts, torn > 0, row("torn, not counted", Count, int64(torn)))
 
 	// Stock Julia does not mark nesting, so a nested compilation's time is also in its parent's.
-	put(&times, c.timed > 0, row("total, inclusive", Nanoseconds, c.inclusive))
-	put(&times, c.timed > 0 && c.hasNesting, row("total, nested counted once", Nanoseconds, c.once))
-	put(&times, c.hasWait, row("waiting for the lock", Nanoseconds, c.waiting).of(c.once))
-	put(&times, c.hasWait, row("working", Nanoseconds, max(c.once-c.waiting, 0)).of(c.once))
-	put(&times, c.timed > 0 && c.hasRecompile, row("recompiling", Nanoseconds, c.recompiling).of(c.inclusive))
+	put(&times, c.timed.count > 0, row("total, inclusive", Nanoseconds, c.timed.total))
+	put(&times, c.timed.count > 0 && c.hasNesting, row("total, nested counted once", Nanoseconds, c.outermost.total))
+	put(&times, c.hasWait, row("waiting for the lock", Nanoseconds, c.waited.total).of(c.outermost.total))
+	put(&times, c.hasWait, row("working", Nanoseconds, max(c.outermost.total-c.waited.total, 0)).of(c.outermost.total))
+	put(&times, c.timed.count > 0 && c.hasRecompile, row("recompiling", Nanoseconds, c.recompiled.total).of(c.timed.total))
 
 	return []Table{
 		counts, times,

@@ -17,7 +17,9 @@ func Name(s string) string { return Cut(s, MaxName) }
 // Cut returns s as valid UTF-8 of at most limit bytes, ending in an ellipsis if it was longer.
 func Cut(s string, limit int) string {
 	const ellipsis = "…"
-	s = strings.ToValidUTF8(s, string(utf8.RuneError))
+	if !utf8.ValidString(s) { // much faster than the repair, which checks too
+		s = strings.ToValidUTF8(s, string(utf8.RuneError))
+	}
 	if len(s) <= limit {
 		return s
 	}

@@ -42,9 +42,9 @@ func closingQuote[S chars](s S, from int, q quote) int {
 
 // A scanner finds the parenthesis that closes "precompile(".
 type scanner struct {
-	depth       int   // of open brackets, that one included
+	depth       int32 // of open brackets, that one included
 	quote       quote // the name that is open
-	symbolDepth int   // the depth inside the last Symbol("..."), or 0
+	symbolDepth int32 // the depth inside the last Symbol("..."), or 0
 }
 
 type outcome int
@@ -56,7 +56,26 @@ const (
 	interrupted         // another statement begins
 )
 
-var special = [256]bool{'(': true, ')': true, '{': true, '}': true, '"': true, '\'': true}
+// steps gives each byte's change to the depth. Those that need a closer look take it below zero,
+// so that the loop over all the others has a single branch, and one that is easy to predict.
+var steps = [256]int32{'{': 1, '}': -1, '(': look, ')': look, '"': look, '\'': look}
+
+const look = -2 * input.MaxLine
+
+// skipPlain returns the index of the next byte that needs a look, or of the brace that closes everything.
+func (s *scanner) skipPlain(line []byte, i int) int {
+	depth := s.depth
+	for j, c := range line[i:] {
+		next := depth + steps[c]
+		if next <= 0 {
+			s.depth = depth
+			return i + j
+		}
+		depth = next
+	}
+	s.depth = depth
+	return len(line)
+}
 
 // scan goes on from line[at]. It returns the index of the closing parenthesis, or of an interrupting one.
 func (s *scanner) scan(line []byte, at int) (int, outcome) {
@@ -68,10 +87,7 @@ func (s *scanner) scan(line []byte, at int) (int, outcome) {
 			s.quote = unquoted
 			continue
 		}
-		for i < len(line) && !special[line[i]] {
-			i++
-		}
-		if i >= len(line) {
+		if i = s.skipPlain(line, min(i, len(line))); i == len(line) {
 			return len(line), broken
 		}
 		switch line[i] {
@@ -87,8 +103,6 @@ func (s *scanner) scan(line []byte, at int) (int, outcome) {
 			if i >= len(call) && line[i-1] == 'e' && hasPrefix(line[i+1-len(call):], input.StatementStart) {
 				return i, interrupted
 			}
-			s.depth++
-		case '{':
 			s.depth++
 		default:
 			if s.depth--; s.depth == 0 && line[i] == ')' {

@@ -1,16 +1,18 @@
 package pystats
 
 import (
-	"errors"
+	"bytes"
 	"fmt"
+	"math"
 	"math/bits"
-	"strconv"
 )
 
 // A builder gathers the statistics of one dump.
 type builder struct {
 	Stats
-	buckets [4]uint32 // those seen, by index in histogramKeys
+	// These are by index in histogramKeys.
+	histograms [4]*Histogram
+	buckets    [4]uint32 // those seen
 }
 
 // set takes one line of a dump, and ignores an unknown label. The label may follow a log prefix.
@@ -49,8 +51,10 @@ func (b *builder) setBucket(label, value []byte) error {
 		if b.buckets[k]&(1<<i) != 0 {
 			return repeated(key)
 		}
-		b.buckets[k] |= 1 << i
-		b.histogram(key)[i], err = parseCount(key, value)
+		if b.buckets[k] |= 1 << i; b.histograms[k] == nil {
+			b.histograms[k] = b.histogram(key)
+		}
+		b.histograms[k][i], err = parseCount(key, value)
 		return err
 	}
 	return nil
@@ -67,7 +71,7 @@ func (b *builder) check() error {
 // labelled reports whether label is key, perhaps after a prefix that does not end in a word.
 func labelled(label []byte, key Key) bool {
 	at := len(label) - len(key)
-	if at < 0 || string(label[at:]) != string(key) {
+	if at < 0 || label[at] != key[0] || string(label[at:]) != string(key) {
 		return false
 	}
 	return at == 0 || label[at-1] < 'a' || label[at-1] > 'z'
@@ -77,15 +81,18 @@ func repeated(key Key) error {
 	return fmt.Errorf("%s appears twice; two processes may have written to one log at once", key)
 }
 
-func parseCount(key Key, value []byte) (int64, error) {
-	if len(value) == 1 && value[0] == '0' { // as most are
-		return 0, nil
+func parseCount(key Key, value []byte) (n int64, err error) {
+	value = bytes.TrimSpace(value)
+	for _, c := range value {
+		if c -= '0'; c > 9 {
+			return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
+		} else if n > (math.MaxInt64-9)/10 {
+			return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
+		}
+		n = 10*n + int64(c)
 	}
-	n, err := strconv.ParseUint(string(value), 10, 63)
-	if errors.Is(err, strconv.ErrRange) {
-		return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
-	} else if err != nil {
-		return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
+	if len(value) == 0 {
+		return 0, fmt.Errorf("%s has no value", key)
 	}
-	return int64(n), nil
+	return n, nil
 }

@@ -52,13 +52,15 @@ func (r *Reader) Next() (Stats, error) {
 		}
 		number := r.in.Line()
 		line, err := r.in.Next()
-		if errors.Is(err, io.EOF) && r.dump != nil {
+		if err != nil && errors.Is(err, io.EOF) && r.dump != nil {
 			return Stats{}, r.abandon(fmt.Errorf("it is cut short at line %d", number-1))
 		} else if err != nil {
 			return Stats{}, err
 		}
-		if stats, err := r.take(line, number); err != nil || stats.Dumps > 0 {
-			return stats, err
+		if last, err := r.take(line, number); err != nil {
+			return Stats{}, err
+		} else if last {
+			return r.end(line, number)
 		}
 	}
 }
@@ -72,25 +74,25 @@ func (r *Reader) skim() {
 	data, safe := r.in.Buffered(), 0
 	for {
 		z := bytes.IndexByte(data[safe:], 'z')
-		if z < 0 {
+		if z < 0 || safe+z+len("zable") > len(data) {
 			break
 		}
-		z += safe
-		length := bytes.IndexByte(data[z:], '\n')
-		if length < 0 {
-			break
-		}
-		if before := data[:z]; !bytes.HasSuffix(before, []byte("].speciali")) || bytes.HasSuffix(before, []byte("[BINARY_SLICE].speciali")) {
+		before, after := data[:safe+z], data[safe+z:]
+		if !hasSuffix(before, "].speciali") || after[len("za")] == 'b' && hasSuffix(before, "[BINARY_SLICE].speciali") {
 			r.skimming = false
 			break
 		}
-		safe = z + length + 1
+		safe += z + 1
 	}
-	r.in.Discard(safe)
+	r.in.Discard(bytes.LastIndexByte(data[:safe], '\n') + 1)
 }
 
-// take interprets one line. It returns a dump or an error if the line ends one.
-func (r *Reader) take(line []byte, number int) (Stats, error) {
+func hasSuffix(b []byte, suffix string) bool {
+	return len(b) >= len(suffix) && b[len(b)-1] == suffix[len(suffix)-1] && string(b[len(b)-len(suffix):]) == suffix
+}
+
+// take interprets one line. It reports whether that is a dump's last.
+func (r *Reader) take(line []byte, number int) (last bool, err error) {
 	colon := len(line) - 1
 	for colon >= 0 && line[colon] != ':' {
 		colon--
@@ -99,28 +101,27 @@ func (r *Reader) take(line []byte, number int) (Stats, error) {
 		if r.dump == nil && !input.Whole(line) && bytes.Contains(line, []byte(input.DumpFirstLabel)) {
 			r.dump, r.begun = new(builder), number
 		}
-		return Stats{}, nil
+		return false, nil
 	}
 	label := line[:colon]
 	for len(label) > 0 && label[len(label)-1] == ' ' {
 		label = label[:len(label)-1]
 	}
 	switch {
-	case bytes.HasSuffix(label, []byte(input.DumpFirstLabel)):
-		var err error
+	case hasSuffix(label, input.DumpFirstLabel):
 		if r.dump != nil {
 			err = r.abandon(fmt.Errorf("it is cut short by another dump at line %d", number))
 		}
 		r.dump, r.begun, r.skimming = &builder{Stats: Stats{Dumps: 1}}, number, true
-		return Stats{}, err
-	case bytes.HasSuffix(label, []byte(input.DumpLastLabel)):
-		return r.end(line, number)
+		return false, err
+	case hasSuffix(label, input.DumpLastLabel):
+		return true, nil
 	case r.dump != nil && r.damage == nil:
-		if err := r.dump.set(label, bytes.TrimSpace(line[colon+1:])); err != nil && input.Whole(line) {
+		if err := r.dump.set(label, line[colon+1:]); err != nil && input.Whole(line) {
 			r.damage = fmt.Errorf("at line %d, %w", number, err)
 		}
 	}
-	return Stats{}, nil
+	return false, nil
 }
 
 func (r *Reader) end(line []byte, number int) (Stats, error) {

@@ -15,7 +15,8 @@ import (
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
-	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
+	"go.opentelemetry.io/collector/service/telemetry"
+	"go.uber.org/zap"
 )
 
 // A Collector receives OTLP on loopback.
@@ -45,10 +46,8 @@ func Start(ctx context.Context, config string, factories otelcol.Factories) (*Co
 	}
 	otlp := otlpreceiver.NewFactory()
 	factories.Receivers = map[component.Type]receiver.Factory{otlp.Type(): otlp}
-	factories.Telemetry = otelconftelemetry.NewFactory()
-	local := fmt.Sprintf(`
-receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}}
-service: {telemetry: {metrics: {level: none}, logs: {level: error}}}`, grpc, http)
+	factories.Telemetry = telemetry.NewFactory(func() component.Config { return &struct{}{} }, telemetry.WithCreateLogger(errorLogger))
+	local := fmt.Sprintf("receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}}", grpc, http)
 
 	service, err := otelcol.NewCollector(otelcol.CollectorSettings{
 		BuildInfo:               component.NewDefaultBuildInfo(),
@@ -73,6 +72,12 @@ service: {telemetry: {metrics: {level: none}, logs: {level: error}}}`, grpc, htt
 		}
 	}
 	return c, nil
+}
+
+// errorLogger is all of the Collector's own telemetry. The standard kind links cloud SDKs, and is slow to build.
+func errorLogger(context.Context, telemetry.LoggerSettings, component.Config) (*zap.Logger, component.ShutdownFunc, error) {
+	logger, err := zap.NewProduction(zap.IncreaseLevel(zap.ErrorLevel), zap.AddStacktrace(zap.FatalLevel))
+	return logger, nil, err
 }
 
 // Stop shuts the Collector down.
