@@ -66,7 +66,7 @@ soak:
 	go -C benchmarks test -count 1 -timeout 0 -v -run Soak -soak 10m
 
 fuzz:
-	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) $$p; done
+	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$p; done
 
 generate:
 	UPDATE=1 go test -count 1 ./internal/project ./internal/cli

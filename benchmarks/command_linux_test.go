@@ -2,15 +2,18 @@ package benchmarks
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
 // measure reports the CPU time and the peak memory of a command.
@@ -33,12 +36,26 @@ func measure(b *testing.B, command ...string) {
 	}
 }
 
+func parseTrace(b *testing.B, path string) {
+	for range b.N {
+		f, err := os.Open(path)
+		fixture.Check(b, err)
+		for r := juliatrace.NewReader(f); err == nil; {
+			_, err = r.Next()
+		}
+		fixture.Equal(b, "the end", errors.Join(err, f.Close()).Error(), "EOF")
+	}
+}
+
 // BenchmarkReport runs the built command beside "wc -l" on the same files. Its times are CPU time.
 func BenchmarkReport(b *testing.B) {
 	otelstats, folder := fixture.Build(b, "cmd/otelstats"), b.TempDir()
 	compare := func(name, input string, files ...string) {
 		b.Run("case="+name+"/impl=wc", func(b *testing.B) { measure(b, append([]string{"wc", "-l"}, files...)...) })
 		b.Run("case="+name+"/impl=otelstats", func(b *testing.B) { measure(b, otelstats, "report", input) })
+		if strings.HasSuffix(name, "Julia") {
+			b.Run("case="+name+"/impl=reader-alone", func(b *testing.B) { parseTrace(b, input) })
+		}
 		fixture.Check(b, os.RemoveAll(input))
 	}
 

@@ -3,6 +3,7 @@ package benchmarks
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -155,11 +156,12 @@ func BenchmarkParallelReaders(b *testing.B) {
 }
 
 //go:noinline
-func spin(rounds int) (x uint64) {
+func spin(rounds int) {
+	var x uint64
 	for i := range uint64(rounds) {
 		x = x*6364136223846793005 + i
 	}
-	return x
+	runtime.KeepAlive(x)
 }
 
 // roundsIn200ns calibrates spin.

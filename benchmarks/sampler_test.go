@@ -35,6 +35,7 @@ func timeWrites(b *testing.B, threads, batch int, s store) {
 		var ready atomic.Int32
 		together := func(thread int) {
 			for ready.Add(1); int(ready.Load()) < threads; {
+				runtime.Gosched()
 			}
 			fill(thread)
 		}

@@ -46,7 +46,7 @@ func TestPlainRegisterUsesGlobalsThatAreSetLater(t *testing.T) {
 	fixture.Check(t, err)
 	reader, spans := sdkmetric.NewManualReader(), tracetest.NewInMemoryExporter()
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans, sdktrace.WithBatchTimeout(time.Hour)))
-	defer tracers.Shutdown(context.Background())
+	defer func() { fixture.Check(t, tracers.Shutdown(context.Background())) }()
 	otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
 	otel.SetTracerProvider(tracers)
 
@@ -131,7 +131,7 @@ func TestFailingSourcesNeverCancelTheHostsExport(t *testing.T) {
 func TestFilesInTheHostsPipelineLoseNoSpans(t *testing.T) {
 	spans := tracetest.NewInMemoryExporter()
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans))
-	defer tracers.Shutdown(context.Background())
+	defer func() { fixture.Check(t, tracers.Shutdown(context.Background())) }()
 	var trace []byte
 	for range 20_000 {
 		trace = append(trace, "#= 1.0 ms =# precompile(Tuple{A})\n"...)

@@ -31,7 +31,7 @@ func ExampleBuffer() {
 }
 
 func ExampleRetained() {
-	type session struct{ token [32]byte }
+	type session struct{ Token [32]byte }
 	var forgotten []*session
 
 	survivors := sampler.Retained(sampler.TracerConfig{}, func(tracer *sampler.Tracer[session]) {

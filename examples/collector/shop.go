@@ -32,7 +32,7 @@ func (inv *inventory) restock(ctx context.Context) {
 	inv.stock += 1000
 }
 
-type receipt struct{ pages [64 << 10]byte }
+type receipt [64 << 10]byte
 
 // A shop serves checkouts, and now and then a restock.
 type shop struct {

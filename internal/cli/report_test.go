@@ -247,7 +247,7 @@ func TestEndlessInputIsRefused(t *testing.T) {
 		message string
 	}{
 		"precompile(Tuple{A})\nprecompile(Tuple{": {'A', "line 2: too large: a line is over 16 MiB"},
-		`{"meta": {"a": `:                         {'[', "nested over 100 deep"},
+		`{"meta": {"a":`: {'[', "nested over 100 deep"},
 	} {
 		r := invoke(io.MultiReader(strings.NewReader(start), c.filler), "report", "-")
 		fixture.Equal(t, "status", r.status, exitFailed)

@@ -28,7 +28,7 @@ func newRig(t *testing.T, name string) *rig {
 	r := &rig{t: t, folder: filepath.Join(t.TempDir(), "later")}
 	reader := &Reader{Sink: r, Note: func(error) {}, Problem: func(_ string, err error) { r.problems = append(r.problems, fmt.Sprint(err)) }}
 	r.Follower = reader.NewFollower(filepath.Join(r.folder, name))
-	t.Cleanup(func() { r.Follower.Close(t.Context()) })
+	t.Cleanup(func() { r.Close(t.Context()) })
 	return r
 }
 
@@ -109,7 +109,7 @@ func TestHalfWrittenFilesCountOnceWhole(t *testing.T) {
 				data, step = data[n:], n
 			}
 			r.poll()
-			r.Follower.Close(t.Context())
+			r.Close(t.Context())
 			if tally := r.reader.Tally(); tally.Dumps+tally.Profiles != 1 || tally.Problems != 0 {
 				t.Errorf("got %+v, %v", tally, r.problems)
 			}
@@ -216,6 +216,6 @@ func TestStoppingInsideAnItemIsNoFailure(t *testing.T) {
 	r.add("trace", lines("ab")[:60])
 	r.add(dumpFile(1), dump(t)[:4096])
 	r.add(dumpFile(2), nil)
-	r.Follower.Close(t.Context())
+	r.Close(t.Context())
 	fixture.Equal(t, "tally", r.reader.Tally(), Tally{Files: 1, Statements: 1})
 }

@@ -58,7 +58,7 @@ func (l *Ledger) Warn(err error) {
 	}
 }
 
-// Recover, when deferred, turns a panic in the host's span processors into a dropped span.
+// Recover turns a panic in the host's span processors into a dropped span. It must be deferred.
 func (l *Ledger) Recover(source string) {
 	if v := recover(); v != nil {
 		l.Spans(source, "panic").Add(1)

@@ -2,6 +2,7 @@ package report
 
 import (
 	"hash/maphash"
+	"strings"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
@@ -115,7 +116,7 @@ func (l *leaders) offer(signature string, ns int64) {
 	if l.best == nil {
 		l.best = make(map[string]int64)
 	}
-	signature = text.Cut(signature, jit.MaxSignature)
+	signature = strings.Clone(text.Cut(signature, jit.MaxSignature)) // not the reader's whole block
 	if l.best[signature] = max(l.best[signature], ns); len(l.best) >= 2*MaxRanked {
 		rows := l.rows()
 		clear(l.best)

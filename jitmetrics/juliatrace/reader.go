@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/otelstatsgo/otelstats-go/internal/input"
 )
@@ -26,13 +27,21 @@ type Reader struct {
 	in     *input.Stream
 	column int  // how much of the next line is done with
 	owed   bool // the last statement was torn between its time and the rest
+	block  strings.Builder
 }
 
 // NewReader returns a Reader that reads r.
 func NewReader(r io.Reader) *Reader { return &Reader{in: input.NewStream(r)} }
 
 // Next returns the next statement, or [io.EOF] after the last.
-func (r *Reader) Next() (Statement, error) {
+func (r *Reader) Next() (s Statement, err error) {
+	if r.quick(&s) {
+		return s, nil
+	}
+	return r.next()
+}
+
+func (r *Reader) next() (Statement, error) {
 	for {
 		raw, err := r.in.Peek(0)
 		if err != nil {
@@ -100,13 +109,13 @@ func (r *Reader) read(s *Statement, raw []byte, at int) (bool, error) {
 
 // finish consumes what follows the closing parenthesis at raw[end], up to any further statement.
 func (r *Reader) finish(s *Statement, raw []byte, end int) bool {
-	after := input.Trim(raw)[end+1:]
-	if next := bytes.Index(after, []byte(input.StatementStart)); next >= 0 {
+	after, _, more := bytes.Cut(input.Trim(raw)[end+1:], []byte(input.StatementStart))
+	if more {
 		r.column = end + 1 // files were joined without a newline
-		return s.readSuffix(after[:next])
+	} else {
+		r.column = 0
+		r.in.Skip(raw)
 	}
-	r.column = 0
-	r.in.Skip(raw)
 	return s.readSuffix(after)
 }
 

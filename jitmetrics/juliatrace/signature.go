@@ -60,11 +60,23 @@ const (
 // so that the loop over all the others has a single branch, and one that is easy to predict.
 var steps = [256]int32{'{': 1, '}': -1, '(': look, ')': look, '"': look, '\'': look}
 
+// packed counts opening braces in its low byte, and above that closing ones, or 16 for a byte that needs a look.
+var packed = [256]int32{'{': 1, '}': 1 << 8, '(': 16 << 8, ')': 16 << 8, '"': 16 << 8, '\'': 16 << 8}
+
 const look = -2 * input.MaxLine
 
 // skipPlain returns the index of the next byte that needs a look, or of the brace that closes everything.
 func (s *scanner) skipPlain(line []byte, i int) int {
 	depth := s.depth
+	// Where eight bytes cannot reach zero, their order does not matter.
+	for ; i+8 <= len(line); i += 8 {
+		b := line[i : i+8]
+		sum := packed[b[0]] + packed[b[1]] + packed[b[2]] + packed[b[3]] + packed[b[4]] + packed[b[5]] + packed[b[6]] + packed[b[7]]
+		if sum>>8 >= min(depth, 16) {
+			break
+		}
+		depth += sum&0xff - sum>>8
+	}
 	for j, c := range line[i:] {
 		next := depth + steps[c]
 		if next <= 0 {

@@ -18,19 +18,16 @@ type Statement struct {
 	// Line is where the statement begins, from 1.
 	Line int
 
-	// Duration is wall time, including Wait and any nested compilations. Timed says whether it is given.
+	// Duration is wall time, including Wait and any nested compilations.
 	Duration time.Duration
-	Timed    bool
-	// Wait is the time spent waiting for the codegen lock. HasWait says whether it is given.
-	Wait    time.Duration
-	HasWait bool
-	// Level is the number of compilations that enclose this one. HasLevel says whether it is given.
-	Level    int
-	HasLevel bool
+	// Wait is the time spent waiting for the codegen lock.
+	Wait time.Duration
+	// Level is the number of compilations that enclose this one.
+	Level int
 	// Recompile says that the method had been compiled before.
-	// HasRecompile says whether the layout is one that would have marked that.
-	Recompile    bool
-	HasRecompile bool
+	Recompile bool
+	// These say whether the layout gives Duration, Wait, Level and Recompile.
+	Timed, HasWait, HasLevel, HasRecompile bool
 
 	// Nested says that the statement is marked as nested, by its Level or by a tag. Stock Julia marks none.
 	Nested bool

@@ -53,13 +53,12 @@ func startCollector(t *testing.T, protocol string) *received {
 	return r
 }
 
-func run(t *testing.T, command ...string) string {
+func run(t *testing.T, command ...string) {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %v\n%s", command, err, out)
 	}
-	return string(out)
 }
 
 func TestEveryDumpArrivesExactly(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"testing"
 	"time"
@@ -28,7 +29,7 @@ func TestBesideThePrometheusExporterAndRuntimeMetrics(t *testing.T) {
 	lockwait.Record(t.Context(), lockwait.Wait{Name: "pool", Duration: time.Millisecond})
 
 	response := httptest.NewRecorder()
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest("GET", "/metrics", nil))
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	fixture.Contains(t, response.Body.String(), "go_goroutine_count{", "go_schedule_duration_seconds_count{", `lock_wait_duration_seconds_count{lock_mode="exclusive",lock_name="pool"`,
 		`jit_memory_freed_bytes_total{jit_name="cpython"`, `jit_trace_size_bytes_sum{jit_name="cpython"`, `jit_trace_size_bytes_sum{jit_name="ruby"`)
 	fixture.Equal(t, "warnings", warnings(), "")

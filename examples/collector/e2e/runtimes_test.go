@@ -182,7 +182,7 @@ func testJuliaProfile(t *testing.T, otelstats, julia string, timed bool) {
 	_, own = g.ready()
 	fixture.Equal(t, "limit, usage, samples and full", buffer(pid), append(own, 1))
 	if timed {
-		fixture.Eventually(t, "a span while it runs", func() bool { return len(g.Spans("jit.compile", "code.function.name=Main.work", pid)) > 0 })
+		fixture.Eventually(t, "a span while it runs", func() bool { return len(g.Spans("jit.compile", "code.function.name=Main.stage", pid)) > 0 })
 		fixture.Equal(t, "trace", g.Spans("jit.compile")[0].Trace, trace)
 	}
 	g.proceed()

@@ -10,7 +10,8 @@ def warm(loops: int) -> list[object]:
     kept: list[object] = []
     for k in range(loops):
         scope: dict[str, object] = {}
-        exec(f"def f():\n a = 0\n for i in range(9000): a += i * {k}\nf()", scope)
+        source = f"def f():\n a = 0\n for i in range(9000): a += i * {k}\nf()"
+        exec(source, scope)  # noqa: S102 - each loop must be new code
         kept.append(scope)
     return kept
 
