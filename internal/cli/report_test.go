@@ -217,6 +217,8 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 		{"cut.gz", fixture.Gzip(dump)[:500], exitFailed, "gzip data is cut short"},
 		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitFailed, "zstd"},
 		{"mac.txt", bytes.ReplaceAll(dump, []byte("\n"), []byte("\r")), exitFailed, "CR alone"},
+		{"mac.map", []byte("7f00 10 a\r7f10 20 b\r"), exitFailed, "CR alone"},
+		{"reordered.json", []byte(`{"_defines": {"a": "` + strings.Repeat("x", 9000) + `"}, "JIT code size": "7"}`), exitFailed, "which is no count"},
 		{"docker.log", []byte(`{"log":"precompile(Tuple{A})\n","stream":"stderr"}`), exitFailed, "docker logs"},
 		{"torn.jl", fixture.Read(t, fixture.Path(t, "julia/v112_torn_stderr.txt")), exitFailed, "11 torn statements"},
 	} {

@@ -31,7 +31,7 @@ var (
 	perfMapLine = regexp.MustCompile(`^(0[xX])?[[:xdigit:]]{4,16} +(0[xX])?[[:xdigit:]]{1,16} +\S`)
 	dockerJSON  = regexp.MustCompile(`^\{\s*"log"\s*:`)
 	vernierJSON = regexp.MustCompile(`^\{\s*"(meta"\s*:\s*\{|(counters|libs|threads)"\s*:\s*\[)`)
-	pystatsJSON = regexp.MustCompile(`[{,]\s*"(opcode\[|Calls to |JIT \w+ |Optimization \w+|__nfiles__)[^"]*"\s*:\s*\d`)
+	pystatsJSON = regexp.MustCompile(`[{,]\s*"((opcode\[|uops\[|Calls to |Rare event |JIT \w+ |Optimization \w+)[^"]*|__nfiles__|_stats_defines|_defines|_specialized_instructions)"\s*:`)
 )
 
 // JSONFormat tells the format of a document from what [Stream.JSONHead] returned.
@@ -69,11 +69,11 @@ func (d *Detector) Detect(s *Stream) (Format, error) {
 		if err != nil {
 			return Unknown, err
 		}
-		if lineFormat(line) == Unknown && perfMapLine.Match(line) {
-			return PerfMap, nil
-		}
 		if !Whole(line) && bytes.Count(line, []byte{'\r'}) > 1 {
 			return Unknown, fmt.Errorf("%w: its lines end in CR alone; convert them to LF or CRLF", ErrEncoding)
+		}
+		if lineFormat(line) == Unknown && perfMapLine.Match(line) {
+			return PerfMap, nil
 		}
 		d.pastFirstLine = true
 	}
@@ -93,6 +93,7 @@ func lineFormat(line []byte) Format {
 	switch {
 	case bytes.Contains(line, []byte(StatementStart)), bytes.Contains(line, []byte(" ms =# ")):
 		return JuliaTrace
+	case bytes.Contains(line, []byte(DumpFirstLabel+`"`)): // JSON among other text, which is not read
 	case bytes.Contains(line, []byte(DumpFirstLabel)), bytes.Contains(line, []byte(DumpLastLabel+":")):
 		return PystatsText
 	}
