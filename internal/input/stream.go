@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// The limits on input. The largest real values seen are an 83 kB line, a 1 MB profile and a depth of 9.
+// The limits on input. The largest real values seen are an 83 kB line, a 1.2 MB profile and a depth of 7.
 const (
 	MaxLine  = 16 << 20
 	MaxSize  = 1 << 30 // of unpacked gzip data, and of a JSON document

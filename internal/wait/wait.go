@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -79,7 +80,7 @@ func (h *Holder) describe() (attrs []attribute.KeyValue, links []trace.Link) {
 		return nil, nil
 	}
 	sampled := h.Span.IsValid() && h.Span.IsSampled()
-	attrs = append(attrs, signal.HolderShare.Float64(h.Share), signal.HolderMode.String(h.Mode.String()), signal.HolderSample.Bool(sampled))
+	attrs = append(attrs, signal.HolderShare.Float64(math.Ceil(h.Share*1000)/1000), signal.HolderMode.String(h.Mode.String()), signal.HolderSample.Bool(sampled))
 	if f := site.Caller(h.Stack[:]).Function; f != "" {
 		attrs = append(attrs, signal.HolderFunc.String(f))
 	}
