@@ -4,7 +4,7 @@
 # make stack      keep the Collector, Prometheus, Jaeger and the example running, without Docker
 # make lint       golangci-lint and go vet, for Linux, macOS and Windows
 # make bench      ratios to the peers
-# make soak       ten minutes of load
+# make soak       ten minutes of load, and the cost of watching processes
 # make fuzz       every parser, for FUZZTIME each
 # make generate   rewrite the files that tests compare with
 # make dist       release archives
@@ -56,14 +56,17 @@ lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
 	set -e; for os in darwin windows; do GOOS=$$os go vet ./...; done
 	ruff check --no-cache . && ruff format --no-cache --check examples
 
+# The baselines come first.
+CONTENDERS := sync copy wc atomics callers otelstats otelstats-traced plugin-off plugin-on reader-alone go-deadlock histogram span shared-slice
+
 # Rounds are interleaved, so that a noisy moment hits every contender alike.
 bench:
 	mkdir -p bin && go -C benchmarks test -c -o ../bin/benchmarks.test
 	set -e; cd benchmarks; for i in $$(seq $(ROUNDS)); do ../bin/benchmarks.test -test.run '^$$' -test.bench '$(or $(BENCH),.)' -test.benchtime 100ms -test.benchmem; done > ../bin/bench.txt
-	go -C benchmarks tool benchstat -table .name -row /case -col /impl ../bin/bench.txt
+	go -C benchmarks tool benchstat -table .name -row /case -col '/impl@($(CONTENDERS))' ../bin/bench.txt
 
 soak:
-	go -C benchmarks test -count 1 -timeout 0 -v -run Soak -soak 10m
+	go -C benchmarks test -count 1 -timeout 0 -v -run 'Soak|Watching' -soak 10m
 
 fuzz:
 	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$p; done

@@ -1,3 +1,3 @@
 // Package benchmarks measures otelstats beside its peers, which so stay out of the library's go.mod.
-// Run "make bench". Each benchmark names its contenders in an "impl" part, and the first is the baseline.
+// Run "make bench". Each benchmark names its contenders in an "impl" part, which the Makefile lists.
 package benchmarks

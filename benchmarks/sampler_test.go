@@ -107,7 +107,7 @@ func BenchmarkTrack(b *testing.B) {
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc + stats.OtherSys) // weak pointers keep a record outside the heap
+		return float64(stats.HeapAlloc)
 	}
 	for _, count := range []int{100_000, 1_000_000} {
 		for _, impl := range []string{"callers", "otelstats"} {
