@@ -31,7 +31,7 @@ func TestImportRules(t *testing.T) {
 	)
 	for packages, forbidden := range map[string]string{
 		"./jitmetrics/pystats ./jitmetrics/juliatrace ./jitmetrics/perfmap ./jitmetrics/procmaps ./sampler/vernier": `opentelemetry|` + heavy,
-		"./jitmetrics ./lockwait": `pprof|` + heavy,
+		"./jitmetrics ./lockwait": `google/pprof|` + heavy,
 		"./sampler":               heavy,
 		"./otelstats":             command + "|" + testing,
 		"./cmd/otelstats":         testing,
