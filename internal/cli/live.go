@@ -62,7 +62,7 @@ func (l *live) sampleEarly(done <-chan struct{}, interval time.Duration) {
 		if age > eager {
 			pause = max(pause, 1000*cost)
 		}
-		if age/10 >= interval && l.pipeline.ExportingMetrics() {
+		if pause >= interval && l.pipeline.ExportingMetrics() {
 			return
 		}
 		select {

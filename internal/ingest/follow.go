@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 )
@@ -29,6 +30,7 @@ type Follower struct {
 	paths   []string
 	tails   map[fileID]*tail
 	failing map[string]bool // paths whose error has been told
+	known   map[string]bool // the tails' paths, if this poll has needed them
 	open    int
 	polled  bool
 	closing bool
@@ -66,7 +68,7 @@ func (f *Follower) Poll(ctx context.Context) {
 
 // list returns the tails of the files that are there now.
 func (f *Follower) list(fail func(string, error)) (found []*tail, listed map[fileID]bool) {
-	listed = make(map[fileID]bool, len(f.tails))
+	listed, f.known = make(map[fileID]bool, len(f.tails)), nil
 	for _, path := range f.paths {
 		for file, err := range f.reader.walk(path) {
 			switch {
@@ -112,9 +114,15 @@ func (f *Follower) originalOf(file file) string {
 	if !f.polled || file.named || stem == file.path {
 		return ""
 	}
-	for _, t := range f.tails {
-		if t.path == stem || t.path+".gz" == file.path {
-			return t.path
+	if f.known == nil {
+		f.known = make(map[string]bool, len(f.tails))
+		for _, t := range f.tails {
+			f.known[t.path] = true
+		}
+	}
+	for _, original := range []string{stem, strings.TrimSuffix(file.path, ".gz")} {
+		if original != file.path && f.known[original] {
+			return original
 		}
 	}
 	return ""
