@@ -2,7 +2,6 @@ package jitmetrics
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -64,13 +63,16 @@ func (c *Compilation) End(size Size) *Code {
 	return c.recorder.Compiled(size)
 }
 
-var errAbandoned = errors.New("compilation abandoned")
+// abandonedError has a type of its own, since that is its error.type.
+type abandonedError struct{}
+
+func (abandonedError) Error() string { return "compilation abandoned" }
 
 // Fail records that the compilation produced nothing, and how long that took.
 // After End it does nothing, so it can be deferred; err may be nil.
 func (c *Compilation) Fail(err error) {
 	if err == nil {
-		err = errAbandoned
+		err = abandonedError{}
 	}
 	c.finish(err)
 }

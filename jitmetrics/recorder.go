@@ -9,11 +9,13 @@ package jitmetrics
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/jit"
 	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/registry"
 	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // Size is the memory of one compiled unit, in bytes. Negative parts count as zero.
@@ -45,7 +47,7 @@ type Recorder struct {
 // Recorders with one name are summed.
 func NewRecorder(name string) *Recorder {
 	r := &Recorder{origin: jit.NewOrigin(name, "recorder")}
-	r.remove = registry.Sources.Add(r.observe)
+	r.remove = registry.Sources.Join(observe.Group{Key: "recorder " + text.NameOrUnknown(name), Linger: 5 * time.Minute}, r.observe)
 	return r
 }
 
@@ -60,8 +62,8 @@ func (r *Recorder) Loaded(size Size) *Code {
 	return &Code{recorder: r, bytes: r.add(size, false)}
 }
 
-// Close ends the Recorder's series. Memory that it still holds counts as freed, and totals that no
-// collection has seen yet are reported once more. Later calls to any method do nothing.
+// Close ends the Recorder. Memory that it still holds counts as freed. Its counters stay for five
+// minutes, and a new Recorder of that name carries on from them. Later calls to any method do nothing.
 func (r *Recorder) Close() {
 	if r.open() {
 		r.closed.Store(true)
@@ -78,7 +80,7 @@ func (r *Recorder) add(size Size, compiled bool) (total int64) {
 	for i, n := range [...]int64{size.Code, size.Trampoline, size.Data, size.Padding, size.Other} {
 		if n > 0 {
 			r.allocated[i].Add(n)
-			total += n
+			total = observe.Sum(total, n)
 		}
 	}
 	if compiled {
@@ -96,7 +98,7 @@ func (r *Recorder) observe(ps *observe.Points) {
 	for i, memoryType := range memoryTypes {
 		if n := r.allocated[i].Load(); n > 0 {
 			r.origin.Allocated(ps, memoryType, n)
-			total += n
+			total = observe.Sum(total, n)
 		}
 	}
 	if r.closed.Load() {

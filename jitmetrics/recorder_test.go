@@ -92,7 +92,7 @@ func TestClosingOneOfTwoNamesakesKeepsCountersRising(t *testing.T) {
 	sdk := plugintest.Register(t)
 	a, name := newRecorder(t)
 	b := jitmetrics.NewRecorder(name[len("jit.name="):])
-	a.Compiled(page)
+	a.Loaded(jitmetrics.Size{Other: 4096})
 	b.Compiled(page)
 	a.Close()
 	a.Compiled(page)
@@ -102,7 +102,7 @@ func TestClosingOneOfTwoNamesakesKeepsCountersRising(t *testing.T) {
 	}
 	b.Close()
 	fixture.Equal(t, "freed by closing", sdk.Collect().Value("jit.memory.freed", name), 8192)
-	fixture.Equal(t, "series left", len(sdk.Collect().Find("jit.memory.freed", name)), 0)
+	fixture.Equal(t, "usage series left", len(sdk.Collect().Find("jit.memory.usage", name)), 0)
 }
 
 func TestNilAndZeroRecordersRecordNothing(t *testing.T) {

@@ -34,6 +34,10 @@ type history struct {
 }
 
 func (h *history) add(t tenure) {
+	// A request that takes the lock again at once, as in a loop, has as good as kept it.
+	if n := len(h.tenures) - 1; n >= 0 && t.span.IsValid() && t.span.Equal(h.tenures[n].span) && 8*(t.start-h.tenures[n].end) < t.end-t.start {
+		t.start, h.tenures = h.tenures[n].start, h.tenures[:n]
+	}
 	h.tenures = slices.DeleteFunc(h.tenures, func(old tenure) bool { return t.end-old.end >= old.end-old.start })
 	if len(h.tenures) < maxTenures {
 		h.tenures = append(h.tenures, t)

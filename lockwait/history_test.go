@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
+
+	"go.opentelemetry.io/otel/trace"
 )
 
 // The history forgets most tenures. It must still blame as one that kept them all would.
@@ -37,6 +39,25 @@ func TestHistoryAgreesWithAFullRecord(t *testing.T) {
 	}
 	if blamed < 100 {
 		t.Errorf("only %d waits had a culprit", blamed)
+	}
+}
+
+func TestHoldsInALoopCountAsOne(t *testing.T) {
+	job := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}})
+	for _, c := range []struct {
+		span trace.SpanContext
+		gap  time.Duration
+		want float64
+	}{{job, time.Microsecond, 1}, {job, time.Millisecond, 0}, {trace.SpanContext{}, time.Microsecond, 0}} {
+		var h history
+		now := -c.gap
+		for range 100 {
+			h.add(tenure{start: now + c.gap, end: now + c.gap + time.Millisecond, span: c.span})
+			now += c.gap + time.Millisecond
+		}
+		if got := h.blame(0, now).Share; got != c.want {
+			t.Errorf("%+v: got a share of %v", c, got)
+		}
 	}
 }
 

@@ -15,7 +15,8 @@ type Mutex struct {
 	// Name identifies the lock in metrics and spans; locks with one name share their series.
 	// If empty, the lock is named after the first code to wait for it: "package.Type" in a method,
 	// "package.Function" elsewhere. Name must not change after first use.
-	Name string
+	// Its tags keep it out of the encodings of a struct that embeds the lock.
+	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
 	mu sync.Mutex
 	watch
@@ -30,6 +31,7 @@ func (m *Mutex) Lock() {
 
 // LockTraced is like Lock, and ties the acquisition to the span in ctx: a slow wait becomes
 // its child, and those who then wait for this holder link to it. Cancelling ctx has no effect.
+// Its Value method may be called under the lock, and so must not take it.
 func (m *Mutex) LockTraced(ctx context.Context) {
 	if m.awaited() || !m.mu.TryLock() {
 		m.lockSlow(ctx, &m.mu, m.Name)

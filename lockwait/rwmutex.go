@@ -17,7 +17,7 @@ import (
 // An RWMutex must not be copied after first use.
 type RWMutex struct {
 	// Name is as for [Mutex].
-	Name string
+	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
 	rw sync.RWMutex
 	watch

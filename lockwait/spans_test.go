@@ -280,6 +280,23 @@ func TestPlainLockGivesARootSpanAndNamesTheHolder(t *testing.T) {
 	fixture.Equal(t, "has a parent or link", s.Parent().IsValid() || len(s.Links()) > 0, false)
 }
 
+func TestPanicDoesNotBlameItsOrigin(t *testing.T) {
+	sdk := plugintest.Register(t)
+	var m lockwait.Mutex
+	var waiter sync.WaitGroup
+	func() {
+		defer func() { _ = recover() }()
+		holdPlainly(&m, func() {
+			waiter.Go(m.Lock)
+			sdk.AwaitWaiters(1)
+			time.Sleep(long)
+			panic("never touched the lock")
+		})
+	}()
+	waiter.Wait()
+	fixture.Equal(t, "function", only(t, sdk.Finish("lock.wait")).Attrs["lock.holder.function"], "")
+}
+
 func TestReadersBlockedByAWriter(t *testing.T) {
 	sdk := plugintest.Register(t)
 	holding, holder := request(sdk)

@@ -2,6 +2,7 @@ package lockwait_test
 
 import (
 	"context"
+	"encoding/json"
 	"os"
 	"os/exec"
 	"reflect"
@@ -30,6 +31,17 @@ func TestMethodSetsMatchSync(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEmbeddingLeavesJSONAlone(t *testing.T) {
+	type meta struct{ Name string }
+	out, err := json.Marshal(&struct {
+		lockwait.Mutex
+		lockwait.RWMutex
+		meta
+	}{meta: meta{"kept"}})
+	fixture.Check(t, err)
+	fixture.Equal(t, "JSON", string(out), `{"Name":"kept"}`)
 }
 
 func TestCost(t *testing.T) {

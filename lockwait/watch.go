@@ -109,17 +109,14 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 // Most waits for a busy lock end this soon. Announcing one would cost more than it lasts, and
 // part of that under the lock. A starving waiter still comes first, since it makes TryLock fail.
 func poll(l locker, start time.Duration) (end time.Duration, ok bool) {
-	for parallel {
+	const maxTime, maxTries = 2 * time.Microsecond, 64 // the second for a clock that is coarse, or fake
+	for try := 0; parallel && try < maxTries && end-start <= maxTime; try++ {
 		if end = wait.Now(); l.TryLock() {
 			return end, true
-		} else if end-start > maxPoll {
-			break
 		}
 	}
 	return 0, false
 }
-
-const maxPoll = 2 * time.Microsecond
 
 var parallel = runtime.GOMAXPROCS(0) > 1
 

@@ -72,6 +72,15 @@ func TestBriefThrottlingLosesNothing(t *testing.T) {
 	})
 }
 
+func TestStuckTracerDoesNotCostTheLastMetrics(t *testing.T) {
+	server, stuck := otlptest.Start(t, otlptest.Config{}), stuckExporter{release: make(chan struct{})}
+	defer close(stuck.release)
+	setenv(t, "OTEL_EXPORTER_OTLP_TIMEOUT=4000")
+	err := exportOneWait(t, otelstats.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSyncer(stuck))))
+	fixture.Contains(t, fmt.Sprint(err), "1 lock wait left")
+	fixture.Equal(t, "received", received(server), [2]int{1, 0})
+}
+
 func TestPartialRejectionIsCounted(t *testing.T) {
 	eachProtocol(t, func(t *testing.T, protocol string) {
 		server := otlptest.Start(t, otlptest.Config{Protocol: protocol})

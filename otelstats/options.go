@@ -11,7 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
-// An Option configures [Register], [Start] or [NewProducer]. Each ignores the options that are not for it.
+// An Option configures [Register] and [Start], except for [WithTemporality], which alone configures [NewProducer].
 type Option func(*config)
 
 type config struct {
@@ -39,6 +39,9 @@ func newConfig(options []Option) *config {
 }
 
 func (c *config) check() error {
+	if c.temporality != 0 {
+		return errors.New("WithTemporality is for NewProducer; Start follows OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")
+	}
 	p := c.policy
 	if p.Threshold < 0 || p.RootThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 {
 		return errors.New("thresholds, limits, fractions and intervals must not be negative")

@@ -61,6 +61,9 @@ func Register(options ...Option) (*Plugin, error) {
 // localhost:4317. Under OTEL_SDK_DISABLED=true it measures and sends nothing.
 func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 	return launch(options, func(p *Plugin, losses *loss.Ledger) (err error) {
+		if p.config.meters != nil {
+			return errors.New("WithMeterProvider is for Register, since Start makes its own")
+		}
 		p.pipeline, err = otlp.New(ctx, otlp.Config{Losses: losses, Counted: func() []observe.Counted { return p.engine.Load().Counted() }})
 		if err != nil || !p.pipeline.Exporting() && p.config.tracers == nil {
 			return err
@@ -111,6 +114,7 @@ func (p *Plugin) tracers() trace.TracerProvider {
 func (p *Plugin) TracerProvider() trace.TracerProvider { return p.tracers() }
 
 // Shutdown stops measuring and flushes all signals under one deadline: that of ctx, or else 10 seconds.
+// A ctx that is already cancelled flushes nothing.
 // Call it before shutting down the providers that the plugin borrowed; it flushes them, but never closes them.
 //
 // After [Start], the export timeout also bounds it, and its error counts whatever was not delivered
@@ -144,12 +148,8 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 	}
 	registry.Waits.Store(nil)
 	registry.JIT.Store(nil)
-	var err error
-	for _, stop := range p.stops {
-		err = errors.Join(err, stop(ctx))
-	}
 	defer borrowing.Store(nil)
-	return errors.Join(err, e.Close(ctx, p.flush))
+	return e.Close(ctx, p.flush, p.stops...)
 }
 
 // flush empties all the providers at once, so that one that hangs does not use up the others' time.

@@ -79,6 +79,7 @@ func TestBadOptions(t *testing.T) {
 	for i, option := range []otelstats.Option{
 		otelstats.WithSpanThreshold(-1), otelstats.WithRootSpanThreshold(-1), otelstats.WithSpanLimit(math.NaN(), 1),
 		otelstats.WithSpanLimit(1, -1), otelstats.WithMutexProfile(-1), otelstats.WithAllocationInterval(-1),
+		otelstats.WithTemporality(metricdata.DeltaTemporality),
 	} {
 		if _, err := otelstats.Register(option); err == nil {
 			t.Fatalf("option %d was accepted", i)

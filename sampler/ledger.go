@@ -7,7 +7,6 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/allocsite"
 	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
 	"github.com/otelstatsgo/otelstats-go/internal/site"
 )
 
@@ -101,5 +100,4 @@ func (l *ledger) observe(ps *observe.Points, reporter *allocsite.Reporter) {
 	}
 	reporter.Allocated(ps, allocated)
 	reporter.Retained(ps, live)
-	ps.Int(signal.Errors, l.overflowed, signal.Source.String("tracer"), signal.ErrorType.String("overflow"))
 }

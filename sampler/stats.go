@@ -4,6 +4,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/buffer"
 	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // Stats is the health of a sample buffer.
@@ -24,5 +25,7 @@ type Stats struct {
 // a negative value for whatever it does not know. A count that falls is taken as a restart.
 func Observe(name string, read func() Stats) (stop func()) {
 	reporter := buffer.NewReporter(name)
-	return registry.Sources.Add(func(ps *observe.Points) { reporter.Observe(ps, buffer.Stats(read())) })
+	return registry.Sources.Join(observe.Group{Key: "buffer " + text.NameOrUnknown(name)}, func(ps *observe.Points) {
+		reporter.Observe(ps, buffer.Stats(read()))
+	})
 }

@@ -69,12 +69,14 @@ type object[T any] struct {
 // NewTracer returns a collecting Tracer that reports its sites as alloc.site.* until it is closed.
 func NewTracer[T any](c TracerConfig) *Tracer[T] {
 	t := &Tracer[T]{maxObjects: cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects), objects: make(map[uintptr]object[T]), ledger: newLedger()}
-	reporter := allocsite.NewReporter("tracer", signal.AllocTracer.String(text.Name(cmp.Or(c.Name, "unknown"))))
-	t.remove = registry.Sources.Add(func(ps *observe.Points) {
+	name := signal.AllocTracer.String(text.NameOrUnknown(c.Name))
+	reporter := allocsite.NewReporter("tracer", name)
+	t.remove = registry.Sources.Join(observe.Group{Key: "tracer " + name.Value.AsString()}, func(ps *observe.Points) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.sweep()
 		t.ledger.observe(ps, reporter)
+		ps.Int(signal.Errors, t.ledger.overflowed, name, signal.Source.String("tracer"), signal.ErrorType.String("overflow"))
 	})
 	return t
 }
@@ -90,7 +92,7 @@ func (t *Tracer[T]) TrackTraced(ctx context.Context, p *T, size int64) {
 }
 
 func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
-	if t == nil || p == nil || !t.admit() {
+	if t == nil || p == nil || !t.admit(p) {
 		return
 	}
 	o := object[T]{size: cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p))), time: time.Now().UnixNano()}
@@ -124,7 +126,7 @@ func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
 }
 
 // admit reports whether one more object is wanted and has room, before any time is spent on it.
-func (t *Tracer[T]) admit() bool {
+func (t *Tracer[T]) admit(p *T) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.state != collecting {
@@ -134,11 +136,13 @@ func (t *Tracer[T]) admit() bool {
 		t.sweep()
 		t.sweepAt = 2*len(t.objects) + 1024
 	}
-	if len(t.objects) >= t.maxObjects {
-		t.ledger.overflowed++
-		return false
+	if len(t.objects) < t.maxObjects {
+		return true
 	}
-	return true
+	if t.objects[address(p)].pointer.Value() != p {
+		t.ledger.overflowed++
+	}
+	return false
 }
 
 // sweep forgets the objects that have been freed. Only a garbage collection can change which those are.
@@ -201,7 +205,7 @@ func (t *Tracer[T]) Stop() { t.enter(stopped) }
 
 // Close stops the Tracer and ends its series. The result can still be read.
 func (t *Tracer[T]) Close() {
-	if t.Stop(); t != nil {
+	if t.Stop(); t != nil && t.remove != nil {
 		t.remove()
 	}
 }

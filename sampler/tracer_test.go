@@ -145,6 +145,7 @@ func TestCapCountsOverflowAndFreesMakeRoom(t *testing.T) {
 	sdk.Collect()
 	before := sdk.Collect().Value("otelstats.errors", "error.type=overflow")
 	all := allocate(tracer, 25)
+	tracer.Track(all[0], 0) // has its record already
 	fixture.Equal(t, "full", counts(tracer.Snapshot()), []int64{10, 0, 15, 0})
 	fixture.Equal(t, "reported", sdk.Collect().Value("otelstats.errors", "error.type=overflow")-before, 15)
 	runtime.KeepAlive(all)

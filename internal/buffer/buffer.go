@@ -25,10 +25,7 @@ type Reporter struct {
 
 // NewReporter returns a Reporter for the buffer with the given name and further attributes.
 func NewReporter(name string, extra ...attribute.KeyValue) *Reporter {
-	if name == "" {
-		name = "unknown"
-	}
-	return &Reporter{attrs: observe.With(extra, signal.SamplerName.String(text.Name(name)))}
+	return &Reporter{attrs: observe.With(extra, signal.SamplerName.String(text.NameOrUnknown(name)))}
 }
 
 // Observe adds the known values of s. A sample count that falls is taken as a restart.

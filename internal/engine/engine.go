@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
@@ -116,9 +117,19 @@ func (e *Engine) Counted() (all []observe.Counted) {
 	return all
 }
 
-// Close makes spans of the queued waits, calls flush for a last collection, and leaves the providers.
-func (e *Engine) Close(ctx context.Context, flush func(context.Context) error) error {
-	err := errors.Join(e.Waits.Close(ctx), flush(ctx))
+// Close stops the sources, makes spans of the queued waits, calls flush for a last collection, and leaves
+// the providers. Half the time is kept for flush, so that a slow tracer cannot cost the last metrics.
+func (e *Engine) Close(ctx context.Context, flush func(context.Context) error, stops ...func(context.Context) error) (err error) {
+	early := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		early, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	for _, stop := range stops {
+		err = errors.Join(err, stop(early))
+	}
+	err = errors.Join(err, e.Waits.Close(early), flush(ctx))
 	// Unregistering waits for a collection in progress, which a user's callback can hold up.
 	left := make(chan error, 1)
 	go func() { left <- e.registration.Unregister() }()

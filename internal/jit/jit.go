@@ -31,10 +31,7 @@ type Origin struct {
 
 // NewOrigin returns the origin with the given jit.name, jit.source and further attributes.
 func NewOrigin(name, source string, extra ...attribute.KeyValue) Origin {
-	if name == "" {
-		name = "unknown"
-	}
-	attrs := observe.With(extra, signal.JITName.String(text.Name(name)), signal.JITSource.String(source))
+	attrs := observe.With(extra, signal.JITName.String(text.NameOrUnknown(name)), signal.JITSource.String(source))
 	return Origin{attrs, []metric.RecordOption{metric.WithAttributeSet(observe.NewAttrs(attrs))}}
 }
 
@@ -111,7 +108,7 @@ func (r *Recorder) End(c *Compilation, d time.Duration, err error) {
 	}
 	if err != nil {
 		c.span.SetAttributes(cause)
-		c.span.SetStatus(codes.Error, text.Cut(err.Error(), MaxSignature))
+		c.span.SetStatus(codes.Error, text.Cut(fmt.Sprint(err), MaxSignature))
 	}
 	c.span.End(trace.WithTimestamp(c.Start.Add(d)))
 }

@@ -54,7 +54,7 @@ var (
 	JITFreed        = define("jit.memory.freed", Counter, "By", "Memory that the JIT has released.", JITName, JITSource)
 	JITUsage        = define("jit.memory.usage", UpDownCounter, "By", "Memory that the JIT holds now. Only live sources report it.", JITName, JITSource, PID)
 	TraceSize       = define("jit.trace.size", Histogram, "By", "Size of each compiled trace, function or block.", JITName, JITSource, PID)
-	Compilations    = define("jit.compilations", Counter, "{compilation}", "Finished compilations, timed or not.", JITName, JITSource, Recompile, PID)
+	Compilations    = define("jit.compilations", Counter, "{compilation}", "Compilations that succeeded, timed or not.", JITName, JITSource, Recompile, PID)
 	CompileDuration = define("jit.compile.duration", Histogram, "s", "Duration of each compilation, with its lock wait and nested compilations.", JITName, JITSource, Recompile, Nesting, ErrorType, PID)
 	CompileTime     = define("jit.compile.time", Counter, "s", "The runtime's own total of compile time, summed over threads.", JITName, JITSource, PID)
 	CompileActive   = define("jit.compile.active", UpDownCounter, "{compilation}", "Compilations in flight.", JITName, JITSource)
@@ -76,7 +76,7 @@ var (
 	SiteRetained    = define("alloc.site.retained", UpDownCounter, "By", "Memory still alive, for the current top sites.", allocSite...)
 	SiteObjects     = define("alloc.site.object.count", UpDownCounter, "{object}", "Objects still alive, for the current top sites.", allocSite...)
 
-	Errors       = define("otelstats.errors", Counter, "{error}", "Input that could not be read, and exports that failed.", Source, ErrorType)
+	Errors       = define("otelstats.errors", Counter, "{error}", "Input that could not be read, exports that failed, and objects that a full tracer turned away.", Source, ErrorType, AllocTracer)
 	SpansDropped = define("otelstats.spans.dropped", Counter, "{span}", "Spans that were due but not delivered.", Source, ErrorType)
 )
 

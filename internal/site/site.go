@@ -74,6 +74,8 @@ func first(stack []uintptr, wanted func(pkg string) bool) Site {
 		f, more = frames.Next()
 		if pkg, _ := split(f.Function); f.Function != "" && wanted(pkg) {
 			return Site{f.Function, f.File, f.Line}
+		} else if f.Function == "runtime.gopanic" {
+			break // what follows is the code that panicked, not the code that deferred this call
 		}
 	}
 	return Site{}

@@ -2,6 +2,7 @@
 package text
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,6 +14,9 @@ const MaxName = 256
 
 // Name returns s as valid UTF-8 of at most [MaxName] bytes.
 func Name(s string) string { return Cut(s, MaxName) }
+
+// NameOrUnknown is like [Name], but gives "unknown" for an empty string.
+func NameOrUnknown(s string) string { return Name(cmp.Or(s, "unknown")) }
 
 // Cut returns s as valid UTF-8 of at most limit bytes, ending in an ellipsis if it was longer.
 func Cut(s string, limit int) string {

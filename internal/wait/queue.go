@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 const (
@@ -28,6 +30,7 @@ type queue struct {
 	jobs          chan *job
 	done          chan struct{}
 	abandoned     atomic.Bool
+	inFlight      atomic.Int64 // queued, or with the tracer
 	limited, full *atomic.Int64
 
 	// counting keeps a collection from overtaking a record in flight. Lock holders never take it.
@@ -55,6 +58,7 @@ func (q *queue) start(r *Recorder) {
 			if !q.abandoned.Load() {
 				q.run(j)
 			}
+			q.inFlight.Add(-1)
 		}
 	}()
 }
@@ -78,6 +82,7 @@ func (q *queue) put(j *job) bool {
 	}
 	select {
 	case q.jobs <- j:
+		q.inFlight.Add(1)
 		q.uncounted[j] = struct{}{}
 		return true
 	default:
@@ -124,12 +129,16 @@ func (q *queue) close(ctx context.Context) error {
 	q.closed = true
 	close(q.jobs)
 	q.mu.Unlock()
+	if q.inFlight.Load() == 0 {
+		<-q.done
+		return nil
+	}
 	select {
 	case <-q.done:
 		return nil
 	case <-ctx.Done():
 		q.abandoned.Store(true)
-		return fmt.Errorf("gave up on the tracer with %d lock waits queued: %w", len(q.jobs), ctx.Err())
+		return fmt.Errorf("gave up on the tracer with %s left: %w", text.Count(q.inFlight.Load(), "lock wait"), ctx.Err())
 	}
 }
 
