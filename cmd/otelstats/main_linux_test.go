@@ -122,6 +122,10 @@ func testPassThrough(t *testing.T, otelstats string, server *otlptest.Server) {
 
 	fixture.Equal(t, "not found", command(t, otelstats, "run", "no-such-program").start().status(), 127)
 	fixture.Equal(t, "not executable", command(t, otelstats, "run", extra.Name()).start().status(), 126)
+	script := fixture.Write(t, filepath.Join(t.TempDir(), "script"), []byte("exit 9\n"))
+	fixture.Check(t, os.Chmod(script, 0o700))
+	fixture.Equal(t, "a script without #!", command(t, otelstats, "run", script).start().status(), 9)
+
 	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "soon")
 	fixture.Equal(t, "with bad settings", command(t, otelstats, "run", "true").start().status(), 0)
 }
@@ -184,15 +188,20 @@ func testJobControl(t *testing.T, otelstats string, _ *otlptest.Server) {
 	shell.await("got interrupt", 1)
 	press("\x1a")
 	shell.await("Stopped", 1)
-	press("fg; exit $?\n")
+	press("fg\n")
 	shell.await("got continued", 1)
+	settled(t, wrapper, guest)
+	fixture.Check(t, syscall.Kill(guest, syscall.SIGSTOP))
+	shell.await("Stopped", 2)
+	press("fg; exit $?\n")
+	shell.await("got continued", 2)
 	settled(t, wrapper, guest)
 	press("\x03")
 	shell.await("got interrupt", 2)
 	fixture.Check(t, syscall.Kill(wrapper, syscall.SIGTERM))
 	fixture.Equal(t, "status", shell.status(), 42)
 	fixture.Contains(t, shell.output(), "read typed")
-	fixture.Equal(t, "interrupts and continues", []int{strings.Count(shell.output(), "got interrupt"), strings.Count(shell.output(), "got continued")}, []int{2, 1})
+	fixture.Equal(t, "interrupts and continues", []int{strings.Count(shell.output(), "got interrupt"), strings.Count(shell.output(), "got continued")}, []int{2, 2})
 }
 
 // With a timeout of an hour, this ends only if the exit has a bound of its own.
@@ -226,13 +235,15 @@ func testAttach(t *testing.T, otelstats string, server *otlptest.Server) {
 	target := command(t, os.Args[0], "guest").start()
 	pid := strconv.Itoa(target.guest())
 	perfMap := "/tmp/perf-" + pid + ".map"
-	fixture.Write(t, perfMap, []byte("1000 10 a\n2000 1000 b\n"))
+	fixture.Write(t, perfMap, []byte("a000 10 a\nb000 1000 b\n"))
 	defer os.Remove(perfMap)
 
 	p := command(t, otelstats, "attach", "--interval", "20ms", pid).start()
 	fixture.Eventually(t, "memory and sizes", func() bool {
 		return server.Value("jit.memory.usage", "process.pid="+pid) == 1<<20 && server.Value("jit.trace.size", "process.pid="+pid, "jit.source=perfmap") == 0x1010
 	})
+	fixture.Write(t, perfMap, []byte("a000 20 a\nb000 2000 b\n")) // written again, as by the JVM
+	fixture.Eventually(t, "the new sizes alone", func() bool { return server.Value("jit.trace.size") == 0x2020 })
 	fixture.Check(t, target.Process.Signal(syscall.SIGTERM))
 	fixture.Equal(t, "statuses", []int{target.status(), p.status()}, []int{42, 0})
 

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,26 +23,17 @@ type Child struct {
 }
 
 // Start starts a program with this process's files and environment, and from then on passes it all signals.
-// This process gives up its standard input and output, so that the program alone decides when they close.
+// This process gives up the files that it inherited, but for stderr, so that the program alone decides when they close.
 func Start(command []string) (*Child, error) {
-	cmd := exec.Command(command[0], command[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) { // the user's PATH says so, and a shell would obey
-		cmd.Err = nil
-	}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	c := &Child{exit: make(chan Exit, 1), group: currentGroup()}
-	cmd.SysProcAttr = c.group.childAttributes()
-	cmd.SysProcAttr.Pdeathsig = unix.SIGKILL // the one signal that cannot be passed on
-
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals, forwarded()...)
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // Pdeathsig comes when the starting thread ends
-		err := cmd.Start()
-		if err == nil {
-			c.PID, c.process = cmd.Process.Pid, cmd.Process
-			c.group.leave()
+		err := c.spawn(command)
+		if errors.Is(err, unix.ENOEXEC) { // a script without #!, which a shell would run
+			err = c.spawn(append([]string{"/bin/sh", "-c", `exec "$@"`, "sh"}, command...))
 		}
 		if started <- err; err == nil {
 			c.exit <- c.wait()
@@ -56,12 +48,41 @@ func Start(command []string) (*Child, error) {
 			_ = c.process.Signal(s) // fails only once the program has ended
 		}
 	}()
-	if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
-		_ = errors.Join(unix.Dup3(int(null.Fd()), 0, 0), unix.Dup3(int(null.Fd()), 1, 0), null.Close()) // a nicety only
-	}
+	releaseFiles()
 	// A message of ours must neither stop us in the background, nor kill us in a closed pipe.
 	signal.Ignore(unix.SIGTTOU, unix.SIGPIPE)
 	return c, nil
+}
+
+func (c *Child) spawn(command []string) error {
+	cmd := exec.Command(command[0], command[1:]...)
+	if errors.Is(cmd.Err, exec.ErrDot) { // the user's PATH says so, and a shell would obey
+		cmd.Err = nil
+	}
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.SysProcAttr = c.group.childAttributes()
+	cmd.SysProcAttr.Pdeathsig = unix.SIGKILL // the one signal that cannot be passed on
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	c.PID, c.process = cmd.Process.Pid, cmd.Process
+	c.group.leave()
+	return nil
+}
+
+// releaseFiles closes what was inherited. If it fails, a pipe only stays open for longer.
+func releaseFiles() {
+	if null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0); err == nil {
+		_ = errors.Join(unix.Dup3(int(null.Fd()), 0, 0), unix.Dup3(int(null.Fd()), 1, 0), null.Close())
+	}
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		// Go opens all its own files with close-on-exec.
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 // forwarded lists the signals that someone may mean for the program, but for those that it inherits as ignored.
@@ -92,7 +113,8 @@ func (c *Child) wait() Exit {
 		case err != nil:
 			return Exit{Code: 1}
 		case status.Stopped():
-			if status.StopSignal() != unix.SIGSTOP { // whoever sent that will continue the program, not us
+			// With no shell watching, whoever sent SIGSTOP will continue the program, but not us.
+			if status.StopSignal() != unix.SIGSTOP || c.group.isJob() {
 				c.group.suspend(c.PID)
 			}
 		case status.Signaled():

@@ -31,6 +31,12 @@ func (g group) childAttributes() *syscall.SysProcAttr {
 	return attrs
 }
 
+// isJob reports whether a shell on a terminal may have started the group.
+func (g group) isJob() bool {
+	tty, err := os.Open("/dev/tty")
+	return err == nil && tty.Close() == nil && !g.leader
+}
+
 // leave moves this process out of the group.
 func (g group) leave() {
 	switch {

@@ -52,12 +52,8 @@ func (a *app) attach(ctx context.Context, o liveOptions, pids []int) error {
 			a.fail(err)
 			continue
 		}
-		executable, _ := proc.Executable(pid) // a kernel thread has none
-		if watch.IsJulia(executable) {
-			a.console.printf("process %d is Julia, whose mappings say nothing about its JIT; start it with 'otelstats run'", pid)
-		}
 		if readable = append(readable, pid); len(readable) == 1 {
-			o.output.DefaultService = executable
+			o.output.DefaultService, _ = proc.Executable(pid) // a kernel thread has none
 		}
 	}
 	if len(readable) == 0 {

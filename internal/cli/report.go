@@ -41,7 +41,11 @@ their totals, histograms and rankings. It needs no collector.`,
 			}
 			r := a.summarise(cmd.Context(), paths)
 			if len(base) > 0 {
-				r = report.Compare(a.summarise(cmd.Context(), base), r)
+				before := a.summarise(cmd.Context(), base)
+				if len(before.Tables) == 0 || len(r.Tables) == 0 {
+					return nil // that has been told, and half a comparison would mislead
+				}
+				r = report.Compare(before, r)
 			}
 			if _, err := a.stdout.Write(render(r.Top(top))); err != nil {
 				a.fail(fmt.Errorf("writing the report: %w", err))

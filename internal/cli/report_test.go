@@ -177,8 +177,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		variants := fixture.Variants(data)
 		if isLog {
 			maps.Copy(variants, map[string][]byte{
-				"Docker":   fixture.Prefixed(data, "2026-12-25T07:40:01.123456789Z "),
-				"journald": fixture.Prefixed(data, "Dec 25 07:40:01 web1 python3[4242]: "),
+				"Docker":             fixture.Prefixed(data, "2026-12-25T07:40:01.123456789Z "),
+				"Compose in colour":  fixture.Prefixed(data, "\x1b[36mweb-1  | \x1b[0m"),
+				"after a JSON line":  append([]byte(`{"meta":{"app":"x"}}`+"\n"), data...),
+				"after a dated line": append([]byte("20261225 100357 starting\n"), data...),
+				"journald":           fixture.Prefixed(data, "Dec 25 07:40:01 web1 python3[4242]: "),
 			})
 		}
 		var pretty bytes.Buffer
@@ -232,6 +235,30 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 	want(t, exitFailed, []string{"report", t.TempDir()}, "holds no files")
 }
 
+func TestPrefixesInsideMultiLineSignatures(t *testing.T) {
+	const trace = "#= 1.0 ms =# precompile(Tuple{M.var\"a\nb\"})\n"
+	clean := invoke(strings.NewReader(trace), "report", "-")
+	for _, prefix := range []string{
+		"2026-12-25T07:40:01.1Z stderr F ", "[  123.456789] host julia[12]: ", "Fri 2026-12-25 07:40:01 UTC host julia[12]: ",
+		"1798177337.342488 host julia[12]: ", "[pod/web-1/app] ", "\x1b[36mweb-1  | \x1b[0m2026-12-25T07:40:01Z ",
+	} {
+		fixture.Equal(t, prefix, invoke(bytes.NewReader(fixture.Prefixed([]byte(trace), prefix)), "report", "-"), clean)
+	}
+}
+
+func TestDumpsAndTracesInOneStream(t *testing.T) {
+	var all []byte
+	for _, pattern := range []string{"perfmaps/zjit.map", "cpython/a-small/py_stats/*", "julia/v112_orders_timed.txt", "cpython/b-heavy/py_stats/*", "julia/v112_nested_timed.txt"} {
+		all = append(all, fixture.Read(t, fixture.Path(t, pattern))...)
+	}
+	r := reportOf(t, fixture.Write(t, filepath.Join(t.TempDir(), "all"), all))
+	fixture.Equal(t, "entries, dumps and statements", []int64{r.value("perfmap.totals", "entries"), r.value("pystats.totals", "dumps"), r.value("julia.counts", "statements")}, []int64{3, 2, 71})
+}
+
+func TestMissingBaseGivesNoComparison(t *testing.T) {
+	fixture.Equal(t, "output", want(t, exitFailed, []string{"report", "--base", "missing", fixture.Path(t, "perfmaps/zjit.map")}).stdout, "")
+}
+
 func TestFileNamedTwiceIsReadOnce(t *testing.T) {
 	file := fixture.Path(t, "cpython/a-small/py_stats/*")
 	fixture.Equal(t, "dumps", reportOf(t, file, filepath.Dir(file), file).value("pystats.totals", "dumps"), 1)
@@ -255,4 +282,15 @@ func TestEndlessInputIsRefused(t *testing.T) {
 		fixture.Equal(t, "status", r.status, exitFailed)
 		fixture.Contains(t, r.stderr, c.message)
 	}
+}
+
+// FuzzReport covers recognition, and the hand-over between formats.
+func FuzzReport(f *testing.F) {
+	f.Add([]byte("7f00 10 a\n#= 1.0 ms =# precompile(Tuple{A})\nopcode[BINARY_SLICE].specializable : 1\nTrace length[4]: 1\nRare event (watched_globals_modification): 0\n{}\n"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		r := invoke(bytes.NewReader(data), "report", "--format", "json", "-")
+		if !json.Valid([]byte(r.stdout)) || r.status != exitOK && r.stderr == "" {
+			t.Errorf("got %+v", r)
+		}
+	})
 }

@@ -77,6 +77,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	}
 	var j *juliaRun
 	if _, err := exec.LookPath(command[0]); err == nil && watch.IsJulia(name) {
+		l.watcher.ExpectJulia()
 		if j, err = a.prepareJulia(ctx, command, !o.noProbe); err != nil {
 			a.console.print(fmt.Errorf("running without a compile trace: %w", err))
 		} else {

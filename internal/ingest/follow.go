@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
 )
@@ -29,8 +27,8 @@ type Follower struct {
 	reader  *Reader
 	paths   []string
 	tails   map[fileID]*tail
-	failing map[string]bool // paths whose error has been told
-	known   map[string]bool // the tails' paths, if this poll has needed them
+	failing map[string]bool  // paths whose error has been told
+	known   map[string]*tail // by path, if this poll has needed them
 	open    int
 	polled  bool
 	closing bool
@@ -90,46 +88,22 @@ func (f *Follower) list(fail func(string, error)) (found []*tail, listed map[fil
 func (f *Follower) tailOf(file file) *tail {
 	t := f.tails[file.id()]
 	// Unless we hold it open, a deleted file can pass its identity on to a new one.
-	if t != nil && t.handle == nil && t.path != file.path && t.changed(file.info) && (t.namedLikeDump() || t.done) {
+	if t != nil && t.handle == nil && t.path != file.path && t.changed(file.info) && (t.namedLikeDump() || t.done || t.copied || t.original != nil) {
 		t.end(context.Background(), false)
 		t = nil
 	}
 	if t == nil {
 		t = &tail{backlog: !f.polled && f.Since.IsZero(), size: -1}
-		if original := f.originalOf(file); original != "" {
-			t.copied = true
-			f.reader.note("skipped %s: it looks like a rotated copy of %s", file.path, original)
-		}
+		t.original = f.originalOf(file)
 		f.tails[file.id()] = t
 	}
 	t.file = file
 	return t
 }
 
-var rotationSuffix = regexp.MustCompile(`([.-]\d[\d-]*)?(\.gz)?$`)
-
-// originalOf returns the followed file that a new one is named after, as logrotate and gzip name their copies.
-func (f *Follower) originalOf(file file) string {
-	stem := rotationSuffix.ReplaceAllString(file.path, "")
-	if !f.polled || file.named || stem == file.path {
-		return ""
-	}
-	if f.known == nil {
-		f.known = make(map[string]bool, len(f.tails))
-		for _, t := range f.tails {
-			f.known[t.path] = true
-		}
-	}
-	for _, original := range []string{stem, strings.TrimSuffix(file.path, ".gz")} {
-		if original != file.path && f.known[original] {
-			return original
-		}
-	}
-	return ""
-}
-
 func (f *Follower) read(ctx context.Context, t *tail) error {
 	if t.copied {
+		t.size, t.modTime = t.info.Size(), t.info.ModTime()
 		return nil
 	}
 	if t.handle == nil {
@@ -143,7 +117,9 @@ func (f *Follower) read(ctx context.Context, t *tail) error {
 		t.handle = handle
 		f.open++
 	}
-	t.advance(ctx, f, t.info)
+	if !f.isCopy(t) {
+		t.advance(ctx, f, t.info)
+	}
 	if t.session == nil || t.namedLikeDump() || f.open > maxOpen && !t.named {
 		f.release(t)
 	}

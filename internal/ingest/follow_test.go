@@ -3,10 +3,12 @@ package ingest
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -126,6 +128,19 @@ func TestGrowingTraceByteByByte(t *testing.T) {
 	r.want("abc")
 }
 
+func TestLiveStreamThatBeginsWithJSON(t *testing.T) {
+	r := newRig(t, "")
+	pr, pw := io.Pipe()
+	r.reader.Stdin = pr
+	var reading sync.WaitGroup
+	reading.Go(func() { r.reader.Read(t.Context(), []string{Stdin}) })
+	_, err := pw.Write(append([]byte(`{"level":"info"}`+"\n"), lines("a")...))
+	fixture.Check(t, err)
+	fixture.Eventually(t, "the statement", func() bool { return r.reader.Tally().Statements == 1 })
+	pw.Close()
+	reading.Wait()
+}
+
 func TestTruncation(t *testing.T) {
 	r := newRig(t, "trace")
 	r.add("trace", lines("ab"))
@@ -157,6 +172,9 @@ func TestRotation(t *testing.T) {
 			r.add("trace-20261225", lines("c")) // copytruncate
 			fixture.Write(t, r.path("trace"), lines("e"))
 			r.want("abcde")
+			fixture.Check(t, os.Remove(r.path("trace-20261225")))
+			r.add("trace-2", lines("fg")) // no copy, though it may get the identity of one
+			r.want(map[string]string{"trace": "abcde", "": "abcdefg"}[followed])
 		})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"sync"
 
@@ -81,6 +82,9 @@ func (r *Reader) Read(ctx context.Context, paths []string) {
 			switch {
 			case ctx.Err() != nil:
 				return
+			case !f.named && errors.Is(err, fs.ErrNotExist): // a dangling link, or a file just deleted
+				r.count(func(t *Tally) { t.Skipped++ })
+				r.note("skipped %s: %w", f.path, err)
 			case err != nil:
 				r.fail("unreadable", err)
 			case f.stream():

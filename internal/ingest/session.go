@@ -77,7 +77,10 @@ func (s *session) pump(ctx context.Context) error {
 			continue
 		}
 		torn := errors.Is(err, juliatrace.ErrTorn)
-		if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == input.PystatsText {
+		if errors.Is(err, input.ErrOtherFormat) {
+			s.step = nil
+			err = s.detect()
+		} else if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == input.PystatsText {
 			s.skip(err, torn)
 			err = ctx.Err()
 		}

@@ -20,11 +20,14 @@ type tail struct {
 	session *session  // nil before the first read, and once there is no more to read
 	handle  *os.File  // nil while closed
 	backlog bool      // what it holds now was there when following began
-	copied  bool      // it repeats another file, and is not read
 	done    bool      // it was a whole document, or is beyond reading
 	size    int64     // at the latest read
 	modTime time.Time // likewise
 	active  time.Time // when it last changed
+
+	original         *tail  // that it may be a rotated copy of, until that is decided
+	copied           bool   // it is one, and is not read
+	head, formerHead []byte // its start, now and before it was last truncated
 
 	offset, limit int64
 	ended         bool   // reading stops for good at the limit or the end
@@ -45,6 +48,9 @@ func (t *tail) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	} else if n == 0 {
 		return 0, input.ErrWait
+	}
+	if t.offset == int64(len(t.head)) && !t.namedLikeDump() {
+		t.head = append(t.head, p[:min(n, headLen-len(t.head))]...)
 	}
 	t.offset += int64(n)
 	t.seam = append(t.seam[max(len(t.seam)+min(n, seamLen)-seamLen, 0):], p[max(n-seamLen, 0):n]...)
@@ -70,7 +76,7 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 	switch {
 	case t.rewritten():
 		t.end(ctx, false)
-		t.done = false
+		t.done, t.head, t.formerHead = false, nil, t.head
 	case t.done:
 		return
 	case t.session != nil && t.session.format == input.Unknown && t.offset < undecided:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 )
 
@@ -28,6 +29,7 @@ const (
 )
 
 var (
+	hexAddress  = regexp.MustCompile(`^(0[xX]|\d*[a-fA-F])`)
 	perfMapLine = regexp.MustCompile(`^(0[xX])?[[:xdigit:]]{4,16} +(0[xX])?[[:xdigit:]]{1,16} +\S`)
 	dockerJSON  = regexp.MustCompile(`^\{\s*"log"\s*:`)
 	vernierJSON = regexp.MustCompile(`^\{\s*"(meta"\s*:\s*\{|(counters|libs|threads)"\s*:\s*\[)`)
@@ -36,8 +38,8 @@ var (
 
 // JSONFormat tells the format of a document from what [Stream.JSONHead] returned.
 func JSONFormat(head []byte) Format {
-	switch {
-	case vernierJSON.Match(head):
+	switch line, complete := jsonLine(head); {
+	case vernierJSON.Match(head) && (!complete || bytes.Contains(line, []byte("Ruby/Vernier"))):
 		return Vernier
 	case pystatsJSON.Match(head):
 		return PystatsJSON
@@ -49,8 +51,9 @@ func JSONFormat(head []byte) Format {
 type Detector struct{ pastFirstLine bool }
 
 // Detect consumes s up to the first line that tells its format. If none does, it returns [io.EOF].
-// After [ErrWait] it can be called again.
+// After [ErrWait], or a reader's [ErrOtherFormat], it can be called again.
 func (d *Detector) Detect(s *Stream) (Format, error) {
+	s.detected = true
 	if !d.pastFirstLine {
 		head, err := s.JSONHead()
 		if err != nil {
@@ -72,8 +75,11 @@ func (d *Detector) Detect(s *Stream) (Format, error) {
 		if !Whole(line) && bytes.Count(line, []byte{'\r'}) > 1 {
 			return Unknown, fmt.Errorf("%w: its lines end in CR alone; convert them to LF or CRLF", ErrEncoding)
 		}
-		if lineFormat(line) == Unknown && perfMapLine.Match(line) {
+		if found, err := isPerfMap(s); found {
+			d.pastFirstLine = true
 			return PerfMap, nil
+		} else if err != nil && !errors.Is(err, io.EOF) {
+			return Unknown, err
 		}
 		d.pastFirstLine = true
 	}
@@ -87,6 +93,38 @@ func (d *Detector) Detect(s *Stream) (Format, error) {
 		}
 		s.Skip(line)
 	}
+}
+
+// isPerfMap reads on while the lines look like entries, until one has an address that is no date or pid.
+func isPerfMap(s *Stream) (bool, error) {
+	const maxLines = 64
+	for i := range maxLines {
+		line, err := s.Peek(i)
+		if err != nil {
+			return false, err
+		}
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		if lineFormat(line) != Unknown || !perfMapLine.Match(line) {
+			break
+		} else if hexAddress.Match(line) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// ErrOtherFormat is what a reader returns, under a [Detector], before a line that starts another format.
+var ErrOtherFormat = errors.New("another format follows")
+
+// Yields reports whether a reader of the given format should stop before line, with [ErrOtherFormat].
+func (s *Stream) Yields(line []byte, own Format) bool {
+	if !s.detected {
+		return false
+	}
+	format := lineFormat(line)
+	return format != Unknown && format != own
 }
 
 func lineFormat(line []byte) Format {

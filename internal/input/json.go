@@ -26,9 +26,19 @@ func (s *Stream) JSONHead() ([]byte, error) {
 		if rest[0] != '{' {
 			return nil, nil
 		}
-		head, _ = s.Head(HeadSize) // a final error comes again at the next read
-		return head[:min(len(head), HeadSize)], nil
+		for head = s.Buffered(); len(head) < HeadSize && err == nil; head, err = s.Head(len(head) + 1) {
+			if _, complete := jsonLine(head); complete { // a live log may say no more for hours
+				break
+			}
+		}
+		return head[:min(len(head), HeadSize)], nil // a final error comes again at the next read
 	}
+}
+
+// jsonLine returns the first line of head, and whether that is a whole JSON value.
+func jsonLine(head []byte) ([]byte, bool) {
+	line, _, found := bytes.Cut(head, []byte{'\n'})
+	return line, found && json.Valid(line)
 }
 
 // A JSON reads one JSON object, member by member, within the limits.

@@ -41,6 +41,7 @@ type Stream struct {
 	err        error // final
 	lines      int   // consumed
 	used       bool
+	detected   bool // a Detector has seen it, and can again
 }
 
 // NewStream returns a Stream that reads r, or r itself if it is one.

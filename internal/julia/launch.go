@@ -43,6 +43,12 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 	}
 	given := options(command[at:])
 
+	has := func(option string) bool { _, ok := given[option]; return ok }
+	if slices.ContainsFunc([]string{"-v", "--version", "-h", "--help", "--help-hidden"}, has) {
+		l.Command = command
+		return l, nil
+	}
+
 	var added []string
 	trace, own := given["--trace-compile"]
 	switch {
@@ -54,15 +60,16 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 	default:
 		l.TraceFile = trace
 	}
-	if _, timed := given["--trace-compile-timing"]; l.TraceFile != "" && !timed {
+	if l.TraceFile != "" && !has("--trace-compile-timing") {
 		if hasTiming(ctx, command[:at]) {
 			added = append(added, "--trace-compile-timing")
 		} else {
 			l.Notes = append(l.Notes, errors.New("compilations are counted, but have no spans: only Julia 1.12 and later can time them"))
 		}
 	}
-	if _, remote := given["--machine-file"]; probe && remote {
-		l.Notes = append(l.Notes, errors.New("the probe is left out, since --machine-file would have other hosts load it"))
+	// Julia has its workers load the file too. Other hosts lack it, and 1.12 fails to start with any.
+	if probe && (has("-p") || has("--procs") || has("--machine-file")) {
+		l.Notes = append(l.Notes, errors.New("the probe is left out, since Julia cannot load it together with -p or --machine-file; call addprocs instead"))
 	} else if probe {
 		if l.Probe, err = newProbe(folder); err != nil {
 			return nil, errors.Join(err, l.Close())
@@ -98,9 +105,16 @@ var valued = strings.Fields(`-e -E -L -J -H -C -t -p --eval --print --load --sys
 // options returns Julia's own options among args, which end where the program's begin.
 func options(args []string) map[string]string {
 	given := make(map[string]string)
-	for i := 0; i < len(args); i++ {
+	for i := 0; i < len(args) && len(args[i]) > 1 && args[i][0] == '-' && args[i] != "--"; i++ {
 		name, value, joined := strings.Cut(args[i], "=")
-		if len(name) < 2 || name[0] != '-' || name == "--" || name == "--module" || strings.HasPrefix(name, "-m") {
+		if !strings.HasPrefix(name, "--") { // short ones can be run together, as in -qp2
+			letters := strings.TrimLeft(args[i][1:], "iq")
+			if letters == "" {
+				continue
+			}
+			name, value, joined = "-"+letters[:1], letters[1:], len(letters) > 1
+		}
+		if name == "-m" || name == "--module" {
 			break
 		}
 		if !joined && slices.Contains(valued, name) && i+1 < len(args) {

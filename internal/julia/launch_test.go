@@ -19,6 +19,9 @@ func TestPrepare(t *testing.T) {
 		"true app.jl":        "true --trace-compile=DIR/trace.jl --trace-compile-timing --load=DIR/load.jl app.jl",
 		"false +1.10 app.jl": "false +1.10 --trace-compile=DIR/trace.jl --load=DIR/load.jl app.jl",
 		"false -t 4 --trace-compile own.jl app.jl":     "false --load=DIR/load.jl -t 4 --trace-compile own.jl app.jl",
+		"false -qp2 app.jl":                            "false --trace-compile=DIR/trace.jl -qp2 app.jl",
+		"false -e -p2":                                 "false --trace-compile=DIR/trace.jl --load=DIR/load.jl -e -p2",
+		"true --version":                               "true --version",
 		"false app.jl --trace-compile=its":             "false --trace-compile=DIR/trace.jl --load=DIR/load.jl app.jl --trace-compile=its",
 		"true --trace-compile=stderr --machine-file m": "true --trace-compile=stderr --machine-file m",
 	} {

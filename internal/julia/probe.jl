@@ -89,8 +89,7 @@ function finish()
 end
 
 function start()
-    # Workers of "julia -p" load this file too; the lock keeps them out.
-    FD >= 0 && ccall(:flock, Cint, (Cint, Cint), FD, 6 #= LOCK_EX | LOCK_NB =#) == 0 && sample() || return
+    FD >= 0 && sample() || return
     atexit(finish)
     ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL)
     ccall(:jl_cumulative_compile_timing_enable, Cvoid, ())

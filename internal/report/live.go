@@ -2,7 +2,7 @@ package report
 
 // Peaks is a table of the most JIT memory that each process held.
 func Peaks(bytesByProcess map[string]int64) Table {
-	t := Table{ID: "process.peak", Title: "Peak JIT memory", Kind: Ranking, name: "Process", value: "Bytes"}
+	t := Table{ID: "process.peak", Title: "Peak JIT memory, as sampled", Kind: Ranking, name: "Process", value: "Bytes"}
 	for name, bytes := range bytesByProcess {
 		t.Rows = append(t.Rows, row(name, Bytes, bytes))
 	}

@@ -19,6 +19,7 @@ import (
 type process struct {
 	id         proc.ID
 	found      time.Time
+	age        time.Duration // since found, at the latest sample
 	executable string
 	runtime    *runtime
 
@@ -52,7 +53,7 @@ func (p *process) sample() error {
 	if after, err := proc.Executable(p.id.PID); err != nil || after != executable {
 		return err
 	}
-	if runtime != p.runtime {
+	if p.age = time.Since(p.found); runtime != p.runtime {
 		p.measured, p.peak = false, 0
 	}
 	if p.executable, p.runtime = executable, runtime; runtime.bytes != nil {
@@ -95,6 +96,13 @@ func (p *process) close() {
 type sizes struct {
 	ingest.Discard
 	observe.Histogram
+	from  *ingest.Input
+	start time.Time
 }
 
-func (s *sizes) Entry(_ *ingest.Input, e perfmap.Entry) { s.Record(e.Size) }
+func (s *sizes) Entry(in *ingest.Input, e perfmap.Entry) {
+	if in != s.from { // the JVM writes its whole map again each time that it is asked
+		*s = sizes{from: in, start: time.Now()}
+	}
+	s.Record(e.Size)
+}

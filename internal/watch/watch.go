@@ -37,7 +37,7 @@ type Watcher struct {
 	counted []observe.Counted
 	peaks   map[string]int64
 	settled map[*runtime]bool     // it has shown JIT memory, or the hint has been given
-	idle    map[*runtime]*process // an example of each of the others
+	idle    map[*runtime]*process // the oldest process of each of the others
 	refused int
 }
 
@@ -155,21 +155,36 @@ func (w *Watcher) review(p *process) {
 			floor := slices.Sorted(maps.Values(w.peaks))[maxEnded]
 			maps.DeleteFunc(w.peaks, func(_ string, peak int64) bool { return peak <= floor && len(w.peaks) > maxEnded })
 		}
+	case r.bytes == nil && !w.settled[r]:
+		w.settled[r] = true
+		w.losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it directly, as in 'otelstats run -- julia app.jl'", p))
 	case r.hint != "" && !w.settled[r]:
-		if w.idle[r] == nil {
+		if w.idle[r] == nil || w.idle[r].age <= p.age {
 			w.idle[r] = new(*p)
 		}
-	}
-	if idle := w.idle[r]; idle != nil && time.Since(idle.found) >= warmUp {
-		w.hint(idle)
+		if p.age >= warmUp {
+			w.hint(p)
+		}
 	}
 }
 
 func (w *Watcher) hint(p *process) {
-	if !w.settled[p.runtime] {
-		w.settled[p.runtime] = true
-		w.losses.Warn(fmt.Errorf("%v showed no JIT memory; if its JIT is off, %s", p, p.runtime.hint))
+	if w.settled[p.runtime] {
+		return
 	}
+	w.settled[p.runtime] = true
+	caveat := ""
+	if p.age < time.Second {
+		caveat = ", but was watched for under a second, which may be too short"
+	}
+	w.losses.Warn(fmt.Errorf("%v showed no JIT memory%s; if its JIT is off, %s", p, caveat, p.runtime.hint))
+}
+
+// ExpectJulia says that Julia is measured by other means, so that the user need not be told.
+func (w *Watcher) ExpectJulia() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.settled[recognise("julia")] = true
 }
 
 func (w *Watcher) retire(p *process) {
@@ -193,7 +208,7 @@ func (w *Watcher) Observe(ps *observe.Points) {
 			ps.Int(signal.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
 		}
 		if p.unseen = false; p.sizes.Count() > 0 {
-			w.counted = append(w.counted, observe.Counted{Attrs: observe.NewAttrs(p.origin("perfmap").Attrs), Start: p.found, Histogram: p.sizes.Histogram})
+			w.counted = append(w.counted, observe.Counted{Attrs: observe.NewAttrs(p.origin("perfmap").Attrs), Start: p.sizes.start, Histogram: p.sizes.Histogram})
 		}
 	}
 	for _, p := range w.alive {

@@ -50,6 +50,9 @@ func (r *Reader) next() (Statement, error) {
 		number, text := r.in.Line(), input.Trim(raw)[r.column:]
 		at := bytes.Index(text, []byte(input.StatementStart))
 		if at < 0 {
+			if r.column == 0 && r.in.Yields(raw, input.JuliaTrace) {
+				return Statement{}, input.ErrOtherFormat
+			}
 			owed := r.owed
 			if hasTime(text) {
 				r.owed = !bytes.Contains(text, []byte(call))

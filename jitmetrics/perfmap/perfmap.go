@@ -36,10 +36,13 @@ func NewReader(r io.Reader) *Reader { return &Reader{input.NewStream(r)} }
 func (r *Reader) Next() (Entry, error) {
 	for {
 		number := r.in.Line()
-		raw, err := r.in.Next()
+		raw, err := r.in.Peek(0)
 		if err != nil {
 			return Entry{}, err
+		} else if r.in.Yields(raw, input.PerfMap) {
+			return Entry{}, input.ErrOtherFormat
 		}
+		r.in.Skip(raw)
 		line := bytes.TrimSpace(raw)
 		if len(line) == 0 {
 			continue

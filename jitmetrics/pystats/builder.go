@@ -68,13 +68,10 @@ func (b *builder) check() error {
 	return nil
 }
 
-// labelled reports whether label is key, perhaps after a prefix that does not end in a word.
+// labelled reports whether label is key, perhaps after a prefix. No other label ends in one of our keys.
 func labelled(label []byte, key Key) bool {
 	at := len(label) - len(key)
-	if at < 0 || label[at] != key[0] || string(label[at:]) != string(key) {
-		return false
-	}
-	return at == 0 || label[at-1] < 'a' || label[at-1] > 'z'
+	return at >= 0 && label[at] == key[0] && string(label[at:]) == string(key)
 }
 
 func repeated(key Key) error {

@@ -50,6 +50,11 @@ func (r *Reader) Next() (Stats, error) {
 		if r.skimming {
 			r.skim()
 		}
+		if r.dump == nil {
+			if line, err := r.in.Peek(0); err == nil && r.in.Yields(line, input.PystatsText) {
+				return Stats{}, input.ErrOtherFormat
+			}
+		}
 		number := r.in.Line()
 		line, err := r.in.Next()
 		if err != nil && errors.Is(err, io.EOF) && r.dump != nil {

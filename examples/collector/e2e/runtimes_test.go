@@ -154,6 +154,13 @@ func TestJulia(t *testing.T) {
 	for version, timed := range map[string]bool{"julia112": true, "julia110": false} {
 		julia := runtimePath(t, version+"/bin/julia")
 		t.Run(version, func(t *testing.T) { testJuliaProfile(t, otelstats, julia, timed) })
+		t.Run(version+" with workers", func(t *testing.T) {
+			startCollector(t, "grpc")
+			run(t, otelstats, "run", julia, "-p", "1", "-e", "exit(nprocs() - 2)")
+		})
+		t.Run(version+" behind a wrapper", func(t *testing.T) {
+			fixture.Contains(t, watch(t, otelstats, "env", julia, "-e", "sleep(0.5)").finish(), "otelstats run -- julia")
+		})
 		t.Run(version+" with its own trace and no probe", func(t *testing.T) {
 			got := startCollector(t, "grpc")
 			trace := fixture.Write(t, filepath.Join(t.TempDir(), "own.jl"), []byte("precompile(Tuple{Stale})\n"))

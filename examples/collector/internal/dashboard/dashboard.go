@@ -6,6 +6,7 @@ package dashboard
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/grafana/grafana-foundation-sdk/go/bargauge"
 	"github.com/grafana/grafana-foundation-sdk/go/cog"
@@ -55,10 +56,14 @@ func (p *panel) build(id uint32) cog.Builder[dashboard.Panel] {
 	const width, height = 8, 8
 	switch p.kind {
 	case ranking:
-		return bargauge.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Unit(p.unit).Min(0).Datasource(source).Targets(p.targets()).
+		bars := bargauge.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Unit(p.unit).Min(0).Datasource(source).Targets(p.targets()).
 			Span(width).Height(height).Orientation(common.VizOrientationHorizontal).DisplayMode(common.BarGaugeDisplayModeBasic).
 			ColorScheme(dashboard.NewFieldColorBuilder().Mode(dashboard.FieldColorModeIdPaletteClassic)).
 			ReduceOptions(common.NewReduceDataOptionsBuilder().Calcs([]string{"lastNotNull"}))
+		if len(p.queries) == 1 { // Grafana leaves a lone bar without its legend
+			bars.DisplayName(strings.NewReplacer("{{", "${__field.labels.", "}}", "}").Replace(p.queries[0].legend))
+		}
+		return bars
 	case heatmap:
 		return heat.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Datasource(source).Targets(p.targets()).
 			Span(3 * width).Height(height).Repeat("source").RepeatDirection(dashboard.PanelRepeatDirectionH).MaxPerRow(3).Calculate(false).
