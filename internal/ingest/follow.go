@@ -14,6 +14,8 @@ const (
 	maxOpen = 256
 	// rotatedLife is how long a file that was moved away is still read after its last change.
 	rotatedLife = 5 * time.Minute
+	// writerPatience is how long a half-written dump or document may stand still before it counts as cut.
+	writerPatience = 30 * time.Second
 )
 
 // A Follower reads files as they grow, and folders as they fill, each item once.
@@ -55,7 +57,7 @@ func (f *Follower) Poll(ctx context.Context) {
 		}
 	}
 	for _, t := range found {
-		if ctx.Err() == nil && (t.changed(t.info) || f.closing && t.session == nil && !t.done) {
+		if ctx.Err() == nil && (t.changed(t.info) || t.unfinished() && t.overdue(f)) {
 			if err := f.read(ctx, t); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				fail(t.path, err)
 			}

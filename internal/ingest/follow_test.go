@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/fixture"
@@ -117,6 +118,24 @@ func TestHalfWrittenFilesCountOnceWhole(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAbandonedFilesAreNamedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, "")
+		r.add(dumpFile(1), dump(t)[:4096])
+		r.add(dumpFile(2), nil)
+		r.add(dumpFile(3), dump(t))
+		r.add("cut.gz", fixture.Gzip(dump(t))[:500])
+		r.add("cut.json", []byte(`{"JIT code size": 1`))
+		r.add("quiet.log", []byte("nothing compiled yet\n"))
+		fixture.Equal(t, "at first", r.poll().Problems, 0)
+		for range 2 {
+			time.Sleep(2 * writerPatience)
+			tally := r.poll()
+			fixture.Equal(t, "dumps and problems", []int{tally.Dumps, tally.Problems}, []int{1, 4})
+		}
+	})
 }
 
 func TestGrowingTraceByteByByte(t *testing.T) {

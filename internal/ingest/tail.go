@@ -61,6 +61,14 @@ func (t *tail) changed(info fs.FileInfo) bool {
 	return info.Size() != t.size || !info.ModTime().Equal(t.modTime)
 }
 
+// unfinished reports whether the file is a dump or a document that is not yet whole.
+func (t *tail) unfinished() bool {
+	return !t.done && !t.copied && t.original == nil && (t.session == nil || t.namedLikeDump() && !t.session.counted)
+}
+
+// overdue reports whether there is no more point in waiting for the rest of an unfinished file.
+func (t *tail) overdue(f *Follower) bool { return f.closing || time.Since(t.active) > writerPatience }
+
 // rewritten reports whether the bytes last read are no longer there.
 // The size alone would miss a file that was truncated and has grown again.
 func (t *tail) rewritten() bool {
@@ -72,7 +80,9 @@ func (t *tail) rewritten() bool {
 // advance reads what is new in the open file.
 func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 	const undecided = 2 * input.HeadSize // with less than this, the start of a document looks like a log
-	t.size, t.modTime, t.active = info.Size(), info.ModTime(), time.Now()
+	if t.changed(info) {
+		t.size, t.modTime, t.active = info.Size(), info.ModTime(), time.Now()
+	}
 	switch {
 	case t.rewritten():
 		t.end(ctx, false)
@@ -86,6 +96,7 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 		return
 	}
 	s := t.session
+	t.ended = t.ended || t.namedLikeDump() && t.overdue(f)
 	err := s.detect()
 	if s.format == input.PystatsJSON || s.format == input.Vernier {
 		t.ended = true // the JSON decoder cannot pause, so it starts over if the document is cut
@@ -96,7 +107,7 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 	switch {
 	case errors.Is(err, input.ErrWait):
 		s.Backlog, s.muted, t.limit = nil, false, math.MaxInt64
-	case errors.Is(err, io.ErrUnexpectedEOF) && !s.counted && !f.closing:
+	case errors.Is(err, io.ErrUnexpectedEOF) && !s.counted && !t.overdue(f):
 		t.session, t.offset, t.seam = nil, 0, nil
 	default:
 		s.finish(err)
@@ -109,12 +120,12 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 func (t *tail) begin(f *Follower) bool {
 	t.offset, t.seam, t.limit, t.ended = 0, nil, math.MaxInt64, false
 	if z, err := gzip.NewReader(io.NewSectionReader(t.handle, 0, t.size)); err == nil {
-		if _, err := io.CopyN(io.Discard, z, input.MaxSize); errors.Is(err, io.ErrUnexpectedEOF) && !f.closing {
+		if _, err := io.CopyN(io.Discard, z, input.MaxSize); errors.Is(err, io.ErrUnexpectedEOF) && !t.overdue(f) {
 			t.backlog = false
 			return false
 		}
 		t.ended = true
-	} else if t.size < 512 && errors.Is(err, io.ErrUnexpectedEOF) && t.startsLikeGzip() && !f.closing {
+	} else if t.size < 512 && errors.Is(err, io.ErrUnexpectedEOF) && t.startsLikeGzip() && !t.overdue(f) {
 		return false
 	}
 	t.session = f.reader.newSession(t.file, t)
