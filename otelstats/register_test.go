@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,13 +43,19 @@ func slowWait(n int) {
 }
 
 func TestPlainRegisterUsesGlobalsThatAreSetLater(t *testing.T) {
-	plugin, err := otelstats.Register()
-	fixture.Check(t, err)
 	reader, spans := sdkmetric.NewManualReader(), tracetest.NewInMemoryExporter()
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans, sdktrace.WithBatchTimeout(time.Hour)))
 	defer func() { fixture.Check(t, tracers.Shutdown(context.Background())) }()
-	otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
-	otel.SetTracerProvider(tracers)
+	setGlobals := sync.OnceFunc(func() {
+		otel.SetMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))
+		otel.SetTracerProvider(tracers)
+	})
+	if _, rerun := otel.GetMeterProvider().(*sdkmetric.MeterProvider); rerun {
+		setGlobals() // only a process's first providers can come late
+	}
+	plugin, err := otelstats.Register()
+	fixture.Check(t, err)
+	setGlobals()
 
 	slowWait(1)
 	waits := plugintest.Collect(t, reader).Find("lock.wait.duration")
