@@ -194,6 +194,7 @@ func TestVetCatchesACopy(t *testing.T) {
 }
 
 func TestRaceBetweenReadersIsFound(t *testing.T) {
+	t.Setenv("GOARCH", "") // there is no race detector for 32 bits
 	if cgo, _ := exec.Command("go", "env", "CGO_ENABLED").Output(); runtime.GOOS == "linux" && string(cgo) != "1\n" {
 		fixture.Missing(t, "the race detector needs a C compiler")
 	}
