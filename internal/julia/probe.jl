@@ -8,7 +8,10 @@ const CHUNK = 4096 # words
 const WINDOW_AT = 4096 # the place in the file through which the profile buffer is copied
 const PATH = joinpath(@__DIR__, "record")
 const FD = ccall(:open, Cint, (Ptr{UInt8}, Cint, Cint...), PATH, 0o2000002 #= O_RDWR | O_CLOEXEC =#, 0)
-const MUTEX = ccall(:calloc, Ptr{Cvoid}, (Int, Int), 1, 128)
+const STOP = ccall(:eventfd, Cint, (Cuint, Cint), 0, 0o2000000 #= EFD_CLOEXEC =#)
+const PID = ccall(:getpid, Cint, ())
+const DEADLINE = ccall(:calloc, Ptr{Int}, (Int, Int), 2, 8)
+const POLL = ccall(:calloc, Ptr{Cint}, (Int, Int), 2, 4)
 const THREAD = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 16)
 const RECORD = ccall(:calloc, Ptr{UInt64}, (Int, Int), 8, 8)
 const WINDOW = ccall(:calloc, Ptr{UInt}, (Int, Int), CHUNK, 8)
@@ -49,9 +52,8 @@ end
     samples
 end
 
-# Writes the record, unless the other thread is doing so. These calls never allocate the profile buffer.
+# Writes the record. These calls never allocate the profile buffer.
 @noinline function sample()
-    ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) == 0 || return false
     limit, len = ccall(:jl_profile_maxlen_data, UInt, ()), ccall(:jl_profile_len_data, UInt, ())
     turn = unsafe_load(RECORD, 1) + 1
     unsafe_store!(RECORD, turn, 1)
@@ -63,35 +65,47 @@ end
     unsafe_store!(RECORD, scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)), 7)
     unsafe_store!(RECORD, turn, 8)
     ccall(:pwrite, Int, (Cint, Ptr{UInt64}, UInt, Int), FD, RECORD, 64, 0)
-    ccall(:pthread_mutex_unlock, Cint, (Ptr{Cvoid},), MUTEX)
-    true
+    nothing
 end
 
-# Sleeps in a state that lets a garbage collection go ahead.
-@inline function pause(microseconds::Int)
-    state = ccall(:jl_gc_safe_enter, Int8, ())
-    ccall(:usleep, Cint, (Cuint,), microseconds % Cuint)
-    ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
-end
+# Each wait below is between jl_gc_safe_enter and jl_gc_safe_leave, so that a garbage collection can go ahead.
 
 function loop(::Ptr{Cvoid})
+    unsafe_store!(POLL, STOP, 1); unsafe_store!(Ptr{Cshort}(POLL), 1 #= POLLIN =#, 3)
     while true
-        pause(250_000)
         sample()
+        state = ccall(:jl_gc_safe_enter, Int8, ())
+        stopped = ccall(:poll, Cint, (Ptr{Cint}, UInt, Cint), POLL, 1, 250 #= ms =#) > 0
+        ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+        stopped && return
     end
 end
 
-# Writes the last record, and keeps the mutex so that the thread leaves the exiting runtime alone.
+# Ends the thread, which would crash a runtime that is being torn down, and writes the last record.
+# A signal can start the exit while the thread is held up, so it gets two seconds at most.
 function finish()
-    while !sample() || ccall(:pthread_mutex_trylock, Cint, (Ptr{Cvoid},), MUTEX) != 0
-        pause(1000)
-    end
+    ccall(:getpid, Cint, ()) == PID || return # a forked child has no such thread
+    ccall(:eventfd_write, Cint, (Cint, UInt64), STOP, 1)
+    unsafe_store!(DEADLINE, ccall(:time, Int, (Ptr{Int},), C_NULL) + 2)
+    thread = unsafe_load(THREAD)
+    state = ccall(:jl_gc_safe_enter, Int8, ())
+    joined = ccall(:pthread_timedjoin_np, Cint, (UInt, Ptr{Cvoid}, Ptr{Int}), thread, C_NULL, DEADLINE) == 0
+    ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+    joined && sample()
+    nothing
 end
 
+# Returns once the thread has written a record. Until then it may be compiling, which must not overlap the program's exit.
 function start()
-    FD >= 0 && sample() || return
+    FD >= 0 && STOP >= 0 || return
+    sample() # a symbol that this Julia lacks must fail here, where the loader catches it, and not on the thread
+    ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL) == 0 || return
     atexit(finish)
-    ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL)
+    while unsafe_load(RECORD, 8) < 2
+        state = ccall(:jl_gc_safe_enter, Int8, ())
+        ccall(:usleep, Cint, (Cuint,), 1000)
+        ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
+    end
     ccall(:jl_cumulative_compile_timing_enable, Cvoid, ())
 end
 

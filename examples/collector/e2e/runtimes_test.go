@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -154,6 +156,22 @@ func TestJulia(t *testing.T) {
 	for version, timed := range map[string]bool{"julia112": true, "julia110": false} {
 		julia := runtimePath(t, version+"/bin/julia")
 		t.Run(version, func(t *testing.T) { testJuliaProfile(t, otelstats, julia, timed) })
+		t.Run(version+" exits while the probe is young", func(t *testing.T) {
+			startCollector(t, "grpc")
+			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+			defer cancel()
+			var all sync.WaitGroup
+			for range 4 {
+				all.Go(func() {
+					for range 10 {
+						if out, err := exec.CommandContext(ctx, otelstats, "run", julia, "-e", "1").CombinedOutput(); err != nil {
+							t.Errorf("%v\n%s", err, out)
+						}
+					}
+				})
+			}
+			all.Wait()
+		})
 		t.Run(version+" with workers", func(t *testing.T) {
 			startCollector(t, "grpc")
 			run(t, otelstats, "run", julia, "-p", "1", "-e", "exit(nprocs() - 2)")
