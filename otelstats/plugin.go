@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/engine"
@@ -41,11 +42,7 @@ type Plugin struct {
 // The globals may be set later. Only one plugin runs at a time; after Shutdown another may start.
 func Register(options ...Option) (*Plugin, error) {
 	return launch(options, func(p *Plugin, losses *loss.Ledger) error {
-		meters := p.config.meters
-		if meters == nil {
-			meters = otel.GetMeterProvider()
-		}
-		e, err := engine.New(meters, p.tracers(), p.config.policy, losses)
+		e, err := engine.New(p.borrowedMeters(), p.TracerProvider(), p.config.policy, losses)
 		if err == nil {
 			p.run(e)
 			borrowing.Store(e)
@@ -68,7 +65,7 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 		if err != nil || !p.pipeline.Exporting() && p.config.tracers == nil {
 			return err
 		}
-		e, err := engine.New(p.pipeline.Meters, p.tracers(), p.config.policy, losses)
+		e, err := engine.New(p.pipeline.Meters, p.TracerProvider(), p.config.policy, losses)
 		if err != nil {
 			return errors.Join(err, p.pipeline.Shutdown(ctx))
 		}
@@ -99,7 +96,17 @@ func (p *Plugin) run(e *engine.Engine) {
 	registry.JIT.Store(e.JIT)
 }
 
-func (p *Plugin) tracers() trace.TracerProvider {
+// borrowedMeters returns the program's provider. The global one is looked up each time, since it may be set late.
+func (p *Plugin) borrowedMeters() metric.MeterProvider {
+	if p.config.meters != nil {
+		return p.config.meters
+	}
+	return otel.GetMeterProvider()
+}
+
+// TracerProvider returns the provider that the plugin's spans go to. After [Start], use it for the
+// program's own spans, so that a lock wait and the request around it reach the same backend.
+func (p *Plugin) TracerProvider() trace.TracerProvider {
 	switch {
 	case p.config.tracers != nil:
 		return p.config.tracers
@@ -108,10 +115,6 @@ func (p *Plugin) tracers() trace.TracerProvider {
 	}
 	return otel.GetTracerProvider()
 }
-
-// TracerProvider returns the provider that the plugin's spans go to. After [Start], use it for the
-// program's own spans, so that a lock wait and the request around it reach the same backend.
-func (p *Plugin) TracerProvider() trace.TracerProvider { return p.tracers() }
 
 // Shutdown stops measuring and flushes all signals under one deadline: that of ctx, or else 10 seconds.
 // A ctx that is already cancelled flushes nothing.
@@ -155,16 +158,13 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 // flush empties all the providers at once, so that one that hangs does not use up the others' time.
 func (p *Plugin) flush(ctx context.Context) error {
 	var steps []func(context.Context) error
-	switch {
-	case p.pipeline != nil:
+	if p.pipeline != nil {
 		steps = append(steps, p.pipeline.Shutdown)
-	case p.config.meters != nil:
-		steps = append(steps, forceFlush(p.config.meters))
-	default:
-		steps = append(steps, forceFlush(otel.GetMeterProvider()))
+	} else {
+		steps = append(steps, forceFlush(p.borrowedMeters()))
 	}
 	if p.pipeline == nil || p.config.tracers != nil {
-		steps = append(steps, forceFlush(p.tracers()))
+		steps = append(steps, forceFlush(p.TracerProvider()))
 	}
 	results := make(chan error, len(steps))
 	for _, step := range steps {

@@ -71,12 +71,12 @@ func (p *Plugin) followFiles(e *engine.Engine) {
 	sink := replay.NewSink(e, replay.Config{
 		AllocationInterval: p.config.allocationInterval,
 		Flush: func() {
-			if err := forceFlush(p.tracers())(ctx); err != nil && ctx.Err() == nil {
+			if err := forceFlush(p.TracerProvider())(ctx); err != nil && ctx.Err() == nil {
 				e.Losses.Error("files", "export_failed", err)
 			}
 		},
 	})
-	reader := &ingest.Reader{Sink: sink, Note: e.Losses.Warn, Problem: func(kind string, err error) { e.Losses.Error("files", kind, err) }}
+	reader := ingest.NewReader(sink, e.Losses, "files")
 	stop, done, wake := make(chan struct{}), make(chan struct{}), make(chan chan struct{})
 	go func() {
 		defer close(done)

@@ -73,7 +73,8 @@ func (a *app) export(ctx context.Context, o exportOptions, paths []string) error
 
 	sink := replay.NewSink(out.Engine, replay.Config{AllocationInterval: o.allocationInterval, BatchInterval: o.output.Interval, Flush: out.flush})
 	out.Sources.Add(sink.Observe)
-	reader := &ingest.Reader{Sink: sink, Stdin: a.stdin, Note: a.console.print, Problem: func(kind string, err error) { out.Losses.Error("files", kind, err) }}
+	reader := ingest.NewReader(sink, out.Losses, "files")
+	reader.Stdin = a.stdin
 	stopProgress := a.console.progress(func() string { return reader.Tally().String() + "; " + out.String() })
 	if o.follow {
 		reader.Follow(closing, interrupted.Done(), nil, paths, o.skipExisting)

@@ -49,7 +49,8 @@ func (j *juliaRun) attach(l *live, pid int, interval time.Duration) {
 	})
 	j.sink = replay.NewSink(l.Engine, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: interval})
 	l.Sources.Add(j.sink.Observe)
-	j.reader = &ingest.Reader{Sink: j, Quiet: true, Note: l.Losses.Warn, Problem: func(kind string, err error) { l.Losses.Error("files", kind, err) }}
+	j.reader = ingest.NewReader(j, l.Losses, "files")
+	j.reader.Quiet = true
 	var paths []string
 	if j.TraceFile != "" {
 		paths = append(paths, j.TraceFile)

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/loss"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -38,6 +39,11 @@ type Reader struct {
 	forks forkDetector
 }
 
+// NewReader returns a Reader that tells its problems and notes to losses, under the given otelstats.source.
+func NewReader(sink Sink, losses *loss.Ledger, source string) *Reader {
+	return &Reader{Sink: sink, Note: losses.Warn, Problem: func(kind string, err error) { losses.Error(source, kind, err) }}
+}
+
 // Tally returns what has been read so far.
 func (r *Reader) Tally() Tally {
 	r.mu.Lock()
@@ -54,6 +60,11 @@ func (r *Reader) count(change func(*Tally)) {
 func (r *Reader) fail(kind string, err error) {
 	r.count(func(t *Tally) { t.Problems++ })
 	r.Problem(kind, err)
+}
+
+func (r *Reader) skipStray(path string, cause error) {
+	r.count(func(t *Tally) { t.Skipped++ })
+	r.note("skipped %s: %w", path, cause)
 }
 
 // note tells the user something, unless it has been said of many files already.
@@ -75,7 +86,7 @@ func (r *Reader) note(format string, args ...any) {
 
 // Read reads files, folders and streams once, to their ends. A file that is named twice is read once.
 func (r *Reader) Read(ctx context.Context, paths []string) {
-	var seen fileSet
+	seen := make(map[fileID]bool)
 	for _, path := range unique(paths) {
 		found := false
 		for f, err := range r.walk(path) {
@@ -83,13 +94,13 @@ func (r *Reader) Read(ctx context.Context, paths []string) {
 			case ctx.Err() != nil:
 				return
 			case !f.named && errors.Is(err, fs.ErrNotExist): // a dangling link, or a file just deleted
-				r.count(func(t *Tally) { t.Skipped++ })
-				r.note("skipped %s: %w", f.path, err)
+				r.skipStray(f.path, err)
 			case err != nil:
 				r.fail("unreadable", err)
 			case f.stream():
 				r.readStream(ctx, f)
-			case seen.add(f):
+			case !seen[f.id()]:
+				seen[f.id()] = true
 				r.readFile(ctx, f)
 			}
 			found = true
@@ -107,10 +118,12 @@ func (r *Reader) readFile(ctx context.Context, f file) {
 		return
 	}
 	defer handle.Close()
-	s := r.newSession(f, handle)
-	if size := f.info.Size(); size > 0 { // some file systems give no size
+	var s *session
+	if size := f.info.Size(); size > 0 {
 		s = r.newSession(f, io.NewSectionReader(handle, 0, size))
 		s.Backlog, s.ModTime = io.NewSectionReader(handle, 0, size), f.info.ModTime()
+	} else { // some file systems give no size
+		s = r.newSession(f, handle)
 	}
 	s.finish(s.pump(ctx))
 }

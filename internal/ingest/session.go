@@ -137,8 +137,7 @@ func (s *session) finish(err error) {
 	switch {
 	case s.muted, errors.Is(err, io.EOF), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 	case foreign && !s.file.named && !s.file.namedLikeDump():
-		s.reader.count(func(t *Tally) { t.Skipped++ })
-		s.reader.note("skipped %s: %w", s.Name, err)
+		s.reader.skipStray(s.Name, err)
 	case s.interrupted() && (errors.Is(err, errUnknown) || errors.Is(err, errEmpty) || errors.Is(err, io.ErrUnexpectedEOF)):
 		s.reader.hint("%s: nothing read so far: %w", s.Name, err)
 	default:

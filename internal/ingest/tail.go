@@ -63,7 +63,7 @@ func (t *tail) changed(info fs.FileInfo) bool {
 
 // unfinished reports whether the file is a dump or a document that is not yet whole.
 func (t *tail) unfinished() bool {
-	return !t.done && !t.copied && t.original == nil && (t.session == nil || t.namedLikeDump() && !t.session.counted)
+	return !t.done && !t.copied && t.original == nil && (t.session == nil || !t.session.counted && t.namedLikeDump())
 }
 
 // overdue reports whether there is no more point in waiting for the rest of an unfinished file.

@@ -62,17 +62,3 @@ func unique(paths []string) []string {
 		return again
 	})
 }
-
-// A fileSet holds files by identity, whatever their names. The zero value is empty.
-type fileSet struct{ ids map[fileID]bool }
-
-// add reports whether f is new.
-func (s *fileSet) add(f file) bool {
-	if s.ids == nil {
-		s.ids = make(map[fileID]bool)
-	}
-	id := f.id()
-	isNew := !s.ids[id]
-	s.ids[id] = true
-	return isNew
-}

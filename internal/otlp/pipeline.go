@@ -54,20 +54,12 @@ type Pipeline struct {
 // New returns a running Pipeline, which the caller must shut down. It does not wait for the endpoint.
 func New(ctx context.Context, c Config) (*Pipeline, error) {
 	p := &Pipeline{config: c}
-	for _, s := range []struct {
-		name  signalName
-		noun  string
-		route **route
-	}{{"metrics", "metric point", &p.points}, {"traces", "span", &p.spans}} {
-		if c.Off {
-			break
-		}
-		settings, err := readSettings(s.name, &c)
-		if err != nil {
-			return nil, err
-		} else if settings != nil {
-			*s.route = &route{settings: settings, pipeline: p, noun: s.noun}
-		}
+	var err error
+	if p.points, err = p.newRoute("metrics", "metric point"); err != nil {
+		return nil, err
+	}
+	if p.spans, err = p.newRoute("traces", "span"); err != nil {
+		return nil, err
 	}
 	res, err := newResource(ctx, &c)
 	if err != nil {
@@ -97,6 +89,18 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 	}
 	p.Meters = sdkmetric.NewMeterProvider(metering...)
 	return p, nil
+}
+
+// newRoute returns nil for a signal that is switched off.
+func (p *Pipeline) newRoute(signal signalName, noun string) (*route, error) {
+	if p.config.Off {
+		return nil, nil
+	}
+	settings, err := readSettings(signal, &p.config)
+	if err != nil || settings == nil {
+		return nil, err
+	}
+	return &route{settings: settings, pipeline: p, noun: noun}, nil
 }
 
 var processInstance = sync.OnceValue(uuid.NewString)

@@ -20,8 +20,8 @@ type column struct {
 // columns lays out t. Names from the input come last, since they can be of any width.
 func (t *Table) columns(compared bool) []column {
 	var columns []column
-	add := func(heading string, cell func(Row) string) {
-		c := column{cells: []string{heading}, right: true}
+	put := func(c column, heading string, cell func(Row) string) {
+		c.cells = []string{heading}
 		for _, r := range t.Rows {
 			c.cells = append(c.cells, cell(r))
 		}
@@ -29,11 +29,11 @@ func (t *Table) columns(compared bool) []column {
 			columns = append(columns, c)
 		}
 	}
+	add := func(heading string, cell func(Row) string) { put(column{right: true}, heading, cell) }
 	name := func(r Row) string { return r.Name }
 	switch t.Kind {
 	case Fixed:
-		add(t.name, name)
-		columns[0].right = false
+		put(column{}, t.name, name)
 	case Histogram:
 		add(t.name, func(r Row) string { return group(r.Name) })
 	case Ranking:
@@ -51,12 +51,9 @@ func (t *Table) columns(compared bool) []column {
 	}
 	switch t.Kind {
 	case Histogram:
-		add("", t.bar())
-		columns[len(columns)-1].right = columns[len(columns)-1].cells[0] != ""
+		put(column{}, "", t.bar())
 	case Ranking:
-		add(t.name, name)
-		last := &columns[len(columns)-1]
-		last.right, last.foreign = false, true
+		put(column{foreign: true}, t.name, name)
 	case Fixed:
 	}
 	return columns

@@ -8,6 +8,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
 	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/loss"
 	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/proc"
 	"github.com/otelstatsgo/otelstats-go/internal/signal"
@@ -71,7 +72,7 @@ func (p *process) origin(source string) jit.Origin {
 }
 
 // followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(reader *ingest.Reader) {
+func (p *process) followPerfMap(losses *loss.Ledger) {
 	if p.perf == nil {
 		if p.perfPath == "" {
 			p.perfPath = proc.PerfMap(p.id.PID)
@@ -79,8 +80,9 @@ func (p *process) followPerfMap(reader *ingest.Reader) {
 		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
 			return
 		}
-		own := &ingest.Reader{Sink: &p.sizes, Problem: reader.Problem, Note: reader.Note, Quiet: true}
-		p.perf = own.NewFollower(p.perfPath)
+		reader := ingest.NewReader(&p.sizes, losses, "perfmap")
+		reader.Quiet = true
+		p.perf = reader.NewFollower(p.perfPath)
 		p.perf.Since = p.id.Started() // a map outlives its process, and the pid is used again
 	}
 	p.perf.Poll(context.Background())

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
 	"github.com/otelstatsgo/otelstats-go/internal/loss"
 	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/proc"
@@ -28,7 +27,6 @@ const (
 // A Watcher samples a family of processes. It is safe for concurrent use.
 type Watcher struct {
 	losses *loss.Ledger
-	reader *ingest.Reader // for its callbacks
 
 	mu      sync.Mutex
 	family  proc.Family
@@ -45,7 +43,6 @@ type Watcher struct {
 func New(losses *loss.Ledger) *Watcher {
 	return &Watcher{
 		losses: losses,
-		reader: &ingest.Reader{Note: losses.Warn, Problem: func(kind string, err error) { losses.Error("perfmap", kind, err) }},
 		alive:  make(map[proc.ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
 		settled: make(map[*runtime]bool), idle: make(map[*runtime]*process),
 	}
@@ -86,12 +83,11 @@ func (w *Watcher) Add(pid int) error {
 	return nil
 }
 
-// Sample measures every process now, and returns how many there are.
-func (w *Watcher) Sample() int {
+// Sample measures every process now.
+func (w *Watcher) Sample() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sample()
-	return len(w.alive)
 }
 
 // Alive returns the number of processes at the latest sample, and one of their IDs if there is any.
@@ -119,7 +115,7 @@ func (w *Watcher) sample() {
 		}
 		w.alive[id] = p
 		if err := p.sample(); err == nil {
-			p.followPerfMap(w.reader)
+			p.followPerfMap(w.losses)
 			w.review(p)
 		} else if !proc.Gone(err) {
 			w.refuse(p, err)
@@ -189,7 +185,7 @@ func (w *Watcher) ExpectJulia() {
 
 func (w *Watcher) retire(p *process) {
 	if p.executable != "" {
-		p.followPerfMap(w.reader)
+		p.followPerfMap(w.losses)
 	}
 	if p.close(); len(w.ended) < maxEnded && (p.measured && p.unseen || p.perf != nil) {
 		w.ended[p.id.PID] = p
