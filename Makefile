@@ -30,7 +30,7 @@ endif
 
 e2e:
 	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|Julia' ./e2e
-	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/project
+	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
 package.python314 := python=3.14
 package.python315 := python=3.15
@@ -72,7 +72,7 @@ fuzz:
 	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$p; done
 
 generate:
-	UPDATE=1 go test -count 1 ./internal/project ./internal/cli
+	UPDATE=1 go test -count 1 ./internal/test/project ./internal/cli
 	UPDATE=1 go -C examples/collector test -count 1 ./internal/dashboard
 
 dist:

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 	"github.com/otelstatsgo/otelstats-go/otelstats"

@@ -5,8 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // A Compilation is one compilation in flight. Finish it with End or Fail; only the first such call counts.
@@ -17,8 +16,8 @@ type Compilation struct {
 }
 
 type timing struct {
-	plugin *jit.Recorder
-	jit.Compilation
+	plugin *emit.JITRecorder
+	emit.Compilation
 }
 
 // Start records that a compilation has begun.
@@ -41,8 +40,8 @@ func (c *Compilation) start(r *Recorder) {
 	}
 	c.recorder = r
 	r.active.Add(1)
-	if plugin := registry.JIT.Load(); plugin != nil {
-		c.timing = &timing{plugin, jit.Compilation{Origin: r.origin, Start: time.Now()}}
+	if plugin := emit.JIT.Load(); plugin != nil {
+		c.timing = &timing{plugin, emit.Compilation{Origin: r.origin, Start: time.Now()}}
 	}
 }
 

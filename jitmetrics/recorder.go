@@ -11,10 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -33,7 +32,7 @@ var memoryTypes = [...]string{"code", "trampoline", "data", "padding", "other"}
 // A Recorder reports one JIT. It is safe for concurrent use.
 // A nil or zero Recorder records nothing, so telemetry can be optional without a check at each call.
 type Recorder struct {
-	origin jit.Origin
+	origin emit.Origin
 	remove func() // nil in the zero Recorder
 	closed atomic.Bool
 
@@ -46,8 +45,8 @@ type Recorder struct {
 // NewRecorder returns a Recorder that reports under the given jit.name until it is closed.
 // Recorders with one name are summed.
 func NewRecorder(name string) *Recorder {
-	r := &Recorder{origin: jit.NewOrigin(name, "recorder")}
-	r.remove = registry.Sources.Join(observe.Group{Key: "recorder " + text.NameOrUnknown(name), Linger: 5 * time.Minute}, r.observe)
+	r := &Recorder{origin: emit.NewOrigin(name, "recorder")}
+	r.remove = emit.Sources.Join(collect.Group{Key: "recorder " + text.NameOrUnknown(name), Linger: 5 * time.Minute}, r.observe)
 	return r
 }
 
@@ -80,34 +79,34 @@ func (r *Recorder) add(size Size, compiled bool) (total int64) {
 	for i, n := range [...]int64{size.Code, size.Trampoline, size.Data, size.Padding, size.Other} {
 		if n > 0 {
 			r.allocated[i].Add(n)
-			total = observe.Sum(total, n)
+			total = collect.Sum(total, n)
 		}
 	}
 	if compiled {
 		r.compilations.Add(1)
-		if plugin := registry.JIT.Load(); plugin != nil {
+		if plugin := emit.JIT.Load(); plugin != nil {
 			plugin.Size(r.origin, total)
 		}
 	}
 	return total
 }
 
-func (r *Recorder) observe(ps *observe.Points) {
+func (r *Recorder) observe(ps *collect.Points) {
 	freed := r.freed.Load() // first, so that usage is never negative
 	var total int64
 	for i, memoryType := range memoryTypes {
 		if n := r.allocated[i].Load(); n > 0 {
 			r.origin.Allocated(ps, memoryType, n)
-			total = observe.Sum(total, n)
+			total = collect.Sum(total, n)
 		}
 	}
 	if r.closed.Load() {
 		freed = total
 	}
-	ps.Int(signal.JITFreed, freed, r.origin.Attrs...)
-	ps.Int(signal.JITUsage, total-freed, r.origin.Attrs...)
-	ps.Int(signal.Compilations, r.compilations.Load(), r.origin.Attrs...)
-	ps.Int(signal.CompileActive, r.active.Load(), r.origin.Attrs...)
+	ps.Int(schema.JITFreed, freed, r.origin.Attrs...)
+	ps.Int(schema.JITUsage, total-freed, r.origin.Attrs...)
+	ps.Int(schema.Compilations, r.compilations.Load(), r.origin.Attrs...)
+	ps.Int(schema.CompileActive, r.active.Load(), r.origin.Attrs...)
 }
 
 // Code stands for the memory of one compiled or loaded unit.

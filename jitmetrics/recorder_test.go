@@ -9,8 +9,8 @@ import (
 
 	"go.opentelemetry.io/otel/codes"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 )

@@ -6,7 +6,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 const (
@@ -19,9 +19,9 @@ const (
 // A tenure is a time for which one holder had the lock while someone waited.
 type tenure struct {
 	start, end time.Duration
-	mode       wait.Mode
+	mode       emit.Mode
 	span       trace.SpanContext
-	stack      wait.Stack
+	stack      emit.Stack
 }
 
 // A history holds the tenures that could still be blamed, oldest first.
@@ -45,15 +45,15 @@ func (h *history) add(t tenure) {
 }
 
 // blame returns the holder that took more than half of the wait from start to end, if one did.
-func (h *history) blame(start, end time.Duration) wait.Holder {
+func (h *history) blame(start, end time.Duration) emit.Holder {
 	if h == nil {
-		return wait.Holder{}
+		return emit.Holder{}
 	}
 	for i := range h.tenures {
 		t := &h.tenures[i]
 		if held := min(t.end, end) - max(t.start, start); 2*held > end-start {
-			return wait.Holder{Share: float64(held) / float64(end-start), Mode: t.mode, Span: t.span, Stack: t.stack}
+			return emit.Holder{Share: float64(held) / float64(end-start), Mode: t.mode, Span: t.span, Stack: t.stack}
 		}
 	}
-	return wait.Holder{}
+	return emit.Holder{}
 }

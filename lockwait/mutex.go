@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // A Mutex is a [sync.Mutex] whose waits are measured. It has the same fairness, the same
@@ -45,7 +45,7 @@ func (m *Mutex) TryLock() bool {
 		return false
 	}
 	if m.awaited() {
-		m.acquired = wait.Now()
+		m.acquired = emit.Now()
 	}
 	return true
 }

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // readers is what a lock learns about its readers while a writer waits for them.
@@ -28,18 +28,18 @@ func (c *contention) loadReaders() *readers {
 }
 
 func (c *contention) readerEntered() {
-	c.loadReaders().entered.Store(int64(wait.Now()))
+	c.loadReaders().entered.Store(int64(emit.Now()))
 }
 
 // readerLeaving is called under the read lock, while a writer waits.
 func (c *contention) readerLeaving(lastWriter time.Duration) {
 	r := c.loadReaders()
 	r.left.Add(1)
-	start, end := max(lastWriter, time.Duration(max(c.since.Load(), r.entered.Load()))), wait.Now()
+	start, end := max(lastWriter, time.Duration(max(c.since.Load(), r.entered.Load()))), emit.Now()
 	if end-start < minTenure {
 		return
 	}
-	t := tenure{start: start, end: end, mode: wait.Shared, stack: callers()}
+	t := tenure{start: start, end: end, mode: emit.Shared, stack: callers()}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t.end > r.last.end {

@@ -5,10 +5,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
-	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // A Wait is a wait that was measured elsewhere: for a semaphore, a pool, or a lock in another runtime.
@@ -25,13 +24,13 @@ type Wait struct {
 
 // Record gives w the histogram value and the span that a wait in [Mutex.LockTraced] would get.
 func Record(ctx context.Context, w Wait) {
-	recorder := registry.Waits.Load()
+	recorder := emit.Waits.Load()
 	if recorder == nil || w.Duration <= 0 {
 		return
 	}
-	out := wait.Wait{Name: w.Name, Start: w.Start, Duration: w.Duration}
+	out := emit.Wait{Name: w.Name, Start: w.Start, Duration: w.Duration}
 	if w.Shared {
-		out.Mode = wait.Shared
+		out.Mode = emit.Shared
 	}
 	var traced bool
 	if out.Parent, traced = recorder.Admit(ctx, w.Duration); traced || w.Name == "" {
@@ -39,7 +38,7 @@ func Record(ctx context.Context, w Wait) {
 	}
 	if w.Name == "" {
 		stack := out.Stack // a copy, so that out stays off the heap
-		out.Name = site.Caller(stack[:]).Owner()
+		out.Name = callsite.Caller(stack[:]).Owner()
 	}
 	if traced && w.Start.IsZero() {
 		out.Start = time.Now().Add(-w.Duration)

@@ -4,8 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // An RWMutex is a [sync.RWMutex] whose waits are measured. It has the same fairness, the same
@@ -44,7 +43,7 @@ func (m *RWMutex) TryLock() bool {
 		return false
 	}
 	if m.awaited() {
-		m.acquired = wait.Now()
+		m.acquired = emit.Now()
 	}
 	return true
 }
@@ -107,18 +106,18 @@ func (r *rlocker) Lock()   { (*RWMutex)(r).RLock() }
 func (r *rlocker) Unlock() { (*RWMutex)(r).RUnlock() }
 
 func (m *RWMutex) rlockSlow(ctx context.Context) {
-	recorder := registry.Waits.Load()
+	recorder := emit.Waits.Load()
 	if recorder == nil {
 		m.rw.RLock()
 		return
 	}
-	start := wait.Now()
+	start := emit.Now()
 	c, series := m.prepare(recorder, m.Name)
 	slot := c.beginWait(series, oneReader, start)
 	m.rw.RLock()
 	end := c.endWait(slot, oneReader)
 	// RUnlock cannot tell readers apart, so the record cannot be put off until then.
-	if !c.enqueue(ctx, series, wait.Shared, start, end, 0) {
-		series.Count(wait.Shared, end-start)
+	if !c.enqueue(ctx, series, emit.Shared, start, end, 0) {
+		series.Count(emit.Shared, end-start)
 	}
 }

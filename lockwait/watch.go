@@ -8,10 +8,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
-	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // A locker is the exclusive side of a sync.Mutex or sync.RWMutex.
@@ -24,7 +23,7 @@ type locker interface {
 // A watch is what Mutex and RWMutex add to their sync twins.
 //
 // What each acquisition of a busy lock writes is here, on the lock's own cache line, and not in contention.
-// Those fields are written only under the exclusive lock, and read under either. Times are by [wait.Now].
+// Those fields are written only under the exclusive lock, and read under either. Times are by [emit.Now].
 type watch struct {
 	acquired   time.Duration              // the last acquisition made while someone waited
 	unpaid     time.Duration              // the holder's own wait, while it is still to be counted
@@ -38,7 +37,7 @@ const (
 	oneWriter int64 = 1 << 32
 )
 
-// contention is the state of a lock that has been waited for. Times are by [wait.Now].
+// contention is the state of a lock that has been waited for. Times are by [emit.Now].
 type contention struct {
 	waiting atomic.Int64 // writers and readers that wait now
 	since   atomic.Int64 // when the first of them arrived
@@ -47,7 +46,7 @@ type contention struct {
 	history *history // nil unless a tenure was long enough to matter
 
 	name    string
-	series  atomic.Pointer[wait.Series]
+	series  atomic.Pointer[emit.Series]
 	readers atomic.Pointer[readers] // nil until a writer first waits for a reader
 }
 
@@ -57,12 +56,12 @@ func (w *watch) awaited() bool {
 }
 
 // prepare returns the lock's state, and its series in the running plugin.
-func (w *watch) prepare(recorder *wait.Recorder, name string) (*contention, *wait.Series) {
+func (w *watch) prepare(recorder *emit.WaitRecorder, name string) (*contention, *emit.Series) {
 	c := w.contention.Load()
 	if c == nil {
 		if name == "" {
 			stack := callers()
-			name = site.Caller(stack[:]).Owner()
+			name = callsite.Caller(stack[:]).Owner()
 		}
 		w.contention.CompareAndSwap(nil, &contention{name: text.Name(name)})
 		c = w.contention.Load()
@@ -77,12 +76,12 @@ func (w *watch) prepare(recorder *wait.Recorder, name string) (*contention, *wai
 
 // lockSlow acquires l when it is held, or when others wait for it.
 func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
-	recorder := registry.Waits.Load()
+	recorder := emit.Waits.Load()
 	if recorder == nil {
 		l.Lock()
 		return
 	}
-	start := wait.Now()
+	start := emit.Now()
 	c, series := w.prepare(recorder, name)
 	if l.TryLock() {
 		// Without this time, a waiter that is slow to wake would blame us for the idle lock.
@@ -99,7 +98,7 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 		c.closeReadPhase()
 	}
 	w.acquired = end
-	if !c.enqueue(ctx, series, wait.Exclusive, start, end, readers) {
+	if !c.enqueue(ctx, series, emit.Exclusive, start, end, readers) {
 		w.unpaid = max(end-start, 1)
 	}
 }
@@ -111,7 +110,7 @@ func (w *watch) lockSlow(ctx context.Context, l locker, name string) {
 func poll(l locker, start time.Duration) (end time.Duration, ok bool) {
 	const maxTime, maxTries = 2 * time.Microsecond, 64 // the second for a clock that is coarse, or fake
 	for try := 0; parallel && try < maxTries && end-start <= maxTime; try++ {
-		if end = wait.Now(); l.TryLock() {
+		if end = emit.Now(); l.TryLock() {
 			return end, true
 		}
 	}
@@ -120,7 +119,7 @@ func poll(l locker, start time.Duration) (end time.Duration, ok bool) {
 
 var parallel = runtime.GOMAXPROCS(0) > 1
 
-func (c *contention) beginWait(series *wait.Series, unit int64, start time.Duration) *wait.Slot {
+func (c *contention) beginWait(series *emit.Series, unit int64, start time.Duration) *emit.Slot {
 	if c.waiting.Load() == 0 {
 		c.since.Store(int64(start))
 	}
@@ -128,20 +127,20 @@ func (c *contention) beginWait(series *wait.Series, unit int64, start time.Durat
 	return series.Begin(start)
 }
 
-func (c *contention) endWait(slot *wait.Slot, unit int64) time.Duration {
+func (c *contention) endWait(slot *emit.Slot, unit int64) time.Duration {
 	c.waiting.Add(-unit)
 	slot.End()
-	return wait.Now()
+	return emit.Now()
 }
 
 // enqueue hands the wait to the plugin if it deserves a span, and reports whether it did.
 // The caller has just acquired the lock.
-func (c *contention) enqueue(ctx context.Context, series *wait.Series, mode wait.Mode, start, end time.Duration, readers int64) bool {
+func (c *contention) enqueue(ctx context.Context, series *emit.Series, mode emit.Mode, start, end time.Duration, readers int64) bool {
 	parent, ok := series.Recorder.Admit(ctx, end-start)
-	return ok && series.Enqueue(wait.Wait{
+	return ok && series.Enqueue(emit.Wait{
 		Name: c.name, Mode: mode, Parent: parent, Stack: callers(),
 		// The wall clock is read afresh, since it may have been stepped since the program began.
-		Start: time.Now().Add(start - wait.Now()), Duration: end - start,
+		Start: time.Now().Add(start - emit.Now()), Duration: end - start,
 		Holder: c.history.blame(start, end), Readers: readers,
 	})
 }
@@ -153,7 +152,7 @@ func (w *watch) needsRelease(c *contention) bool {
 // unlockSlow releases l, noting the tenure for those who wait, and then counts the holder's own wait.
 func (w *watch) unlockSlow(c *contention, l locker) {
 	if c.waiting.Load() != 0 {
-		start, end := max(w.acquired, time.Duration(c.since.Load())), wait.Now()
+		start, end := max(w.acquired, time.Duration(c.since.Load())), emit.Now()
 		if end-start >= minTenure {
 			c.note(tenure{start: start, end: end, span: trace.SpanContextFromContext(w.holder), stack: callers()})
 		}
@@ -165,7 +164,7 @@ func (w *watch) unlockSlow(c *contention, l locker) {
 	w.unpaid, w.holder = 0, nil
 	l.Unlock()
 	if waited != 0 {
-		c.series.Load().Count(wait.Exclusive, waited)
+		c.series.Load().Count(emit.Exclusive, waited)
 	}
 }
 
@@ -177,7 +176,7 @@ func (c *contention) note(t tenure) {
 }
 
 // callers returns the stack from the caller's caller outward.
-func callers() (stack wait.Stack) {
+func callers() (stack emit.Stack) {
 	runtime.Callers(3, stack[:])
 	return stack
 }

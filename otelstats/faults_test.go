@@ -10,9 +10,9 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/otlptest"
-	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 	"github.com/otelstatsgo/otelstats-go/otelstats"

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // An Option configures [Register] and [Start], except for [WithTemporality], which alone configures [NewProducer].
@@ -19,7 +19,7 @@ type config struct {
 	tracers     trace.TracerProvider
 	temporality metricdata.Temporality
 
-	policy             wait.Policy
+	policy             emit.WaitPolicy
 	mutexFraction      int
 	heapSites          bool
 	processJIT         *string
@@ -29,7 +29,7 @@ type config struct {
 }
 
 func newConfig(options []Option) *config {
-	c := &config{policy: wait.DefaultPolicy}
+	c := &config{policy: emit.DefaultWaitPolicy}
 	for _, apply := range options {
 		if apply != nil {
 			apply(c)

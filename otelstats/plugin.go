@@ -12,11 +12,10 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
-	"github.com/otelstatsgo/otelstats-go/internal/loss"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/otlp"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
 // ErrRunning is returned by [Register] and [Start] while an earlier plugin has not been shut down.
@@ -31,7 +30,7 @@ const defaultShutdown = 10 * time.Second
 // A Plugin reports the process's locks, recorders and buffers until it is shut down.
 type Plugin struct {
 	config   *config
-	engine   atomic.Pointer[engine.Engine] // nil if it is switched off
+	engine   atomic.Pointer[bridge.Engine] // nil if it is switched off
 	pipeline *otlp.Pipeline                // nil if both providers are borrowed
 	stops    []func(context.Context) error // of its own sources
 	once     sync.Once
@@ -41,8 +40,8 @@ type Plugin struct {
 // Register starts a plugin in the program's own pipeline: the global providers, unless options name others.
 // The globals may be set later. Only one plugin runs at a time; after Shutdown another may start.
 func Register(options ...Option) (*Plugin, error) {
-	return launch(options, func(p *Plugin, losses *loss.Ledger) error {
-		e, err := engine.New(p.borrowedMeters(), p.TracerProvider(), p.config.policy, losses)
+	return launch(options, func(p *Plugin, losses *collect.Ledger) error {
+		e, err := bridge.New(p.borrowedMeters(), p.TracerProvider(), p.config.policy, losses)
 		if err == nil {
 			p.run(e)
 			borrowing.Store(e)
@@ -57,15 +56,15 @@ func Register(options ...Option) (*Plugin, error) {
 // The standard OTEL_* variables configure it. With none set, it sends gRPC in plain text to
 // localhost:4317. Under OTEL_SDK_DISABLED=true it measures and sends nothing.
 func Start(ctx context.Context, options ...Option) (*Plugin, error) {
-	return launch(options, func(p *Plugin, losses *loss.Ledger) (err error) {
+	return launch(options, func(p *Plugin, losses *collect.Ledger) (err error) {
 		if p.config.meters != nil {
 			return errors.New("WithMeterProvider is for Register, since Start makes its own")
 		}
-		p.pipeline, err = otlp.New(ctx, otlp.Config{Losses: losses, Counted: func() []observe.Counted { return p.engine.Load().Counted() }})
+		p.pipeline, err = otlp.New(ctx, otlp.Config{Losses: losses, Counted: func() []collect.Counted { return p.engine.Load().Counted() }})
 		if err != nil || !p.pipeline.Exporting() && p.config.tracers == nil {
 			return err
 		}
-		e, err := engine.New(p.pipeline.Meters, p.TracerProvider(), p.config.policy, losses)
+		e, err := bridge.New(p.pipeline.Meters, p.TracerProvider(), p.config.policy, losses)
 		if err != nil {
 			return errors.Join(err, p.pipeline.Shutdown(ctx))
 		}
@@ -74,7 +73,7 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 	})
 }
 
-func launch(options []Option, connect func(*Plugin, *loss.Ledger) error) (*Plugin, error) {
+func launch(options []Option, connect func(*Plugin, *collect.Ledger) error) (*Plugin, error) {
 	p := &Plugin{config: newConfig(options)}
 	if err := p.config.check(); err != nil {
 		return nil, fmt.Errorf("otelstats: %w", err)
@@ -82,18 +81,18 @@ func launch(options []Option, connect func(*Plugin, *loss.Ledger) error) (*Plugi
 	if running.Swap(true) {
 		return nil, ErrRunning
 	}
-	if err := connect(p, new(loss.Ledger)); err != nil {
+	if err := connect(p, new(collect.Ledger)); err != nil {
 		running.Store(false)
 		return nil, fmt.Errorf("otelstats: %w", err)
 	}
 	return p, nil
 }
 
-func (p *Plugin) run(e *engine.Engine) {
+func (p *Plugin) run(e *bridge.Engine) {
 	p.engine.Store(e)
 	p.addSources(e)
-	registry.Waits.Store(e.Waits)
-	registry.JIT.Store(e.JIT)
+	emit.Waits.Store(e.Waits)
+	emit.JIT.Store(e.JIT)
 }
 
 // borrowedMeters returns the program's provider. The global one is looked up each time, since it may be set late.
@@ -149,8 +148,8 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 	if e == nil {
 		return p.flush(ctx)
 	}
-	registry.Waits.Store(nil)
-	registry.JIT.Store(nil)
+	emit.Waits.Store(nil)
+	emit.JIT.Store(nil)
 	defer borrowing.Store(nil)
 	return e.Close(ctx, p.flush, p.stops...)
 }

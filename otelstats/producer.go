@@ -5,13 +5,13 @@ import (
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
 var (
 	// borrowing is the engine of a running Register, which is what the program's producers serve.
-	borrowing atomic.Pointer[engine.Engine]
+	borrowing atomic.Pointer[bridge.Engine]
 	// hasProducer says whether the program has made one.
 	hasProducer atomic.Bool
 )
@@ -21,9 +21,9 @@ var (
 // exports deltas. It yields nothing until [Register] is called, and never returns an error.
 func NewProducer(options ...Option) sdkmetric.Producer {
 	hasProducer.Store(true)
-	return engine.NewProducer(newConfig(options).temporality, func() []observe.Counted { return borrowing.Load().Counted() })
+	return bridge.NewProducer(newConfig(options).temporality, func() []collect.Counted { return borrowing.Load().Counted() })
 }
 
 // Views returns views that make otelstats' histograms, and no others, base-2 exponential.
 // Pass them to [sdkmetric.WithView]. Without them the histograms have explicit buckets that suit their units.
-func Views() []sdkmetric.View { return engine.Views() }
+func Views() []sdkmetric.View { return bridge.Views() }

@@ -9,27 +9,26 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
-	"github.com/otelstatsgo/otelstats-go/internal/goprofile"
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
 	"github.com/otelstatsgo/otelstats-go/internal/replay"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
 
 // addSources gives e the process's own sources, and those that the options ask for.
-func (p *Plugin) addSources(e *engine.Engine) {
+func (p *Plugin) addSources(e *bridge.Engine) {
 	c := p.config
-	e.Sources.Add(func(ps *observe.Points) {
-		if err := registry.Sources.Collect(ps); err != nil {
+	e.Sources.Add(func(ps *collect.Points) {
+		if err := emit.Sources.Collect(ps); err != nil {
 			e.Losses.Error("callback", "panic", err)
 		}
 	})
-	e.Sources.Add(goprofile.ProcessWaitTime)
-	e.Sources.Add(goprofile.MutexSites())
+	e.Sources.Add(goruntime.ProcessWaitTime)
+	e.Sources.Add(goruntime.MutexSites())
 	if c.mutexFraction > 0 {
 		before := runtime.SetMutexProfileFraction(c.mutexFraction)
 		p.stops = append(p.stops, func(context.Context) error {
@@ -40,7 +39,7 @@ func (p *Plugin) addSources(e *engine.Engine) {
 		})
 	}
 	if c.heapSites {
-		e.Sources.Add(goprofile.HeapSites())
+		e.Sources.Add(goruntime.HeapSites())
 	}
 	if c.processJIT != nil {
 		e.Sources.Add(processJIT(e, *c.processJIT))
@@ -50,22 +49,22 @@ func (p *Plugin) addSources(e *engine.Engine) {
 	}
 }
 
-func processJIT(e *engine.Engine, name string) observe.Source {
-	origin := jit.NewOrigin(name, "procmaps")
+func processJIT(e *bridge.Engine, name string) collect.Source {
+	origin := emit.NewOrigin(name, "procmaps")
 	var told sync.Once
-	return func(ps *observe.Points) {
+	return func(ps *collect.Points) {
 		usage, err := procmaps.Process(os.Getpid())
 		if err != nil {
 			e.Losses.Errors("procmaps", "unreadable").Add(1)
 			told.Do(func() { e.Losses.Warn(err) })
 			return
 		}
-		ps.Int(signal.JITUsage, usage.Total(), origin.Attrs...)
+		ps.Int(schema.JITUsage, usage.Total(), origin.Attrs...)
 	}
 }
 
 // followFiles reads the files in a goroutine of its own, so that a large one never holds up a collection for long.
-func (p *Plugin) followFiles(e *engine.Engine) {
+func (p *Plugin) followFiles(e *bridge.Engine) {
 	const patience = time.Second
 	ctx, abandon := context.WithCancel(context.Background())
 	sink := replay.NewSink(e, replay.Config{
@@ -84,7 +83,7 @@ func (p *Plugin) followFiles(e *engine.Engine) {
 	}()
 
 	var told sync.Once
-	e.Sources.Add(func(ps *observe.Points) {
+	e.Sources.Add(func(ps *collect.Points) {
 		polled, timeout := make(chan struct{}), time.After(patience)
 		select {
 		case wake <- polled:

@@ -8,8 +8,8 @@ import (
 
 	"go.opentelemetry.io/otel"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 

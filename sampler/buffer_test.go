@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/plugintest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
 	"github.com/otelstatsgo/otelstats-go/sampler"
 )
 

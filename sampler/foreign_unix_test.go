@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/sampler"
 )
 

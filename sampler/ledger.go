@@ -5,16 +5,16 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/otelstatsgo/otelstats-go/internal/allocsite"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
 // A ledger is a Tracer's sums by stack, and the part of it that does not depend on the objects' type.
 type ledger struct {
 	stacks map[string]*stack // those that have had live objects lately
 	key    []byte            // reused
-	past   allocsite.Totals  // what was allocated by stacks that are forgotten
+	past   emit.AllocTotals  // what was allocated by stacks that are forgotten
 	idle   int               // the number of stacks with no live object
 
 	tracked, freed, overflowed, untracked int64
@@ -24,8 +24,8 @@ type ledger struct {
 type stack struct {
 	pcs             []uintptr
 	resolved        []Frame // nil until needed
-	site            site.Site
-	live, allocated allocsite.Amount
+	site            callsite.Site
+	live, allocated emit.Amount
 }
 
 func (s *stack) frames() []Frame {
@@ -36,7 +36,7 @@ func (s *stack) frames() []Frame {
 }
 
 func newLedger() ledger {
-	return ledger{stacks: make(map[string]*stack), past: make(allocsite.Totals)}
+	return ledger{stacks: make(map[string]*stack), past: make(emit.AllocTotals)}
 }
 
 func (l *ledger) allocate(pcs []uintptr, size int64) *stack {
@@ -45,14 +45,14 @@ func (l *ledger) allocate(pcs []uintptr, size int64) *stack {
 	if s == nil {
 		l.forgetIdle()
 		s = &stack{pcs: slices.Clone(pcs)}
-		s.site = site.Application(s.pcs)
+		s.site = callsite.Application(s.pcs)
 		l.stacks[string(l.key)] = s
 	} else if s.live.Objects == 0 {
 		l.idle--
 	}
 	l.tracked++
 	s.live.Objects, s.live.Bytes = s.live.Objects+1, s.live.Bytes+size
-	s.allocated.Objects, s.allocated.Bytes = s.allocated.Objects+1, observe.Sum(s.allocated.Bytes, size)
+	s.allocated.Objects, s.allocated.Bytes = s.allocated.Objects+1, collect.Sum(s.allocated.Bytes, size)
 	return s
 }
 
@@ -90,8 +90,8 @@ func (l *ledger) snapshot() Snapshot {
 	return out
 }
 
-func (l *ledger) observe(ps *observe.Points, reporter *allocsite.Reporter) {
-	allocated, live := maps.Clone(l.past), make(allocsite.Totals)
+func (l *ledger) observe(ps *collect.Points, reporter *emit.AllocReporter) {
+	allocated, live := maps.Clone(l.past), make(emit.AllocTotals)
 	for _, s := range l.stacks {
 		allocated.Add(s.site, s.allocated)
 		if s.live.Objects > 0 {

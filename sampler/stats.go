@@ -1,9 +1,8 @@
 package sampler
 
 import (
-	"github.com/otelstatsgo/otelstats-go/internal/buffer"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -24,8 +23,8 @@ type Stats struct {
 // Each collection calls read, and so does stop; read must be quick and must not call stop. It returns
 // a negative value for whatever it does not know. A count that falls is taken as a restart.
 func Observe(name string, read func() Stats) (stop func()) {
-	reporter := buffer.NewReporter(name)
-	return registry.Sources.Join(observe.Group{Key: "buffer " + text.NameOrUnknown(name)}, func(ps *observe.Points) {
-		reporter.Observe(ps, buffer.Stats(read()))
+	reporter := emit.NewBufferReporter(name)
+	return emit.Sources.Join(collect.Group{Key: "buffer " + text.NameOrUnknown(name)}, func(ps *collect.Points) {
+		reporter.Observe(ps, emit.BufferStats(read()))
 	})
 }

@@ -12,10 +12,9 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/allocsite"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/registry"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -69,14 +68,14 @@ type object[T any] struct {
 // NewTracer returns a collecting Tracer that reports its sites as alloc.site.* until it is closed.
 func NewTracer[T any](c TracerConfig) *Tracer[T] {
 	t := &Tracer[T]{maxObjects: cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects), objects: make(map[uintptr]object[T]), ledger: newLedger()}
-	name := signal.AllocTracer.String(text.NameOrUnknown(c.Name))
-	reporter := allocsite.NewReporter("tracer", name)
-	t.remove = registry.Sources.Join(observe.Group{Key: "tracer " + name.Value.AsString()}, func(ps *observe.Points) {
+	name := schema.AllocTracer.String(text.NameOrUnknown(c.Name))
+	reporter := emit.NewAllocReporter("tracer", name)
+	t.remove = emit.Sources.Join(collect.Group{Key: "tracer " + name.Value.AsString()}, func(ps *collect.Points) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		t.sweep()
 		t.ledger.observe(ps, reporter)
-		ps.Int(signal.Errors, t.ledger.overflowed, name, signal.Source.String("tracer"), signal.ErrorType.String("overflow"))
+		ps.Int(schema.Errors, t.ledger.overflowed, name, schema.Source.String("tracer"), schema.ErrorType.String("overflow"))
 	})
 	return t
 }

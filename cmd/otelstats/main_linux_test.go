@@ -16,8 +16,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
 // TestMain also serves as the program to be watched: "guest" maps code, and says which signals reach it.

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 func TestSummary(t *testing.T) {

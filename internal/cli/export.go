@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
 type exportOptions struct {

@@ -13,7 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/julia"
 	"github.com/otelstatsgo/otelstats-go/internal/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
 // A juliaRun reads the trace and the probe of a Julia that run has started.
@@ -40,7 +40,7 @@ func (a *app) prepareJulia(ctx context.Context, command []string, probe bool) (*
 }
 
 func (j *juliaRun) attach(l *live, pid int, interval time.Duration) {
-	attrs := []attribute.KeyValue{signal.PID.Int(pid)}
+	attrs := []attribute.KeyValue{schema.PID.Int(pid)}
 	if j.Probe != nil {
 		l.Sources.Add(j.Probe.Source(attrs...))
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelstatsgo/otelstats-go/internal/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/watch"
 )
 

@@ -10,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
-	"github.com/otelstatsgo/otelstats-go/internal/loss"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/otlp"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 const (
@@ -47,20 +46,20 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 
 // An output is an engine on the command's own pipeline.
 type output struct {
-	*engine.Engine
+	*bridge.Engine
 	pipeline *otlp.Pipeline
 }
 
 func (a *app) newOutput(ctx context.Context, c otlp.Config) (*output, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
-	var running atomic.Pointer[engine.Engine]
-	c.Losses = &loss.Ledger{Handle: a.console.print}
-	c.Counted = func() []observe.Counted { return running.Load().Counted() }
+	var running atomic.Pointer[bridge.Engine]
+	c.Losses = &collect.Ledger{Handle: a.console.print}
+	c.Counted = func() []collect.Counted { return running.Load().Counted() }
 	pipeline, err := otlp.New(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.New(pipeline.Meters, pipeline.Tracers, wait.Policy{}, c.Losses)
+	e, err := bridge.New(pipeline.Meters, pipeline.Tracers, emit.WaitPolicy{}, c.Losses)
 	if err != nil {
 		return nil, errors.Join(err, pipeline.Shutdown(ctx))
 	}

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 // tables is a JSON report's rows, by table.

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/otelstatsgo/otelstats-go/internal/input"
-	"github.com/otelstatsgo/otelstats-go/internal/loss"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -40,7 +40,7 @@ type Reader struct {
 }
 
 // NewReader returns a Reader that tells its problems and notes to losses, under the given otelstats.source.
-func NewReader(sink Sink, losses *loss.Ledger, source string) *Reader {
+func NewReader(sink Sink, losses *collect.Ledger, source string) *Reader {
 	return &Reader{Sink: sink, Note: losses.Warn, Problem: func(kind string, err error) { losses.Error(source, kind, err) }}
 }
 

@@ -12,11 +12,10 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/buffer"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
 //go:embed probe.jl
@@ -75,10 +74,10 @@ func (p *Probe) Poll() (report.Probe, bool) {
 }
 
 // Source returns the probe's metrics, with the given further attributes.
-func (p *Probe) Source(attrs ...attribute.KeyValue) observe.Source {
+func (p *Probe) Source(attrs ...attribute.KeyValue) collect.Source {
 	const unknown = -1
-	origin, reporter := jit.NewOrigin("julia", "probe", attrs...), buffer.NewReporter("julia", attrs...)
-	return func(ps *observe.Points) {
+	origin, reporter := emit.NewOrigin("julia", "probe", attrs...), emit.NewBufferReporter("julia", attrs...)
+	return func(ps *collect.Points) {
 		seen, ok := p.Poll()
 		if !ok {
 			return
@@ -87,8 +86,8 @@ func (p *Probe) Source(attrs ...attribute.KeyValue) observe.Source {
 		r := p.latest
 		p.mu.Unlock()
 		origin.Allocated(ps, "other", seen.JITBytes) // Julia does not tell code from data
-		ps.Float(signal.CompileTime, float64(seen.CompileNanoseconds)/1e9, origin.Attrs...)
-		stats := buffer.Stats{Limit: r.Limit, Usage: r.Usage, Utilization: unknown, Full: int(r.Full), Stored: r.Samples, Dropped: unknown}
+		ps.Float(schema.CompileTime, float64(seen.CompileNanoseconds)/1e9, origin.Attrs...)
+		stats := emit.BufferStats{Limit: r.Limit, Usage: r.Usage, Utilization: unknown, Full: int(r.Full), Stored: r.Samples, Dropped: unknown}
 		if r.Limit > 0 {
 			stats.Utilization = float64(r.Usage) / float64(r.Limit)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 func TestNameCannotShiftTheFields(t *testing.T) {

@@ -10,13 +10,12 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
@@ -25,13 +24,13 @@ const batchSpans = 500
 
 // julia is what all Julia traces share.
 type julia struct {
-	origin                      jit.Origin
-	codegen                     *wait.Series
+	origin                      emit.Origin
+	codegen                     *emit.Series
 	unmarked, first, recompiled atomic.Int64
 }
 
-func newJulia(e *engine.Engine, attrs []attribute.KeyValue) *julia {
-	return &julia{origin: jit.NewOrigin("julia", "juliatrace", attrs...), codegen: e.Waits.NewSeries("codegen", attrs...)}
+func newJulia(e *bridge.Engine, attrs []attribute.KeyValue) *julia {
+	return &julia{origin: emit.NewOrigin("julia", "juliatrace", attrs...), codegen: e.Waits.NewSeries("codegen", attrs...)}
 }
 
 func (j *julia) count(s *juliatrace.Statement) {
@@ -45,13 +44,13 @@ func (j *julia) count(s *juliatrace.Statement) {
 	}
 }
 
-func (j *julia) observe(ps *observe.Points) {
+func (j *julia) observe(ps *collect.Points) {
 	if n := j.unmarked.Load(); n > 0 {
-		ps.Int(signal.Compilations, n, j.origin.Attrs...)
+		ps.Int(schema.Compilations, n, j.origin.Attrs...)
 	}
 	if first, again := j.first.Load(), j.recompiled.Load(); first+again > 0 {
-		ps.Int(signal.Compilations, first, observe.With(j.origin.Attrs, signal.Recompile.Bool(false))...)
-		ps.Int(signal.Compilations, again, observe.With(j.origin.Attrs, signal.Recompile.Bool(true))...)
+		ps.Int(schema.Compilations, first, collect.With(j.origin.Attrs, schema.Recompile.Bool(false))...)
+		ps.Int(schema.Compilations, again, collect.With(j.origin.Attrs, schema.Recompile.Bool(true))...)
 	}
 }
 
@@ -83,7 +82,7 @@ func (t *timeline) Statement(s juliatrace.Statement) {
 		return
 	}
 	n := &node{Statement: s, function: text.Name(s.Function())}
-	n.Signature = text.Cut(s.Signature, jit.MaxSignature)
+	n.Signature = text.Cut(s.Signature, emit.MaxSignature)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.place(t.forest.add(n))
@@ -140,8 +139,8 @@ func (t *timeline) flush() {
 	}
 	s := t.sink
 	defer s.engine.Losses.Recover("files")
-	attrs := observe.With(s.julia.origin.Attrs, signal.Input.String(text.Name(t.in.Name)), signal.Inferred.Bool(true))
-	ctx, root := s.engine.Tracer.Start(s.config.Parent, signal.CompileBatchSpan.Name, trace.WithTimestamp(start), trace.WithAttributes(attrs...))
+	attrs := collect.With(s.julia.origin.Attrs, schema.Input.String(text.Name(t.in.Name)), schema.Inferred.Bool(true))
+	ctx, root := s.engine.Tracer.Start(s.config.Parent, schema.CompileBatchSpan.Name, trace.WithTimestamp(start), trace.WithAttributes(attrs...))
 	for _, p := range batch {
 		s.compile(ctx, p.node, p.start)
 	}
@@ -151,7 +150,7 @@ func (t *timeline) flush() {
 
 // compile records one tree: first the wait for the lock, then the nested compilations.
 func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
-	c := jit.Compilation{Origin: s.julia.origin, Start: start, Function: n.function, Signature: n.Signature, Inferred: true}
+	c := emit.Compilation{Origin: s.julia.origin, Start: start, Function: n.function, Signature: n.Signature, Inferred: true}
 	if n.HasRecompile {
 		c.Recompile = &n.Recompile
 	}
@@ -160,7 +159,7 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	}
 	ctx = s.engine.JIT.StartSpan(ctx, &c)
 	if n.Wait > 0 {
-		s.julia.codegen.Replay(wait.Wait{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
+		s.julia.codegen.Replay(emit.Wait{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
 		s.pace()
 	}
 	start = start.Add(n.Wait)

@@ -4,15 +4,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
 )
 
 // dumps is the sum of all pystats dumps.
 type dumps struct {
-	origin jit.Origin
+	origin emit.Origin
 	start  time.Time
 
 	mu  sync.Mutex
@@ -28,7 +28,7 @@ func (s *Sink) Dump(d pystats.Stats) {
 
 var memoryTypes = map[pystats.Key]string{pystats.Code: "code", pystats.Trampoline: "trampoline", pystats.Data: "data", pystats.Padding: "padding"}
 
-func (d *dumps) observe(ps *observe.Points) {
+func (d *dumps) observe(ps *collect.Points) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for key, memoryType := range memoryTypes {
@@ -40,15 +40,15 @@ func (d *dumps) observe(ps *observe.Points) {
 		d.origin.Allocated(ps, "other", other)
 	}
 	if n, ok := d.sum.Counters[pystats.Freed]; ok {
-		ps.Int(signal.JITFreed, n, d.origin.Attrs...)
+		ps.Int(schema.JITFreed, n, d.origin.Attrs...)
 	}
 	if sizes := d.sum.Histograms[pystats.TraceSize]; sizes != nil {
-		ps.Int(signal.Compilations, sizes.Count(), d.origin.Attrs...)
+		ps.Int(schema.Compilations, sizes.Count(), d.origin.Attrs...)
 	}
 }
 
 // counted returns the trace sizes. CPython adds each size to the total too, so that is their exact sum.
-func (d *dumps) counted() []observe.Counted {
+func (d *dumps) counted() []collect.Counted {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	sizes := d.sum.Histograms[pystats.TraceSize]
@@ -56,10 +56,10 @@ func (d *dumps) counted() []observe.Counted {
 	if sizes == nil || !known {
 		return nil
 	}
-	c := observe.Counted{Attrs: observe.NewAttrs(d.origin.Attrs), Start: d.start}
+	c := collect.Counted{Attrs: collect.NewAttrs(d.origin.Attrs), Start: d.start}
 	c.Sum = total
 	for i, n := range sizes {
 		c.Buckets[i] = uint64(n)
 	}
-	return []observe.Counted{c}
+	return []collect.Counted{c}
 }

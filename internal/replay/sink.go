@@ -9,10 +9,10 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 
 // A Sink is an [ingest.Sink] that is safe for concurrent use.
 type Sink struct {
-	engine *engine.Engine
+	engine *bridge.Engine
 	config Config
 	spans  atomic.Int64
 
@@ -41,11 +41,11 @@ type Sink struct {
 	julia    *julia
 	profiles *profiles
 
-	perfMaps sync.Map // jit.name to jit.Origin
+	perfMaps sync.Map // jit.name to emit.Origin
 }
 
 // NewSink returns a Sink that records through e. The caller adds [Sink.Observe] to e's sources.
-func NewSink(e *engine.Engine, c Config) *Sink {
+func NewSink(e *bridge.Engine, c Config) *Sink {
 	if c.Parent == nil {
 		c.Parent = context.Background()
 	}
@@ -53,13 +53,13 @@ func NewSink(e *engine.Engine, c Config) *Sink {
 		c.BatchInterval = 5 * time.Second
 	}
 	s := &Sink{engine: e, config: c, julia: newJulia(e, c.Attrs), profiles: newProfiles(e)}
-	s.dumps.origin, s.dumps.start = jit.NewOrigin("cpython", "pystats"), time.Now()
+	s.dumps.origin, s.dumps.start = emit.NewOrigin("cpython", "pystats"), time.Now()
 	e.AddCounted(s.dumps.counted)
 	return s
 }
 
-// Observe is an [observe.Source] for the running totals.
-func (s *Sink) Observe(ps *observe.Points) {
+// Observe is an [collect.Source] for the running totals.
+func (s *Sink) Observe(ps *collect.Points) {
 	s.dumps.observe(ps)
 	s.julia.observe(ps)
 	s.profiles.observe(ps)
@@ -69,9 +69,9 @@ func (s *Sink) Observe(ps *observe.Points) {
 func (s *Sink) Entry(in *ingest.Input, e perfmap.Entry) {
 	origin, ok := s.perfMaps.Load(in.Runtime)
 	if !ok {
-		origin, _ = s.perfMaps.LoadOrStore(in.Runtime, jit.NewOrigin(in.Runtime, "perfmap"))
+		origin, _ = s.perfMaps.LoadOrStore(in.Runtime, emit.NewOrigin(in.Runtime, "perfmap"))
 	}
-	s.engine.JIT.Size(origin.(jit.Origin), e.Size)
+	s.engine.JIT.Size(origin.(emit.Origin), e.Size)
 }
 
 // pace is called after each span.

@@ -8,15 +8,13 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/allocsite"
-	"github.com/otelstatsgo/otelstats-go/internal/buffer"
-	"github.com/otelstatsgo/otelstats-go/internal/engine"
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
-	"github.com/otelstatsgo/otelstats-go/internal/site"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
-	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
@@ -25,22 +23,22 @@ const threadSpans = 5000
 
 // profiles is the sum of all Vernier profiles.
 type profiles struct {
-	gvl  *wait.Series
+	gvl  *emit.Series
 	hint sync.Once
 
 	mu                       sync.Mutex
 	wall                     bool
 	ticks, allocationSamples int64
-	allocated, retained      allocsite.Totals
-	sites                    *allocsite.Reporter
-	tickBuffer, allocBuffer  *buffer.Reporter
+	allocated, retained      emit.AllocTotals
+	sites                    *emit.AllocReporter
+	tickBuffer, allocBuffer  *emit.BufferReporter
 }
 
-func newProfiles(e *engine.Engine) *profiles {
+func newProfiles(e *bridge.Engine) *profiles {
 	return &profiles{
-		gvl: e.Waits.NewSeries("gvl"), sites: allocsite.NewReporter("vernier"),
-		allocated: make(allocsite.Totals), retained: make(allocsite.Totals),
-		tickBuffer: buffer.NewReporter("vernier"), allocBuffer: buffer.NewReporter("vernier.allocations"),
+		gvl: e.Waits.NewSeries("gvl"), sites: emit.NewAllocReporter("vernier"),
+		allocated: make(emit.AllocTotals), retained: make(emit.AllocTotals),
+		tickBuffer: emit.NewBufferReporter("vernier"), allocBuffer: emit.NewBufferReporter("vernier.allocations"),
 	}
 }
 
@@ -61,24 +59,26 @@ func (s *Sink) Profile(in *ingest.Input, p *vernier.Profile) {
 }
 
 func (p *profiles) add(t *vernier.Thread, retained bool, interval int64) {
-	at := func(s vernier.Site) site.Site { return site.Site{Function: s.Function, File: s.File, Line: s.Line} }
+	at := func(s vernier.Site) callsite.Site {
+		return callsite.Site{Function: s.Function, File: s.File, Line: s.Line}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if retained {
 		for _, s := range t.Samples {
-			p.retained.Add(at(s), allocsite.Amount{Objects: s.Rows, Bytes: s.Weight})
+			p.retained.Add(at(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
 		}
 		return
 	}
-	p.wall, p.ticks = true, observe.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
+	p.wall, p.ticks = true, collect.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
 	for _, s := range t.Allocations {
-		if p.allocationSamples = observe.Sum(p.allocationSamples, s.Weight); interval > 0 {
-			p.allocated.Add(at(s), allocsite.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
+		if p.allocationSamples = collect.Sum(p.allocationSamples, s.Weight); interval > 0 {
+			p.allocated.Add(at(s), emit.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
 		}
 	}
 }
 
-func (p *profiles) observe(ps *observe.Points) {
+func (p *profiles) observe(ps *collect.Points) {
 	const unknown = -1 // Vernier does not count the ticks that it misses
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -95,7 +95,7 @@ func (p *profiles) observe(ps *observe.Points) {
 // thread makes the span of t, with its stalls below it.
 func (s *Sink) thread(in *ingest.Input, pid int, t *vernier.Thread) {
 	defer s.engine.Losses.Recover("files")
-	attrs := trace.WithAttributes(signal.Thread.String(text.Name(t.Name)), signal.Input.String(text.Name(in.Name)), signal.PID.Int(pid))
+	attrs := trace.WithAttributes(schema.Thread.String(text.Name(t.Name)), schema.Input.String(text.Name(in.Name)), schema.PID.Int(pid))
 	start, rest := t.Life.Start, t.Stalls
 	if len(rest) > 0 && rest[0].Start.Before(start) {
 		start = rest[0].Start
@@ -106,9 +106,9 @@ func (s *Sink) thread(in *ingest.Input, pid int, t *vernier.Thread) {
 			stalls, rest = rest[:threadSpans], rest[threadSpans:]
 			end = rest[0].Start
 		}
-		_, span := s.engine.Tracer.Start(context.Background(), signal.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
+		_, span := s.engine.Tracer.Start(context.Background(), schema.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
 		for _, stall := range stalls {
-			s.profiles.gvl.Replay(wait.Wait{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
+			s.profiles.gvl.Replay(emit.Wait{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
 			s.pace()
 		}
 		span.End(trace.WithTimestamp(end))

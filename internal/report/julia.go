@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
@@ -116,7 +116,7 @@ func (l *leaders) offer(signature string, ns int64) {
 	if l.best == nil {
 		l.best = make(map[string]int64)
 	}
-	signature = strings.Clone(text.Cut(signature, jit.MaxSignature)) // not the reader's whole block
+	signature = strings.Clone(text.Cut(signature, emit.MaxSignature)) // not the reader's whole block
 	if l.best[signature] = max(l.best[signature], ns); len(l.best) >= 2*MaxRanked {
 		rows := l.rows()
 		clear(l.best)

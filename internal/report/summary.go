@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
 )
@@ -15,7 +15,7 @@ type Summary struct {
 	dumps    pystats.Stats
 	julia    compilations
 	profiles profiles
-	code     observe.Histogram
+	code     collect.Histogram
 }
 
 // Dump implements [ingest.Sink].

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
@@ -21,7 +21,7 @@ type profiles struct {
 type amount struct{ count, total int64 }
 
 func (a *amount) add(count, total int64) {
-	a.count, a.total = observe.Sum(a.count, count), observe.Sum(a.total, total)
+	a.count, a.total = collect.Sum(a.count, count), collect.Sum(a.total, total)
 }
 
 // amounts holds an amount for each name, and their sum. The zero value is empty.
@@ -84,7 +84,7 @@ func (s *Summary) Profile(_ *ingest.Input, profile *vernier.Profile) {
 			p.stalls.add(name, 1, int64(stall.Duration))
 			p.longestStall = max(p.longestStall, int64(stall.Duration))
 		}
-		p.ticks = observe.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
+		p.ticks = collect.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
 		p.running.addSites(t.Samples)
 		p.allocations.addSites(t.Allocations)
 	}

@@ -7,11 +7,10 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/jit"
-	"github.com/otelstatsgo/otelstats-go/internal/loss"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/proc"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
@@ -67,12 +66,12 @@ func (p *process) sample() error {
 
 func (p *process) String() string { return fmt.Sprintf("%s (pid %d)", p.executable, p.id.PID) }
 
-func (p *process) origin(source string) jit.Origin {
-	return jit.NewOrigin(p.runtime.name, source, signal.PID.Int(p.id.PID))
+func (p *process) origin(source string) emit.Origin {
+	return emit.NewOrigin(p.runtime.name, source, schema.PID.Int(p.id.PID))
 }
 
 // followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(losses *loss.Ledger) {
+func (p *process) followPerfMap(losses *collect.Ledger) {
 	if p.perf == nil {
 		if p.perfPath == "" {
 			p.perfPath = proc.PerfMap(p.id.PID)
@@ -97,7 +96,7 @@ func (p *process) close() {
 // sizes is an [ingest.Sink] for one process's perf map.
 type sizes struct {
 	ingest.Discard
-	observe.Histogram
+	collect.Histogram
 	from  *ingest.Input
 	start time.Time
 }

@@ -10,10 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/loss"
-	"github.com/otelstatsgo/otelstats-go/internal/observe"
 	"github.com/otelstatsgo/otelstats-go/internal/proc"
-	"github.com/otelstatsgo/otelstats-go/internal/signal"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
 
@@ -26,13 +25,13 @@ const (
 
 // A Watcher samples a family of processes. It is safe for concurrent use.
 type Watcher struct {
-	losses *loss.Ledger
+	losses *collect.Ledger
 
 	mu      sync.Mutex
 	family  proc.Family
 	alive   map[proc.ID]*process
 	ended   map[int]*process // by pid, until a collection has had their last figures
-	counted []observe.Counted
+	counted []collect.Counted
 	peaks   map[string]int64
 	settled map[*runtime]bool     // it has shown JIT memory, or the hint has been given
 	idle    map[*runtime]*process // the oldest process of each of the others
@@ -40,7 +39,7 @@ type Watcher struct {
 }
 
 // New returns a Watcher of no processes.
-func New(losses *loss.Ledger) *Watcher {
+func New(losses *collect.Ledger) *Watcher {
 	return &Watcher{
 		losses: losses,
 		alive:  make(map[proc.ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
@@ -192,19 +191,19 @@ func (w *Watcher) retire(p *process) {
 	}
 }
 
-// Observe is an [observe.Source] that takes a sample. A process that has ended is reported once more,
+// Observe is an [collect.Source] that takes a sample. A process that has ended is reported once more,
 // if it was sampled since the last collection: for a short program, that is the only figure there is.
-func (w *Watcher) Observe(ps *observe.Points) {
+func (w *Watcher) Observe(ps *collect.Points) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sample()
 	w.counted = nil
 	report := func(p *process) {
 		if p.measured && p.unseen {
-			ps.Int(signal.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
+			ps.Int(schema.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
 		}
 		if p.unseen = false; p.sizes.Count() > 0 {
-			w.counted = append(w.counted, observe.Counted{Attrs: observe.NewAttrs(p.origin("perfmap").Attrs), Start: p.sizes.start, Histogram: p.sizes.Histogram})
+			w.counted = append(w.counted, collect.Counted{Attrs: collect.NewAttrs(p.origin("perfmap").Attrs), Start: p.sizes.start, Histogram: p.sizes.Histogram})
 		}
 	}
 	for _, p := range w.alive {
@@ -217,7 +216,7 @@ func (w *Watcher) Observe(ps *observe.Points) {
 }
 
 // Counted returns the sizes in the perf maps, as of the latest collection.
-func (w *Watcher) Counted() []observe.Counted {
+func (w *Watcher) Counted() []collect.Counted {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.counted

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 func TestFollowDeliversEachItemOnce(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 type reference struct{ RefType, TraceID, SpanID string }

@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 func runtimePath(t *testing.T, path string) string {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 func TestCommittedJSONIsCurrent(t *testing.T) {

@@ -1,0 +1,92 @@
+package bridge
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/sdk/instrumentation"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+)
+
+// A Producer gives one reader the trace-size histograms that were counted elsewhere.
+// Producers bypass the SDK's handling of temporality, so this one does its own.
+type Producer struct {
+	temporality metricdata.Temporality
+	read        func() []collect.Counted
+
+	mu     sync.Mutex
+	series map[attribute.Distinct]progress
+}
+
+// progress is what the reader has been told of one series.
+type progress struct {
+	counted   collect.Counted
+	start, at time.Time
+}
+
+// NewProducer returns a Producer of what read returns.
+func NewProducer(temporality metricdata.Temporality, read func() []collect.Counted) *Producer {
+	if temporality != metricdata.DeltaTemporality {
+		temporality = metricdata.CumulativeTemporality
+	}
+	return &Producer{temporality: temporality, read: read}
+}
+
+// Produce implements the SDK's Producer. It never returns an error.
+func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	all := p.read()
+	now, next := time.Now(), make(map[attribute.Distinct]progress, len(all))
+	data := metricdata.ExponentialHistogram[float64]{Temporality: p.temporality}
+	for _, c := range all {
+		last, known := p.series[c.Attrs.Equivalent()]
+		added, rising := c.Since(&last.counted.Histogram)
+		continued := known && rising && c.Start.Equal(last.counted.Start)
+		start := c.Start
+		if continued {
+			start = last.start
+		} else if known && start.Before(last.at) {
+			start = last.at // it has restarted since then
+		}
+		next[c.Attrs.Equivalent()] = progress{c, start, now}
+
+		switch {
+		case p.temporality == metricdata.CumulativeTemporality || !continued:
+			data.DataPoints = append(data.DataPoints, point(&c.Histogram, c.Attrs, start, now))
+		default: // even if empty, so that each point starts where the last one ended
+			data.DataPoints = append(data.DataPoints, point(&added, c.Attrs, last.at, now))
+		}
+	}
+	if p.series = next; len(all) == 0 {
+		return nil, nil
+	}
+	m := schema.TraceSize
+	return []metricdata.ScopeMetrics{{
+		Scope:   instrumentation.Scope{Name: schema.ProducerScope, Version: version.String()},
+		Metrics: []metricdata.Metrics{{Name: m.Name, Description: m.Description, Unit: m.Unit, Data: data}},
+	}}, nil
+}
+
+// point converts h to scale 0, where the bucket with index i ends at 2^(i+1).
+func point(h *collect.Histogram, attrs attribute.Set, start, now time.Time) metricdata.ExponentialHistogramDataPoint[float64] {
+	p := metricdata.ExponentialHistogramDataPoint[float64]{
+		Attributes: attrs, StartTime: start, Time: now,
+		Count: h.Count(), Sum: float64(h.Sum), ZeroCount: h.Zeros,
+	}
+	if first := slices.IndexFunc(h.Buckets[:], func(n uint64) bool { return n > 0 }); first >= 0 {
+		end := len(h.Buckets)
+		for h.Buckets[end-1] == 0 {
+			end--
+		}
+		p.PositiveBucket = metricdata.ExponentialBucket{Offset: int32(first) - 1, Counts: slices.Clone(h.Buckets[first:end])}
+	}
+	return p
+}

@@ -1,0 +1,104 @@
+// Package collect gathers the values that are read at collection time rather than recorded as they happen,
+// and counts what otelstats could not read or deliver.
+package collect
+
+import (
+	"iter"
+	"math"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+)
+
+// A Point is the value of one series. The metric's unit says whether Int or Float holds it.
+type Point struct {
+	Metric *schema.Metric
+	Attrs  attribute.Set
+	Int    int64
+	Float  float64
+}
+
+type series struct {
+	metric *schema.Metric
+	attrs  attribute.Distinct
+}
+
+// Points holds one value for each series. Values given for the same series are summed,
+// except for gauges, which keep the highest. The zero value is empty.
+type Points struct {
+	m map[series]Point
+}
+
+// Int adds an integer value.
+func (ps *Points) Int(m *schema.Metric, v int64, attrs ...attribute.KeyValue) {
+	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: v})
+}
+
+// Float adds a fractional value.
+func (ps *Points) Float(m *schema.Metric, v float64, attrs ...attribute.KeyValue) {
+	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Float: v})
+}
+
+// Merge adds all of other's values.
+func (ps *Points) Merge(other *Points) {
+	for _, p := range other.m {
+		ps.add(p)
+	}
+}
+
+// All yields the points in no particular order.
+func (ps *Points) All() iter.Seq[Point] {
+	return func(yield func(Point) bool) {
+		for _, p := range ps.m {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+func (ps *Points) add(p Point) {
+	if ps.m == nil {
+		ps.m = make(map[series]Point)
+	}
+	key := series{p.Metric, p.Attrs.Equivalent()}
+	if old, ok := ps.m[key]; ok {
+		if p.Metric.Kind == schema.Gauge {
+			p.Float = max(p.Float, old.Float)
+		} else {
+			p.Int, p.Float = Sum(p.Int, old.Int), p.Float+old.Float
+		}
+	}
+	ps.m[key] = p
+}
+
+// NewAttrs is [attribute.NewSet] for a slice that is shared: it does not sort its argument.
+func NewAttrs(attrs []attribute.KeyValue) attribute.Set {
+	return attribute.NewSet(With(attrs)...)
+}
+
+// With returns a new slice of attrs followed by more.
+func With(attrs []attribute.KeyValue, more ...attribute.KeyValue) []attribute.KeyValue {
+	return append(append(make([]attribute.KeyValue, 0, len(attrs)+len(more)), attrs...), more...)
+}
+
+// Sum adds two counts. It stops at the largest value instead of wrapping around.
+func Sum(a, b int64) int64 {
+	if b > 0 && a > math.MaxInt64-b {
+		return math.MaxInt64
+	}
+	return a + b
+}
+
+// A Rising turns a count that may start again from zero into one that never falls.
+type Rising struct{ last, total int64 }
+
+// Next takes the current count and returns the total over all restarts.
+func (r *Rising) Next(v int64) int64 {
+	if v < r.last {
+		r.last = 0
+	}
+	r.total, r.last = Sum(r.total, v-r.last), v
+	return r.total
+}

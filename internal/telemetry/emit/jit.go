@@ -1,0 +1,126 @@
+package emit
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+)
+
+const (
+	// MaxSignature is the length in bytes at which signatures are cut.
+	MaxSignature = 1 << 10
+	maxNesting   = 4 // in metrics
+)
+
+// An Origin says which JIT a figure is about, and how it was measured.
+type Origin struct {
+	Attrs   []attribute.KeyValue
+	options []metric.RecordOption
+}
+
+// NewOrigin returns the origin with the given jit.name, jit.source and further attributes.
+func NewOrigin(name, source string, extra ...attribute.KeyValue) Origin {
+	attrs := collect.With(extra, schema.JITName.String(text.NameOrUnknown(name)), schema.JITSource.String(source))
+	return Origin{attrs, []metric.RecordOption{metric.WithAttributeSet(collect.NewAttrs(attrs))}}
+}
+
+// Allocated observes the bytes allocated for one type of memory.
+func (o Origin) Allocated(ps *collect.Points, memoryType string, bytes int64) {
+	ps.Int(schema.JITAllocated, bytes, collect.With(o.Attrs, schema.MemoryType.String(memoryType))...)
+}
+
+// A JITRecorder turns compilations into histogram values and spans. It is safe for concurrent use.
+type JITRecorder struct {
+	tracer         trace.Tracer
+	size, duration metric.Float64Histogram
+	losses         *collect.Ledger
+}
+
+// NewJITRecorder returns a JITRecorder.
+func NewJITRecorder(meter metric.Meter, tracer trace.Tracer, losses *collect.Ledger) *JITRecorder {
+	return &JITRecorder{tracer, schema.TraceSize.NewHistogram(meter), schema.CompileDuration.NewHistogram(meter), losses}
+}
+
+// Size records the size of one compiled unit.
+func (r *JITRecorder) Size(o Origin, bytes int64) {
+	r.size.Record(context.Background(), float64(bytes), o.options...)
+}
+
+// A Compilation describes one compilation. Only Origin and Start are required.
+type Compilation struct {
+	Origin              Origin
+	Start               time.Time
+	Function, Signature string
+	Recompile           *bool
+	Nesting             *int
+	Inferred            bool // Start is a guess
+
+	span trace.Span
+}
+
+// StartSpan gives c a span under ctx, and returns the context for its children.
+func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner context.Context) {
+	inner = ctx
+	defer r.losses.Recover("jit")
+	attrs := append(collect.With(c.Origin.Attrs), c.details(false)...)
+	if c.Function != "" {
+		attrs = append(attrs, schema.Function.String(text.Name(c.Function)))
+	}
+	if c.Signature != "" {
+		attrs = append(attrs, schema.Signature.String(text.Cut(c.Signature, MaxSignature)))
+	}
+	if c.Inferred {
+		attrs = append(attrs, schema.Inferred.Bool(true))
+	}
+	inner, c.span = r.tracer.Start(ctx, schema.CompileSpan.Name, trace.WithTimestamp(c.Start), trace.WithAttributes(attrs...))
+	return inner
+}
+
+// End records that c took d and failed with err, if that is not nil. It ends c's span, if it has one.
+func (r *JITRecorder) End(c *Compilation, d time.Duration, err error) {
+	defer r.losses.Recover("jit")
+	ctx, options, details := context.Background(), c.Origin.options, c.details(true)
+	var cause attribute.KeyValue
+	if err != nil {
+		cause = schema.ErrorType.String(text.Name(fmt.Sprintf("%T", err)))
+		details = append(details, cause)
+	}
+	if len(details) > 0 {
+		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(append(details, c.Origin.Attrs...)...))}
+	}
+	if c.span != nil && c.span.IsRecording() {
+		ctx = trace.ContextWithSpan(ctx, c.span)
+	}
+	r.duration.Record(ctx, d.Seconds(), options...)
+	if c.span == nil {
+		return
+	}
+	if err != nil {
+		c.span.SetAttributes(cause)
+		c.span.SetStatus(codes.Error, text.Cut(fmt.Sprint(err), MaxSignature))
+	}
+	c.span.End(trace.WithTimestamp(c.Start.Add(d)))
+}
+
+func (c *Compilation) details(capped bool) (attrs []attribute.KeyValue) {
+	if c.Recompile != nil {
+		attrs = append(attrs, schema.Recompile.Bool(*c.Recompile))
+	}
+	if c.Nesting != nil {
+		level := *c.Nesting
+		if capped {
+			level = min(level, maxNesting)
+		}
+		attrs = append(attrs, schema.Nesting.Int(level))
+	}
+	return attrs
+}

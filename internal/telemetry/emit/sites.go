@@ -1,0 +1,31 @@
+package emit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+)
+
+// RankSites returns the sites of m, heaviest first.
+func RankSites[V any](m map[callsite.Site]V, weight func(V) int64) []callsite.Site {
+	return slices.SortedFunc(maps.Keys(m), func(a, b callsite.Site) int {
+		if c := cmp.Compare(weight(m[b]), weight(m[a])); c != 0 {
+			return c
+		}
+		return callsite.Compare(a, b)
+	})
+}
+
+// A SiteCap gives the first [collect.MaxSeries] sites their own series, for good. The zero value is ready.
+type SiteCap struct{ admitted collect.Cap[callsite.Site] }
+
+// Fold returns s if it has its own series, and [callsite.Overflow] otherwise.
+func (c *SiteCap) Fold(s callsite.Site) callsite.Site {
+	if s == callsite.Overflow || !c.admitted.Admit(s) {
+		return callsite.Overflow
+	}
+	return s
+}

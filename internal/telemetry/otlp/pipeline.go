@@ -1,0 +1,201 @@
+// Package otlp builds otelstats' own pipeline from the standard OTEL_* variables, and checks what it delivers.
+package otlp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+)
+
+// Config holds what the environment does not say, or is overruled on. Losses and Counted are required.
+type Config struct {
+	// These win over the environment, if set.
+	Endpoint, Protocol, ServiceName string
+	Interval                        time.Duration
+
+	// These apply where the environment is silent. The instance's default is random, once for each process.
+	DefaultService, DefaultInstance string
+
+	// Off builds providers that export nothing.
+	Off bool
+	// OneShot gives up on an endpoint at its first timeout, and leaves all reporting to Shutdown.
+	OneShot bool
+
+	Losses  *collect.Ledger
+	Counted func() []collect.Counted
+}
+
+// A Pipeline is a pair of providers that export to OTLP.
+type Pipeline struct {
+	Meters  *sdkmetric.MeterProvider
+	Tracers *sdktrace.TracerProvider
+
+	config        Config
+	points, spans *route // nil if switched off
+	closing       atomic.Bool
+	alive         context.Context // ends every export when it is done
+	abort         context.CancelFunc
+	dead          sync.Map // target to error, in a one-shot pipeline
+}
+
+// New returns a running Pipeline, which the caller must shut down. It does not wait for the endpoint.
+func New(ctx context.Context, c Config) (*Pipeline, error) {
+	p := &Pipeline{config: c}
+	var err error
+	if p.points, err = p.newRoute("metrics", "metric point"); err != nil {
+		return nil, err
+	}
+	if p.spans, err = p.newRoute("traces", "span"); err != nil {
+		return nil, err
+	}
+	res, err := newResource(ctx, &c)
+	if err != nil {
+		return nil, err
+	}
+	p.alive, p.abort = context.WithCancel(context.Background())
+
+	tracing := []sdktrace.TracerProviderOption{sdktrace.WithResource(res)}
+	if p.spans == nil {
+		tracing = append(tracing, sdktrace.WithSampler(sdktrace.NeverSample()))
+	} else {
+		exporter, err := newSpanExporter(ctx, p.spans.settings)
+		if err != nil {
+			return nil, fmt.Errorf("creating the span exporter: %w", p.spans.scrub(err))
+		}
+		tracing = append(tracing, sdktrace.WithSpanProcessor(newSpanGate(exporter, p.spans)))
+	}
+	p.Tracers = sdktrace.NewTracerProvider(tracing...)
+
+	metering := []sdkmetric.Option{sdkmetric.WithResource(res)}
+	if p.points != nil {
+		exporter, err := newMetricExporter(ctx, p.points.settings)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err)), p.Tracers.Shutdown(ctx))
+		}
+		metering = append(metering, meterOptions(exporter, p.points)...)
+	}
+	p.Meters = sdkmetric.NewMeterProvider(metering...)
+	return p, nil
+}
+
+// newRoute returns nil for a signal that is switched off.
+func (p *Pipeline) newRoute(signal signalName, noun string) (*route, error) {
+	if p.config.Off {
+		return nil, nil
+	}
+	settings, err := readSettings(signal, &p.config)
+	if err != nil || settings == nil {
+		return nil, err
+	}
+	return &route{settings: settings, pipeline: p, noun: noun}, nil
+}
+
+var processInstance = sync.OnceValue(uuid.NewString)
+
+func newResource(ctx context.Context, c *Config) (*resource.Resource, error) {
+	const name, instance = attribute.Key("service.name"), attribute.Key("service.instance.id")
+	defaults := append(resource.Default().Attributes(), instance.String(processInstance()))
+	if c.DefaultService != "" {
+		defaults = append(defaults, name.String(text.Name(c.DefaultService)))
+	}
+	if c.DefaultInstance != "" {
+		defaults = append(defaults, instance.String(c.DefaultInstance))
+	}
+	options := []resource.Option{resource.WithAttributes(defaults...), resource.WithHost(), resource.WithFromEnv()}
+	if c.ServiceName != "" {
+		options = append(options, resource.WithAttributes(name.String(text.Name(c.ServiceName))))
+	}
+	res, err := resource.New(ctx, options...)
+	if errors.Is(err, resource.ErrPartialResource) {
+		c.Losses.Warn(fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err))
+	} else if err != nil {
+		return nil, fmt.Errorf("describing the resource: %w", err)
+	}
+	return res, nil
+}
+
+// Timeout returns the longest time that one export may take.
+func (p *Pipeline) Timeout() (longest time.Duration) {
+	for _, r := range []*route{p.points, p.spans} {
+		if r != nil {
+			longest = max(longest, r.timeout)
+		}
+	}
+	if longest == 0 {
+		return defaultTimeout
+	}
+	return longest
+}
+
+// Shutdown delivers what is left, within ctx and within [Pipeline.Timeout]. Its error tells all that was
+// ever lost: every span, and every metric point that no later export made up for.
+func (p *Pipeline) Shutdown(ctx context.Context) error {
+	// The spans get a head start, so that the last metrics can count those that were lost.
+	// An aborted export returns at once; only a user's callback can outlast the grace.
+	const headStart, grace = 250 * time.Millisecond, 100 * time.Millisecond
+	p.closing.Store(true)
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout())
+	defer cancel()
+	context.AfterFunc(ctx, p.abort)
+
+	var spansErr, pointsErr error
+	spansDone, done := make(chan struct{}), make(chan struct{})
+	patient := context.WithoutCancel(ctx) // so that the SDK hands over every item, to be counted
+	go func() {
+		defer close(spansDone)
+		spansErr = p.Tracers.Shutdown(patient)
+	}()
+	go func() {
+		defer close(done)
+		deadline, _ := ctx.Deadline()
+		select {
+		case <-spansDone:
+		case <-time.After(min(headStart, time.Until(deadline)/4)):
+		}
+		pointsErr = p.Meters.Shutdown(patient)
+		<-spansDone
+	}()
+
+	var err error
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		err = errors.Join(spansErr, pointsErr)
+	case <-time.After(grace):
+		err = fmt.Errorf("the last collection did not finish: %w", ctx.Err())
+	}
+	_, spansLost := p.spans.result()
+	_, pointsLost := p.points.result()
+	return errors.Join(spansLost, pointsLost, err)
+}
+
+// Accepted returns how many metric points and spans the endpoints have accepted so far.
+func (p *Pipeline) Accepted() (points, spans int64) {
+	points, _ = p.points.result()
+	spans, _ = p.spans.result()
+	return points, spans
+}
+
+// Abort ends all exports, those in flight and those to come. What they hold counts as lost.
+func (p *Pipeline) Abort() { p.abort() }
+
+// ExportingMetrics reports whether there are collections.
+func (p *Pipeline) ExportingMetrics() bool { return p.points != nil }
+
+// Exporting reports whether any signal is switched on.
+func (p *Pipeline) Exporting() bool { return p.points != nil || p.spans != nil }

@@ -1,0 +1,52 @@
+package schema
+
+import "go.opentelemetry.io/otel/attribute"
+
+// An Attribute is a documented attribute key.
+type Attribute struct {
+	attribute.Key
+	Description string
+}
+
+// Attributes lists every attribute, in the order of the reference page.
+var Attributes []Attribute
+
+func key(name, description string) attribute.Key {
+	Attributes = append(Attributes, Attribute{attribute.Key(name), description})
+	return attribute.Key(name)
+}
+
+// Overflow is the name or function under which everything past a cap is summed.
+const Overflow = "_OTHER"
+
+// The attribute keys.
+var (
+	JITName      = key("jit.name", "`cpython`, `julia`, `ruby`, `node`, `jvm`, a Go JIT's own name, or `unknown`.")
+	JITSource    = key("jit.source", "`recorder`, `pystats`, `procmaps`, `perfmap`, `juliatrace` or `probe`. Sources measure unlike things: never sum across them.")
+	MemoryType   = key("jit.memory.type", "`code`, `trampoline`, `data`, `padding` or `other`.")
+	Recompile    = key("jit.compile.recompile", "Whether the method had been compiled before, where the source says.")
+	Nesting      = key("jit.compile.nesting", "How many compilations enclose this one, where the source says. In metrics, 4 stands for 4 or more.")
+	Signature    = key("jit.compile.signature", "The compiled signature, cut to 1 KiB.")
+	LockName     = key("lock.name", "The lock's name. Julia's is `codegen`, Ruby's is `gvl`. In metrics, `_OTHER` sums the names past the cap.")
+	LockMode     = key("lock.mode", "`exclusive` or `shared`.")
+	HolderFunc   = key("lock.holder.function", "The function that unlocked, for the holder that took most of the wait.")
+	HolderShare  = key("lock.holder.share", "The part of the wait that this holder took, from 0.5 to 1.")
+	HolderMode   = key("lock.holder.mode", "`exclusive`, or `shared` if the holder was the last reader to leave.")
+	HolderSample = key("lock.holder.sampled", "Whether the holder had a sampled span. If so, the wait links to it.")
+	HolderTrace  = key("lock.holder.trace_id", "The linked trace, in hex.")
+	HolderSpan   = key("lock.holder.span_id", "The linked span, in hex.")
+	Readers      = key("lock.reader.count", "How many read locks were released while a writer waited.")
+	SamplerName  = key("sampler.name", "The buffer's name. Julia's is `julia`; Vernier's samples are under `vernier`.")
+	Outcome      = key("sampler.outcome", "`stored` or `dropped`.")
+	AllocSource  = key("alloc.source", "`heap_profile`, `tracer` or `vernier`. Never sum across them.")
+	AllocTracer  = key("alloc.tracer.name", "The tracer's name.")
+	Function     = key("code.function.name", "The function. In metrics, `_OTHER` sums the sites past the cap.")
+	File         = key("code.file.path", "Its source file.")
+	Line         = key("code.line.number", "The line in that file.")
+	PID          = key("process.pid", "The watched process, on points and spans about another process.")
+	Thread       = key("thread.name", "A Ruby thread's name.")
+	Inferred     = key("otelstats.time.inferred", "True if the source had no clock: the duration is measured, the position in time is not.")
+	Input        = key("otelstats.input", "The file that the spans were read from.")
+	Source       = key("otelstats.source", "The part of otelstats that lost something.")
+	ErrorType    = key("error.type", "The cause of a loss, or the Go type of a failed compilation's error.")
+)

@@ -1,0 +1,103 @@
+// Package schema defines every metric, span and attribute once.
+// The names, kinds and units here are public API; docs/signals.md is generated from them.
+package schema
+
+import (
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/metric/noop"
+
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+)
+
+// The instrumentation scopes.
+const (
+	Scope         = version.Module + "/otelstats"
+	ProducerScope = Scope + "/producer"
+)
+
+// A Kind is a kind of OpenTelemetry instrument.
+type Kind string
+
+// The kinds in use.
+const (
+	Counter       Kind = "counter"
+	UpDownCounter Kind = "up-down counter"
+	Gauge         Kind = "gauge"
+	Histogram     Kind = "histogram"
+)
+
+// A Metric describes one instrument.
+type Metric struct {
+	Name        string
+	Kind        Kind
+	Unit        string
+	Description string
+	Attributes  []attribute.Key
+}
+
+// Metrics lists every metric, in the order of the reference page.
+var Metrics []*Metric
+
+func define(name string, kind Kind, unit, description string, attrs ...attribute.Key) *Metric {
+	m := &Metric{name, kind, unit, description, attrs}
+	Metrics = append(Metrics, m)
+	return m
+}
+
+var allocSite = []attribute.Key{AllocSource, AllocTracer, Function, File, Line}
+
+// The metrics.
+var (
+	JITAllocated    = define("jit.memory.allocated", Counter, "By", "Memory that the JIT has allocated. The types sum to the source's total.", JITName, JITSource, MemoryType, PID)
+	JITFreed        = define("jit.memory.freed", Counter, "By", "Memory that the JIT has released.", JITName, JITSource)
+	JITUsage        = define("jit.memory.usage", UpDownCounter, "By", "Memory that the JIT holds now. Only live sources report it.", JITName, JITSource, PID)
+	TraceSize       = define("jit.trace.size", Histogram, "By", "Size of each compiled trace, function or block.", JITName, JITSource, PID)
+	Compilations    = define("jit.compilations", Counter, "{compilation}", "Compilations that succeeded, timed or not.", JITName, JITSource, Recompile, PID)
+	CompileDuration = define("jit.compile.duration", Histogram, "s", "Duration of each compilation, with its lock wait and nested compilations.", JITName, JITSource, Recompile, Nesting, ErrorType, PID)
+	CompileTime     = define("jit.compile.time", Counter, "s", "The runtime's own total of compile time, summed over threads.", JITName, JITSource, PID)
+	CompileActive   = define("jit.compile.active", UpDownCounter, "{compilation}", "Compilations in flight.", JITName, JITSource)
+
+	WaitDuration    = define("lock.wait.duration", Histogram, "s", "Duration of each acquisition that had to wait.", LockName, LockMode, PID)
+	Waiters         = define("lock.waiter.count", UpDownCounter, "{waiter}", "Goroutines waiting now.", LockName)
+	OldestWait      = define("lock.wait.oldest", Gauge, "s", "Age of the oldest wait in progress.", LockName)
+	SiteWaitTime    = define("lock.site.wait.time", Counter, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
+	ProcessWaitTime = define("lock.process.wait.time", Counter, "s", "Go's own total of time spent waiting for locks.")
+
+	BufferLimit       = define("sampler.buffer.limit", UpDownCounter, "By", "Capacity of the sample buffers of all threads.", SamplerName, PID)
+	BufferUsage       = define("sampler.buffer.usage", UpDownCounter, "By", "Space taken by samples that are not yet drained.", SamplerName, PID)
+	BufferUtilization = define("sampler.buffer.utilization", Gauge, "1", "Used part of the fullest thread's buffer.", SamplerName, PID)
+	BuffersFull       = define("sampler.buffer.full", UpDownCounter, "{buffer}", "Buffers that refuse samples now.", SamplerName, PID)
+	Samples           = define("sampler.samples", Counter, "{sample}", "Samples offered, by outcome.", SamplerName, Outcome, PID)
+
+	SiteAllocated   = define("alloc.site.allocated", Counter, "By", "Memory allocated, by first application frame.", allocSite...)
+	SiteAllocations = define("alloc.site.allocations", Counter, "{object}", "Objects allocated, by first application frame.", allocSite...)
+	SiteRetained    = define("alloc.site.retained", UpDownCounter, "By", "Memory still alive, for the current top sites.", allocSite...)
+	SiteObjects     = define("alloc.site.object.count", UpDownCounter, "{object}", "Objects still alive, for the current top sites.", allocSite...)
+
+	Errors       = define("otelstats.errors", Counter, "{error}", "Input that could not be read, exports that failed, and objects that a full tracer turned away.", Source, ErrorType, AllocTracer)
+	SpansDropped = define("otelstats.spans.dropped", Counter, "{span}", "Spans that were due but not delivered.", Source, ErrorType)
+)
+
+// Fractional reports whether the metric's values are floating-point numbers.
+func (m *Metric) Fractional() bool { return m.Unit == "s" || m.Unit == "1" }
+
+// boundaries holds, by unit, the buckets for pipelines without exponential histograms.
+var boundaries = map[string][]float64{
+	"s":  {1e-6, 1e-5, 1e-4, 5e-4, 1e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60},
+	"By": {16, 64, 256, 1 << 10, 1 << 12, 1 << 13, 1 << 14, 1 << 15, 1 << 16, 1 << 17, 1 << 18, 1 << 20, 1 << 22, 1 << 24},
+}
+
+// NewHistogram creates the instrument for m. Errors go to [otel.Handle]; the result is always usable.
+func (m *Metric) NewHistogram(meter metric.Meter) metric.Float64Histogram {
+	h, err := meter.Float64Histogram(m.Name, metric.WithUnit(m.Unit), metric.WithDescription(m.Description),
+		metric.WithExplicitBucketBoundaries(boundaries[m.Unit]...))
+	if err != nil {
+		otel.Handle(err)
+	}
+	if h == nil {
+		return noop.Float64Histogram{}
+	}
+	return h
+}

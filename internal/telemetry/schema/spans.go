@@ -1,0 +1,33 @@
+package schema
+
+import "go.opentelemetry.io/otel/attribute"
+
+// A Span describes one kind of span.
+type Span struct {
+	Name        string
+	Description string
+	Attributes  []attribute.Key
+}
+
+// The spans.
+var (
+	WaitSpan = Span{
+		"lock.wait", "One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the span's: `lock.wait cache`.",
+		[]attribute.Key{LockName, LockMode, Function, File, Line, HolderFunc, HolderShare, HolderMode, HolderSample, HolderTrace, HolderSpan, Readers, Inferred, PID},
+	}
+	CompileSpan = Span{
+		"jit.compile", "One compilation. Its lock wait and nested compilations are its children.",
+		[]attribute.Key{JITName, JITSource, Function, Signature, Nesting, Recompile, ErrorType, Inferred, PID},
+	}
+	CompileBatchSpan = Span{
+		"jit.compile.batch", "The parent of the compilations read from a Julia trace in one interval, or of about 500 of them.",
+		[]attribute.Key{JITName, JITSource, Input, Inferred, PID},
+	}
+	ThreadSpan = Span{
+		"ruby.thread", "One thread of a Vernier profile, the parent of its GVL stalls. A thread with over 5,000 stalls gets several.",
+		[]attribute.Key{Thread, Input, PID},
+	}
+)
+
+// Spans lists every span, in the order of the reference page.
+var Spans = []Span{WaitSpan, CompileSpan, CompileBatchSpan, ThreadSpan}

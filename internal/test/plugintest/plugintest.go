@@ -1,0 +1,182 @@
+// Package plugintest registers the plugin in an SDK that keeps everything in memory.
+package plugintest
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+// An SDK has the plugin registered for the length of a test.
+type SDK struct {
+	*otelstats.Plugin
+	Reader  *sdkmetric.ManualReader
+	Tracers *sdktrace.TracerProvider
+	Tracer  trace.Tracer
+
+	t     testing.TB
+	spans *tracetest.SpanRecorder
+}
+
+// Register returns an SDK with the views and a producer.
+func Register(t testing.TB, options ...otelstats.Option) *SDK {
+	t.Helper()
+	s := &SDK{t: t, Reader: sdkmetric.NewManualReader(sdkmetric.WithProducer(otelstats.NewProducer())), spans: tracetest.NewSpanRecorder()}
+	s.Tracers = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans))
+	s.Tracer = s.Tracers.Tracer("test")
+	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.Reader), sdkmetric.WithView(otelstats.Views()...))
+	var err error
+	s.Plugin, err = otelstats.Register(append([]otelstats.Option{otelstats.WithMeterProvider(meters), otelstats.WithTracerProvider(s.Tracers)}, options...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Shutdown(context.Background()) }) // a test that cares has called it
+	return s
+}
+
+// A Span is an ended span, with its attributes as text.
+type Span struct {
+	sdktrace.ReadOnlySpan
+	Attrs otlptest.Attrs
+}
+
+// Describe returns span with its attributes as text.
+func Describe(span sdktrace.ReadOnlySpan) Span { return Span{span, text(span.Attributes())} }
+
+// Spans returns the ended spans whose names have the prefix.
+func (s *SDK) Spans(prefix string) (found []Span) {
+	for _, span := range s.spans.Ended() {
+		if strings.HasPrefix(span.Name(), prefix) {
+			found = append(found, Describe(span))
+		}
+	}
+	return found
+}
+
+// Finish shuts the plugin down, which makes spans of all queued waits, and then returns [SDK.Spans].
+func (s *SDK) Finish(prefix string) []Span {
+	s.t.Helper()
+	if err := s.Shutdown(context.Background()); err != nil {
+		s.t.Fatal(err)
+	}
+	return s.Spans(prefix)
+}
+
+// Collect returns the current metrics.
+func (s *SDK) Collect() Points { return Collect(s.t, s.Reader) }
+
+// AwaitWaiters returns when exactly n goroutines wait for locks.
+func (s *SDK) AwaitWaiters(n int) {
+	s.t.Helper()
+	fixture.Eventually(s.t, "the waiters", func() bool { return s.Collect().Value("lock.waiter.count") == float64(n) })
+}
+
+// A Point is one data point. Value is a histogram's sum.
+type Point struct {
+	Name      string
+	Attrs     otlptest.Attrs
+	Value     float64
+	Count     uint64
+	Bounds    []float64
+	Exemplars []metricdata.Exemplar[float64]
+}
+
+// Points is one collection.
+type Points []Point
+
+// Collect returns the current metrics of a reader.
+func Collect(t testing.TB, reader sdkmetric.Reader) (all Points) {
+	t.Helper()
+	var rm metricdata.ResourceMetrics
+	if err := reader.Collect(context.Background(), &rm); err != nil {
+		t.Errorf("the collection failed: %v", err)
+	}
+	for _, scope := range rm.ScopeMetrics {
+		for _, m := range scope.Metrics {
+			switch data := m.Data.(type) {
+			case metricdata.Sum[int64]:
+				all = appendNumbers(all, m.Name, data.DataPoints)
+			case metricdata.Sum[float64]:
+				all = appendNumbers(all, m.Name, data.DataPoints)
+			case metricdata.Gauge[float64]:
+				all = appendNumbers(all, m.Name, data.DataPoints)
+			case metricdata.Histogram[float64]:
+				for _, p := range data.DataPoints {
+					all = append(all, Point{m.Name, text(p.Attributes.ToSlice()), p.Sum, p.Count, p.Bounds, p.Exemplars})
+				}
+			case metricdata.ExponentialHistogram[float64]:
+				for _, p := range data.DataPoints {
+					all = append(all, Point{m.Name, text(p.Attributes.ToSlice()), p.Sum, p.Count, nil, p.Exemplars})
+				}
+			}
+		}
+	}
+	return all
+}
+
+func appendNumbers[N int64 | float64](all Points, name string, points []metricdata.DataPoint[N]) Points {
+	for _, p := range points {
+		all = append(all, Point{Name: name, Attrs: text(p.Attributes.ToSlice()), Value: float64(p.Value)})
+	}
+	return all
+}
+
+func text(kvs []attribute.KeyValue) otlptest.Attrs {
+	out := make(otlptest.Attrs)
+	for _, kv := range kvs {
+		out[string(kv.Key)] = kv.Value.String()
+	}
+	return out
+}
+
+// Find returns the points of a metric that have every "key=value".
+func (ps Points) Find(name string, pairs ...string) Points {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Point) bool { return p.Name != name || !p.Attrs.Has(pairs...) })
+}
+
+// Value sums the values that Find returns.
+func (ps Points) Value(name string, pairs ...string) (sum float64) {
+	for _, p := range ps.Find(name, pairs...) {
+		sum += p.Value
+	}
+	return sum
+}
+
+// Count sums the counts that Find returns.
+func (ps Points) Count(name string, pairs ...string) (sum uint64) {
+	for _, p := range ps.Find(name, pairs...) {
+		sum += p.Count
+	}
+	return sum
+}
+
+// Warnings captures what reaches [otel.Handle] for the length of a test, and returns a function that lists it.
+func Warnings(t testing.TB) func() string {
+	var mu sync.Mutex
+	var all strings.Builder
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		all.WriteString(err.Error() + "\n")
+	}))
+	t.Cleanup(func() { otel.SetErrorHandler(otel.ErrorHandlerFunc(func(error) {})) })
+	return func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		return all.String()
+	}
+}

@@ -1,0 +1,95 @@
+package project
+
+import (
+	"fmt"
+	"go/types"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/tools/go/packages"
+
+	"github.com/otelstatsgo/otelstats-go/internal/cli"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+)
+
+// api.txt lists what users can rely on. Lines are only ever added: make generate never removes one.
+func TestPublicAPI(t *testing.T) {
+	const path = "testdata/api.txt"
+	now := slices.Concat(goAPI(t), flags(), signals())
+	slices.Sort(now)
+	released, _ := os.ReadFile(path) // Golden tells if it is missing
+	for line := range strings.Lines(string(released)) {
+		if line = strings.TrimSpace(line); !slices.Contains(now, line) {
+			t.Fatalf("this breaks the released API: %s", line)
+		}
+	}
+	fixture.Golden(t, path, []byte(strings.Join(now, "\n")+"\n"))
+}
+
+func goAPI(t *testing.T) (lines []string) {
+	loaded, err := packages.Load(&packages.Config{Dir: fixture.Root(), Mode: packages.NeedTypes}, "./otelstats", "./lockwait", "./jitmetrics/...", "./sampler/...")
+	fixture.Check(t, err)
+	for _, p := range loaded {
+		for _, name := range p.Types.Scope().Names() {
+			if object := p.Types.Scope().Lookup(name); object.Exported() {
+				lines = append(lines, describe(object)...)
+			}
+		}
+	}
+	return lines
+}
+
+func describe(object types.Object) (lines []string) {
+	short := (*types.Package).Name
+	if c, ok := object.(*types.Const); ok {
+		return []string{types.ObjectString(c, short) + " = " + c.Val().ExactString()}
+	}
+	fields, isStruct := object.Type().Underlying().(*types.Struct)
+	name := types.TypeString(object.Type(), short)
+	if _, isType := object.(*types.TypeName); !isType {
+		return []string{types.ObjectString(object, short)}
+	} else if !isStruct {
+		lines = append(lines, types.ObjectString(object, short))
+	} else {
+		lines = append(lines, "type "+name+" struct")
+		for field := range fields.Fields() {
+			if field.Exported() {
+				lines = append(lines, fmt.Sprintf("field %s.%s %s", name, field.Name(), types.TypeString(field.Type(), short)))
+			}
+		}
+	}
+	for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
+		if method.Obj().Exported() {
+			lines = append(lines, types.ObjectString(method.Obj(), short))
+		}
+	}
+	return lines
+}
+
+func flags() (lines []string) {
+	for _, command := range []string{"export", "report", "run", "attach"} {
+		var help strings.Builder
+		cli.Main([]string{command, "--help"}, nil, &help, &help)
+		for _, m := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+)`).FindAllStringSubmatch(help.String(), -1) {
+			lines = append(lines, "flag "+command+" "+m[1])
+		}
+	}
+	return lines
+}
+
+func signals() (lines []string) {
+	for _, m := range schema.Metrics {
+		lines = append(lines, fmt.Sprintf("metric %s: %s, %s", m.Name, m.Kind, m.Unit))
+	}
+	for _, s := range schema.Spans {
+		lines = append(lines, "span "+s.Name)
+	}
+	for _, a := range schema.Attributes {
+		lines = append(lines, "attribute "+string(a.Key))
+	}
+	return lines
+}

@@ -1,0 +1,98 @@
+package project
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+)
+
+const signalsIntro = `# Signals
+
+<!-- Generated from internal/telemetry/schema by "make generate". -->
+
+Names, kinds and units are stable. A value that a source lacks is absent, never zero, and so is an attribute.
+Histograms are base-2 exponential under ` + "`Start`, `Views()`" + ` and the command, and have explicit buckets otherwise.
+The instrumentation scope is ` + "`" + schema.Scope + "`, with `/producer` added" + ` for
+trace sizes that were counted elsewhere.
+`
+
+func TestSignalReferenceIsCurrent(t *testing.T) {
+	keys := func(keys []attribute.Key) (list string) {
+		for _, key := range keys {
+			list += ", `" + string(key) + "`"
+		}
+		return strings.TrimPrefix(list, ", ")
+	}
+	page := bytes.NewBufferString(signalsIntro + "\n## Metrics\n\n| Name | Kind | Unit | Meaning | Attributes |\n|---|---|---|---|---|\n")
+	for _, m := range schema.Metrics {
+		fmt.Fprintf(page, "| `%s` | %s | `%s` | %s | %s |\n", m.Name, m.Kind, m.Unit, m.Description, keys(m.Attributes))
+	}
+	page.WriteString("\n## Spans\n\n| Name | Meaning | Attributes |\n|---|---|---|\n")
+	for _, s := range schema.Spans {
+		fmt.Fprintf(page, "| `%s` | %s | %s |\n", s.Name, s.Description, keys(s.Attributes))
+	}
+	page.WriteString("\n## Attributes\n\n| Key | Meaning |\n|---|---|\n")
+	for _, a := range schema.Attributes {
+		fmt.Fprintf(page, "| `%s` | %s |\n", a.Key, a.Description)
+	}
+	fixture.Golden(t, "../../../docs/signals.md", page.Bytes())
+}
+
+func pages(t *testing.T) []string {
+	docs, err := filepath.Glob("../../../docs/*.md")
+	fixture.Check(t, err)
+	return append(docs, "../../../README.md", "../../../examples/collector/README.md")
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, page := range pages(t) {
+		for _, m := range regexp.MustCompile(`\]\(([^):#]+)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(fixture.Read(t, page)), -1) {
+			target := filepath.Join(filepath.Dir(page), m[1])
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", page, err)
+			} else if m[2] != "" {
+				fixture.Contains(t, strings.ToLower(string(fixture.Read(t, target))), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n")
+			}
+		}
+	}
+}
+
+// snippetImports gives each snippet the packages that it names.
+var snippetImports = map[string]string{
+	"context": "context", "log": "log", "os": "os", "time": "time", "sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
+	"otelstats": version.Module + "/otelstats", "lockwait": version.Module + "/lockwait",
+	"jitmetrics": version.Module + "/jitmetrics", "sampler": version.Module + "/sampler",
+}
+
+// A snippet is declarations if it has one at the start of a line, and the body of a function otherwise.
+func TestGoSnippetsCompile(t *testing.T) {
+	folder, files := t.TempDir(), 0
+	for _, page := range pages(t) {
+		for _, m := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(string(fixture.Read(t, page)), -1) {
+			code, imports := regexp.MustCompile(`(?m)^import .*$`).ReplaceAllString(m[1], ""), ""
+			if !regexp.MustCompile(`(?m)^(func|type) `).MatchString(code) {
+				code = "func _(ctx context.Context, exporter sdkmetric.Exporter) {\n" + code + "}"
+			}
+			for name, path := range snippetImports {
+				if regexp.MustCompile(`\b` + name + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
+					imports += fmt.Sprintf("import %s %q\n", name, path)
+				}
+			}
+			files++
+			runIn(t, fixture.Root(), "go", "build", fixture.Write(t, filepath.Join(folder, fmt.Sprint(filepath.Base(page), files, ".go")), []byte("package p\n"+imports+code)))
+		}
+	}
+	if files < 5 {
+		t.Errorf("found only %d snippets", files)
+	}
+}

@@ -1,0 +1,89 @@
+//go:build e2e
+
+package project
+
+import (
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+)
+
+const userProgram = `package main
+
+import (
+	"context"
+	"log"
+
+	"` + version.Module + `/jitmetrics"
+	"` + version.Module + `/otelstats"
+)
+
+func main() {
+	stats, err := otelstats.Start(context.Background())
+	if err != nil {
+		log.Fatal(err)
+	}
+	jitmetrics.NewRecorder("theirs").Compiled(jitmetrics.Size{Code: 7})
+	if err := stats.Shutdown(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+`
+
+// TestInstall uses the last commit, as a stranger would get it.
+func TestInstall(t *testing.T) {
+	work := t.TempDir()
+	clone, platform := filepath.Join(work, "clone"), runtime.GOOS+"-"+runtime.GOARCH
+	runIn(t, work, "git", "clone", "--quiet", "file://"+fixture.Root(), clone)
+	runIn(t, clone, "make", "dist", "VERSION=v0.0.0-test", "PLATFORMS="+strings.Replace(platform, "-", "/", 1))
+	for _, archive := range []string{platform, "source"} {
+		runIn(t, work, "tar", "-xzf", filepath.Join(clone, "dist", "otelstats-v0.0.0-test-"+archive+".tar.gz"))
+	}
+	exports := func(t *testing.T, program string) {
+		server := otlptest.Start(t, otlptest.Config{})
+		runIn(t, work, program, "export", fixture.Path(t, "cpython/a-small/py_stats"))
+		fixture.Equal(t, "bytes", server.Value("jit.memory.allocated"), 36864)
+	}
+	imports := func(t *testing.T, get ...string) {
+		module, server := t.TempDir(), otlptest.Start(t, otlptest.Config{})
+		fixture.Write(t, filepath.Join(module, "main.go"), []byte(userProgram))
+		for _, command := range [][]string{{"go", "mod", "init", "theirs"}, get, {"go", "mod", "tidy"}, {"go", "run", "."}} {
+			runIn(t, module, command...)
+		}
+		fixture.Equal(t, "bytes", server.Value("jit.memory.allocated"), 7)
+	}
+	t.Setenv("GOBIN", filepath.Join(work, "bin"))
+	installed := filepath.Join(work, "bin", "otelstats")
+
+	t.Run("binary archive", func(t *testing.T) {
+		program := filepath.Join(work, "otelstats-v0.0.0-test-"+platform, "otelstats")
+		fixture.Contains(t, runIn(t, work, program, "--version"), "v0.0.0-test")
+		exports(t, program)
+	})
+	t.Run("source archive", func(t *testing.T) {
+		source := filepath.Join(work, "otelstats-v0.0.0-test")
+		runIn(t, source, "go", "install", "./cmd/otelstats")
+		exports(t, installed)
+		imports(t, "go", "mod", "edit", "-replace", version.Module+"="+source)
+	})
+	t.Run("git URL", func(t *testing.T) {
+		// Git fetches the module's URL from the clone, and may use no other kind of URL.
+		runIn(t, clone, "git", "checkout", "--quiet", "-B", "main")
+		for name, value := range map[string]string{
+			"GOPRIVATE": version.Module, "GONOPROXY": version.Module, "GIT_ALLOW_PROTOCOL": "file",
+			"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "url.file://" + clone + ".insteadOf", "GIT_CONFIG_VALUE_0": "https://" + version.Module,
+		} {
+			t.Setenv(name, value)
+		}
+		commit := strings.TrimSpace(runIn(t, clone, "git", "rev-parse", "HEAD"))
+		runIn(t, work, "go", "install", version.Module+"/cmd/otelstats@"+commit)
+		fixture.Contains(t, runIn(t, work, installed, "--version"), "version v")
+		exports(t, installed)
+		imports(t, "go", "get", version.Module+"@"+commit)
+	})
+}
