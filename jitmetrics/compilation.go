@@ -40,7 +40,7 @@ func (c *Compilation) start(r *Recorder) {
 	}
 	c.recorder = r
 	r.active.Add(1)
-	if plugin := emit.JIT.Load(); plugin != nil {
+	if plugin := emit.Running().JIT; plugin != nil {
 		c.timing = &timing{plugin, emit.Compilation{Origin: r.origin, Start: time.Now()}}
 	}
 }

@@ -84,7 +84,7 @@ func (r *Recorder) add(size Size, compiled bool) (total int64) {
 	}
 	if compiled {
 		r.compilations.Add(1)
-		if plugin := emit.JIT.Load(); plugin != nil {
+		if plugin := emit.Running().JIT; plugin != nil {
 			plugin.Size(r.origin, total)
 		}
 	}

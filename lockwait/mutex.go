@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 )
 
 // A Mutex is a [sync.Mutex] whose waits are measured. It has the same fairness, the same
@@ -13,30 +13,39 @@ import (
 // A Mutex must not be copied after first use.
 type Mutex struct {
 	// Name identifies the lock in metrics and spans; locks with one name share their series.
-	// If empty, the lock is named after the first code to wait for it: "package.Type" in a method,
-	// "package.Function" elsewhere. Name must not change after first use.
-	// Its tags keep it out of the encodings of a struct that embeds the lock.
+	// It must not change after first use.
+	//
+	// If it is empty, a build made with "otelstats go" names the lock "package.Type.field" or
+	// "package.variable". Any other build names it after the first code to wait for it:
+	// "package.Type" in a method, and "package.Function" elsewhere.
+	//
+	// Embedding the lock promotes Name, which can then hide or clash with another field or method of
+	// that name. Use a named field if so. The tags keep it out of the embedding struct's encodings.
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
-	mu sync.Mutex
-	watch
+	mu    sync.Mutex
+	watch locks.Watch
 }
 
-// Lock locks m, waiting if need be.
+// Lock locks m, waiting if need be. If the goroutine's span is known, through
+// otelstats.WrapTracerProvider, it does what [Mutex.LockTraced] does with that span.
 func (m *Mutex) Lock() {
-	if m.awaited() || !m.mu.TryLock() {
-		m.lockSlow(context.Background(), &m.mu, m.Name)
+	if !locks.LockAtOnce(&m.mu) {
+		m.lockSlow(locks.NoContext)
 	}
 }
 
 // LockTraced is like Lock, and ties the acquisition to the span in ctx: a slow wait becomes
 // its child, and those who then wait for this holder link to it. Cancelling ctx has no effect.
-// Its Value method may be called under the lock, and so must not take it.
+//
+// The lock keeps ctx until it is unlocked. The context's Value method may
+// be called under the lock or from another goroutine, and must not take the lock.
 func (m *Mutex) LockTraced(ctx context.Context) {
-	if m.awaited() || !m.mu.TryLock() {
-		m.lockSlow(ctx, &m.mu, m.Name)
+	if locks.LockAtOnce(&m.mu) {
+		m.watch.SetFirstHolder(ctx)
+	} else {
+		m.lockSlow(ctx)
 	}
-	m.holder = ctx
 }
 
 // TryLock locks m if it can without waiting, and reports whether it did.
@@ -44,21 +53,40 @@ func (m *Mutex) TryLock() bool {
 	if !m.mu.TryLock() {
 		return false
 	}
-	if m.awaited() {
-		m.acquired = emit.Now()
-	}
+	m.watch.Took()
 	return true
 }
 
 // Unlock unlocks m. As with [sync.Mutex], any goroutine may call it,
 // and it is a fatal error if m is not locked.
 func (m *Mutex) Unlock() {
-	if c := m.contention.Load(); c != nil && m.needsRelease(c) {
-		m.unlockSlow(c, &m.mu)
+	if m.watch.Marked || !locks.UnlockAtOnce(&m.mu) {
+		m.unlockSlow()
+	}
+}
+
+func (m *Mutex) lockSlow(ctx context.Context) {
+	if m.watch.Awaited() || !m.mu.TryLock() {
+		m.watch.Acquire(ctx, m.describe())
+	} else if ctx != locks.NoContext {
+		m.watch.SetHolder(ctx)
+	}
+}
+
+func (m *Mutex) unlockSlow() {
+	if m.watch.Busy() {
+		m.release()
 		return
 	}
-	if m.holder != nil {
-		m.holder = nil
-	}
+	m.watch.ClearHolder()
 	m.mu.Unlock()
+}
+
+// release is kept out of line, so that the unlock after LockTraced needs almost no stack frame.
+//
+//go:noinline
+func (m *Mutex) release() { m.watch.Release(m.describe()) }
+
+func (m *Mutex) describe() locks.Lock {
+	return locks.Lock{Inner: &m.mu, Name: m.Name}
 }

@@ -2,17 +2,15 @@ package lockwait
 
 import (
 	"context"
-	"runtime"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // A Wait is a wait that was measured elsewhere: for a semaphore, a pool, or a lock in another runtime.
 type Wait struct {
-	// Name is as for [Mutex].
+	// Name identifies the lock. If empty, it is the caller's "package.Type" or "package.Function".
 	Name string
 	// Start is when the wait began. If zero, the wait has just ended.
 	Start time.Time
@@ -24,27 +22,12 @@ type Wait struct {
 
 // Record gives w the histogram value and the span that a wait in [Mutex.LockTraced] would get.
 func Record(ctx context.Context, w Wait) {
-	recorder := emit.Waits.Load()
-	if recorder == nil || w.Duration <= 0 {
+	if w.Duration <= 0 {
 		return
 	}
-	out := emit.Wait{Name: w.Name, Start: w.Start, Duration: w.Duration}
+	mode := emit.Exclusive
 	if w.Shared {
-		out.Mode = emit.Shared
+		mode = emit.Shared
 	}
-	var traced bool
-	if out.Parent, traced = recorder.Admit(ctx, w.Duration); traced || w.Name == "" {
-		runtime.Callers(2, out.Stack[:])
-	}
-	if w.Name == "" {
-		stack := out.Stack // a copy, so that out stays off the heap
-		out.Name = callsite.Caller(stack[:]).Owner()
-	}
-	if traced && w.Start.IsZero() {
-		out.Start = time.Now().Add(-w.Duration)
-	}
-	out.Name = text.Name(out.Name)
-	if series := recorder.Series(out.Name); !traced || !series.Enqueue(out) {
-		series.Count(out.Mode, out.Duration)
-	}
+	locks.Record(ctx, emit.Wait{Name: w.Name, Mode: mode, Start: w.Start, Duration: w.Duration})
 }

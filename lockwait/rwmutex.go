@@ -4,37 +4,40 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 )
 
 // An RWMutex is a [sync.RWMutex] whose waits are measured. It has the same fairness, the same
 // memory ordering and the same response to misuse. The zero value is an unlocked mutex.
 //
 // Readers are not tracked one by one: that would double their cost and hide races between them from the
-// race detector. A wait for readers tells how many there were, and the function of the last one to leave.
+// race detector. A wait for readers tells how many there were, and blames the last one to leave. It links
+// to that reader's span if the goroutine's span is known, through otelstats.WrapTracerProvider.
 //
 // An RWMutex must not be copied after first use.
 type RWMutex struct {
-	// Name is as for [Mutex].
+	// Name is as for [Mutex]. Embedding the lock promotes it.
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
-	rw sync.RWMutex
-	watch
+	rw      sync.RWMutex
+	watch   locks.Watch
+	readers locks.Readers
 }
 
 // Lock locks m for writing, waiting if need be.
 func (m *RWMutex) Lock() {
-	if m.awaited() || !m.rw.TryLock() {
-		m.lockSlow(context.Background(), &m.rw, m.Name)
+	if m.watch.Awaited() || !m.rw.TryLock() {
+		m.lockSlow(locks.NoContext)
 	}
 }
 
 // LockTraced is like Lock, and ties the acquisition to the span in ctx, as [Mutex.LockTraced] does.
 func (m *RWMutex) LockTraced(ctx context.Context) {
-	if m.awaited() || !m.rw.TryLock() {
-		m.lockSlow(ctx, &m.rw, m.Name)
+	if m.watch.Awaited() || !m.rw.TryLock() {
+		m.lockSlow(ctx)
+		return
 	}
-	m.holder = ctx
+	m.watch.SetHolder(ctx)
 }
 
 // TryLock locks m for writing if it can without waiting, and reports whether it did.
@@ -42,30 +45,26 @@ func (m *RWMutex) TryLock() bool {
 	if !m.rw.TryLock() {
 		return false
 	}
-	if m.awaited() {
-		m.acquired = emit.Now()
-	}
+	m.watch.Took()
 	return true
 }
 
 // Unlock unlocks m for writing. It is a fatal error if m is not locked for writing.
 func (m *RWMutex) Unlock() {
-	if c := m.contention.Load(); c != nil && m.needsRelease(c) {
-		m.unlockSlow(c, &m.rw)
+	if m.watch.Busy() {
+		m.unlockSlow()
 		return
 	}
-	if m.holder != nil {
-		m.holder = nil
-	}
+	m.watch.ClearHolder()
 	m.rw.Unlock()
 }
 
 // RLock locks m for reading, waiting if need be. As with [sync.RWMutex], it must not be used recursively.
 func (m *RWMutex) RLock() {
 	if !m.rw.TryRLock() {
-		m.rlockSlow(context.Background())
-	} else if m.awaited() {
-		m.contention.Load().readerEntered()
+		m.rlockSlow(locks.NoContext)
+	} else if m.readers.WriterWaits() {
+		m.readers.Entered()
 	}
 }
 
@@ -73,8 +72,8 @@ func (m *RWMutex) RLock() {
 func (m *RWMutex) RLockTraced(ctx context.Context) {
 	if !m.rw.TryRLock() {
 		m.rlockSlow(ctx)
-	} else if m.awaited() {
-		m.contention.Load().readerEntered()
+	} else if m.readers.WriterWaits() {
+		m.readers.Entered()
 	}
 }
 
@@ -83,16 +82,16 @@ func (m *RWMutex) TryRLock() bool {
 	if !m.rw.TryRLock() {
 		return false
 	}
-	if m.awaited() {
-		m.contention.Load().readerEntered()
+	if m.readers.WriterWaits() {
+		m.readers.Entered()
 	}
 	return true
 }
 
 // RUnlock undoes one RLock. It is a fatal error if m is not locked for reading.
 func (m *RWMutex) RUnlock() {
-	if c := m.contention.Load(); c != nil && c.waiting.Load() >= oneWriter {
-		c.readerLeaving(m.acquired)
+	if m.readers.WriterWaits() {
+		m.readerLeaving()
 	}
 	m.rw.RUnlock()
 }
@@ -105,19 +104,20 @@ type rlocker RWMutex
 func (r *rlocker) Lock()   { (*RWMutex)(r).RLock() }
 func (r *rlocker) Unlock() { (*RWMutex)(r).RUnlock() }
 
-func (m *RWMutex) rlockSlow(ctx context.Context) {
-	recorder := emit.Waits.Load()
-	if recorder == nil {
-		m.rw.RLock()
-		return
-	}
-	start := emit.Now()
-	c, series := m.prepare(recorder, m.Name)
-	slot := c.beginWait(series, oneReader, start)
-	m.rw.RLock()
-	end := c.endWait(slot, oneReader)
-	// RUnlock cannot tell readers apart, so the record cannot be put off until then.
-	if !c.enqueue(ctx, series, emit.Shared, start, end, 0) {
-		series.Count(emit.Shared, end-start)
-	}
+// The slow paths are kept out of line, so that the fast ones need almost no stack frame.
+
+//go:noinline
+func (m *RWMutex) lockSlow(ctx context.Context) { m.watch.Acquire(ctx, m.describe()) }
+
+//go:noinline
+func (m *RWMutex) unlockSlow() { m.watch.Release(m.describe()) }
+
+//go:noinline
+func (m *RWMutex) rlockSlow(ctx context.Context) { m.watch.AcquireShared(ctx, m.describe(), &m.rw) }
+
+//go:noinline
+func (m *RWMutex) readerLeaving() { m.readers.Leaving(m.describe()) }
+
+func (m *RWMutex) describe() locks.Lock {
+	return locks.Lock{Inner: &m.rw, Name: m.Name, Readers: &m.readers}
 }

@@ -2,6 +2,7 @@ package lockwait_test
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 	"sync"
@@ -190,28 +191,6 @@ func TestSlowHolderIsBlamedAfterManyFastOnes(t *testing.T) {
 	fixture.Equal(t, "the last waiter has a span", found, true)
 }
 
-func TestConvoyHasNoCulprit(t *testing.T) {
-	sdk := plugintest.Register(t)
-	var m lockwait.Mutex
-	var all sync.WaitGroup
-	m.Lock()
-	for range 30 {
-		ctx, _ := request(sdk)
-		all.Go(func() {
-			m.LockTraced(ctx)
-			time.Sleep(20 * time.Millisecond)
-			m.Unlock()
-		})
-	}
-	sdk.AwaitWaiters(30)
-	m.Unlock()
-	all.Wait()
-	spans := sdk.Finish("lock.wait")
-	if last := spans[len(spans)-1]; last.Attrs["lock.holder.share"] != "" || len(last.Links()) > 0 {
-		t.Errorf("the end of the convoy blames someone: %v", last.Attrs)
-	}
-}
-
 func TestTwoMutexesOfOneNameKeepTheirHolders(t *testing.T) {
 	sdk := plugintest.Register(t)
 	locks := []*lockwait.Mutex{{Name: "shard"}, {Name: "shard"}}
@@ -395,6 +374,30 @@ func TestSpanLimit(t *testing.T) {
 		fixture.Equal(t, "dropped", points.Value("otelstats.spans.dropped", "error.type=rate_limited"), 90)
 		fixture.Equal(t, "spans", []int{len(sdk.Finish("lock.wait 1ms")), len(sdk.Spans("lock.wait 1s"))}, []int{10, 1})
 	})
+}
+
+func TestRequestIsMarkedWhenItsWaitGetsNoSpan(t *testing.T) {
+	sdk := plugintest.Register(t, otelstats.WithSpanLimit(0, 0))
+	m := &lockwait.RWMutex{Name: "db"}
+	for mode, use := range map[string]func(context.Context){
+		"exclusive": func(ctx context.Context) { await(ctx, m) },
+		"shared":    func(ctx context.Context) { m.RLockTraced(ctx); m.RUnlock() },
+	} {
+		ctx, span := sdk.Tracer.Start(t.Context(), mode)
+		var waiter sync.WaitGroup
+		m.Lock()
+		waiter.Go(func() { use(ctx) })
+		sdk.AwaitWaiters(1)
+		time.Sleep(time.Millisecond)
+		m.Unlock()
+		waiter.Wait()
+		span.End()
+		events := only(t, sdk.Spans(mode)).Events()
+		if len(events) != 1 || events[0].Name != "lock.wait" {
+			t.Fatalf("got the events %v", events)
+		}
+		fixture.Contains(t, fmt.Sprint(plugintest.Text(events[0].Attributes)), "lock.name:db", "lock.mode:"+mode, "lock.wait.time:")
+	}
 }
 
 func TestRecord(t *testing.T) {

@@ -43,7 +43,7 @@ func (c *config) check() error {
 		return errors.New("WithTemporality is for NewProducer; Start follows OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")
 	}
 	p := c.policy
-	if p.Threshold < 0 || p.RootThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 {
+	if p.Threshold < 0 || p.RootThreshold < 0 || p.StuckThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 {
 		return errors.New("thresholds, limits, fractions and intervals must not be negative")
 	}
 	return nil
@@ -68,8 +68,15 @@ func WithRootSpanThreshold(d time.Duration) Option {
 	return func(c *config) { c.policy.RootThreshold = d }
 }
 
+// WithStuckThreshold sets how long a wait must last to be reported in a lock.stuck trace
+// while it is still in progress. The default is 10 seconds. Zero turns these traces off.
+func WithStuckThreshold(d time.Duration) Option {
+	return func(c *config) { c.policy.StuckThreshold = d }
+}
+
 // WithSpanLimit caps lock wait spans at a steady rate and a burst. The default is 100 per second, and 512.
-// Waits that reach the root threshold have a second such budget. Every wait still counts in the histogram.
+// Sampled requests have a second such budget for waits that reach the root threshold. Root spans have a third,
+// so unsampled traffic never costs a sampled request its span. Every wait still counts in the histogram.
 func WithSpanLimit(perSecond float64, burst int) Option {
 	return func(c *config) { c.policy.Rate, c.policy.Burst = perSecond, burst }
 }

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -21,8 +22,6 @@ import (
 // ErrRunning is returned by [Register] and [Start] while an earlier plugin has not been shut down.
 // Locks and recorders belong to the process, so a second plugin would report them twice.
 var ErrRunning = errors.New("otelstats: a plugin is already running")
-
-var running atomic.Bool
 
 // defaultShutdown is the time that borrowed providers get, if the context has no deadline.
 const defaultShutdown = 10 * time.Second
@@ -44,7 +43,6 @@ func Register(options ...Option) (*Plugin, error) {
 		e, err := bridge.New(p.borrowedMeters(), p.TracerProvider(), p.config.policy, losses)
 		if err == nil {
 			p.run(e)
-			borrowing.Store(e)
 		}
 		return err
 	})
@@ -78,11 +76,13 @@ func launch(options []Option, connect func(*Plugin, *collect.Ledger) error) (*Pl
 	if err := p.config.check(); err != nil {
 		return nil, fmt.Errorf("otelstats: %w", err)
 	}
-	if running.Swap(true) {
+	if !emit.Claim() {
 		return nil, ErrRunning
 	}
-	if err := connect(p, new(collect.Ledger)); err != nil {
-		running.Store(false)
+	var err error
+	goroutine.AsOwn(func() { err = connect(p, new(collect.Ledger)) })
+	if err != nil {
+		emit.Release()
 		return nil, fmt.Errorf("otelstats: %w", err)
 	}
 	return p, nil
@@ -91,8 +91,11 @@ func launch(options []Option, connect func(*Plugin, *collect.Ledger) error) (*Pl
 func (p *Plugin) run(e *bridge.Engine) {
 	p.engine.Store(e)
 	p.addSources(e)
-	emit.Waits.Store(e.Waits)
-	emit.JIT.Store(e.JIT)
+	offer := emit.Plugin{Waits: e.Waits, JIT: e.JIT}
+	if p.pipeline == nil { // or else the pipeline's own producer has them
+		offer.Counted = e.Counted
+	}
+	emit.Offer(offer)
 }
 
 // borrowedMeters returns the program's provider. The global one is looked up each time, since it may be set late.
@@ -126,15 +129,17 @@ func (p *Plugin) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	p.once.Do(func() {
-		if err := p.shutdown(ctx); err != nil {
-			p.err = fmt.Errorf("otelstats: %w", err)
-		}
+		goroutine.AsOwn(func() {
+			if err := p.shutdown(ctx); err != nil {
+				p.err = fmt.Errorf("otelstats: %w", err)
+			}
+		})
 	})
 	return p.err
 }
 
 func (p *Plugin) shutdown(ctx context.Context) error {
-	defer running.Store(false)
+	defer emit.Release()
 	if _, bounded := ctx.Deadline(); !bounded || p.pipeline != nil {
 		limit := defaultShutdown
 		if p.pipeline != nil {
@@ -148,9 +153,7 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 	if e == nil {
 		return p.flush(ctx)
 	}
-	emit.Waits.Store(nil)
-	emit.JIT.Store(nil)
-	defer borrowing.Store(nil)
+	emit.Offer(emit.Plugin{Counted: emit.Running().Counted}) // the last collection still needs those
 	return e.Close(ctx, p.flush, p.stops...)
 }
 

@@ -7,21 +7,25 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
-var (
-	// borrowing is the engine of a running Register, which is what the program's producers serve.
-	borrowing atomic.Pointer[bridge.Engine]
-	// hasProducer says whether the program has made one.
-	hasProducer atomic.Bool
-)
+// hasProducer says whether the program has made one.
+var hasProducer atomic.Bool
 
 // NewProducer returns a source of the histograms that CPython counted itself, which no instrument can take.
 // Give each reader its own, through [sdkmetric.WithProducer], and pass [WithTemporality] if the reader
 // exports deltas. It yields nothing until [Register] is called, and never returns an error.
 func NewProducer(options ...Option) sdkmetric.Producer {
 	hasProducer.Store(true)
-	return bridge.NewProducer(newConfig(options).temporality, func() []collect.Counted { return borrowing.Load().Counted() })
+	return bridge.NewProducer(newConfig(options).temporality, offeredHistograms)
+}
+
+func offeredHistograms() []collect.Counted {
+	if counted := emit.Running().Counted; counted != nil {
+		return counted()
+	}
+	return nil
 }
 
 // Views returns views that make otelstats' histograms, and no others, base-2 exponential.

@@ -12,6 +12,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/ingest"
 	"github.com/otelstatsgo/otelstats-go/internal/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime"
+	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -27,6 +28,9 @@ func (p *Plugin) addSources(e *bridge.Engine) {
 			e.Losses.Error("callback", "panic", err)
 		}
 	})
+	monitor := locks.StartMonitor(e.Waits, e.Losses)
+	e.Sources.Add(monitor.Observe)
+	p.stops = append(p.stops, monitor.Stop)
 	e.Sources.Add(goruntime.ProcessWaitTime)
 	e.Sources.Add(goruntime.MutexSites())
 	if c.mutexFraction > 0 {

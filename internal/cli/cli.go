@@ -40,16 +40,17 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 to any OTLP collector, or prints it as a report.
 
 Exit status: 0 if all was read and delivered, 1 if something was not, 2 for wrong
-usage. "run" exits as its program did.`,
+usage. "run" and "go" exit as their programs did.`,
 		Example: `  otelstats run --report -- ruby --yjit app.rb
   otelstats attach 4242
+  otelstats go build ./cmd/server
   otelstats export /tmp/py_stats
   otelstats report --base before.jl after.jl`,
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(a.exportCommand(), a.reportCommand(), a.runCommand(), a.attachCommand())
+	root.AddCommand(a.exportCommand(), a.reportCommand(), a.runCommand(), a.attachCommand(), a.goCommand(), a.toolexecCommand())
 	root.SetArgs(append([]string{}, args...)) // for nil, cobra would read os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -59,7 +59,6 @@ func New(mp metric.MeterProvider, tp trace.TracerProvider, policy emit.WaitPolic
 	}
 	e.Waits = emit.NewWaitRecorder(meter, e.Tracer, policy, losses)
 	e.JIT = emit.NewJITRecorder(meter, e.Tracer, losses)
-	e.Sources.Add(e.Waits.Observe)
 	return e, nil
 }
 

@@ -9,8 +9,31 @@ import (
 // Sources holds every open recorder, buffer and tracer, whether or not a plugin is running.
 var Sources collect.Set
 
-// The running plugin's recorders, or nil.
-var (
-	Waits atomic.Pointer[WaitRecorder]
-	JIT   atomic.Pointer[JITRecorder]
-)
+// A Plugin is what the running plugin offers to the rest of the process. Any field may be nil.
+type Plugin struct {
+	Waits *WaitRecorder
+	JIT   *JITRecorder
+	// Counted returns the histograms for the program's own producers.
+	Counted func() []collect.Counted
+}
+
+// running is the one value that says which plugin runs. It is global because a
+// lock with a useful zero value has nowhere else to look. It is nil if none does.
+var running atomic.Pointer[Plugin]
+
+// Running returns the running plugin, or the zero Plugin.
+func Running() Plugin {
+	if p := running.Load(); p != nil {
+		return *p
+	}
+	return Plugin{}
+}
+
+// Claim reserves the process for a new plugin, and reports whether it was free.
+func Claim() bool { return running.CompareAndSwap(nil, new(Plugin)) }
+
+// Offer replaces what the plugin that has claimed the process offers.
+func Offer(p Plugin) { running.Store(&p) }
+
+// Release frees the process for another plugin.
+func Release() { running.Store(nil) }

@@ -5,126 +5,146 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
-const (
-	source = "lockwait"
+// Each budget's part of the queue holds a whole burst, within these bounds.
+const minQueuePart, maxQueuePart = 1 << 9, 1 << 15
 
-	// The queue holds both bursts, within these bounds.
-	minQueue, maxQueue = 1 << 10, 1 << 16
-)
-
-type job struct {
-	Wait
+type queuedWait struct {
+	*Wait
 	series *Series
 }
 
-// A queue carries waits from goroutines that hold a lock to one that may call the tracer.
-type queue struct {
-	recorder      *WaitRecorder
-	jobs          chan *job
-	done          chan struct{}
-	abandoned     atomic.Bool
-	inFlight      atomic.Int64 // queued, or with the tracer
-	limited, full *atomic.Int64
+// A waitQueue carries work to the one goroutine that calls the tracer, which may block or panic.
+//
+// A queued wait is counted when its span starts, which makes that span the exemplar. A collection
+// counts whatever is still queued, so a tracer that is stuck never hides a wait.
+type waitQueue struct {
+	recorder  *WaitRecorder
+	jobs      chan func()
+	maxRoots  int // root spans are turned away from a queue this long, which leaves the rest to sampled requests
+	done      chan struct{}
+	abandoned atomic.Bool
+	inFlight  atomic.Int64 // queued, or with the tracer
+	full      *atomic.Int64
 
-	// counting keeps a collection from overtaking a record in flight. Lock holders never take it.
+	// counting keeps a collection from overtaking a wait that is being counted.
 	counting sync.Mutex
 
-	mu     sync.Mutex
-	closed bool
-	// Very long waits have their own budget, so that a convoy of short ones cannot hide them.
-	short, long bucket
-	// A queued wait is counted when its span starts, which makes that span the exemplar.
-	// A collection counts whatever is still here, so a stuck tracer never hides a wait.
-	uncounted map[*job]struct{}
+	mu        sync.Mutex
+	closed    bool
+	uncounted map[*queuedWait]struct{}
 }
 
-func (q *queue) start(r *WaitRecorder) {
-	q.recorder = r
-	q.jobs = make(chan *job, max(minQueue, 2*min(r.policy.Burst, maxQueue/2)))
-	q.done = make(chan struct{})
-	q.limited, q.full = r.losses.Spans(source, "rate_limited"), r.losses.Spans(source, "queue_full")
-	q.short.tokens, q.long.tokens = float64(r.policy.Burst), float64(r.policy.Burst)
-	q.uncounted = make(map[*job]struct{})
+func startWaitQueue(r *WaitRecorder) *waitQueue {
+	const budgets, spareForStuckLocks = 3, 8
+	part := min(max(r.Policy.Burst, minQueuePart), maxQueuePart)
+	q := &waitQueue{
+		recorder:  r,
+		jobs:      make(chan func(), budgets*part+spareForStuckLocks),
+		maxRoots:  part,
+		done:      make(chan struct{}),
+		full:      r.losses.Spans(waitSource, "queue_full"),
+		uncounted: make(map[*queuedWait]struct{}),
+	}
 	go func() {
 		defer close(q.done)
-		for j := range q.jobs {
-			if !q.abandoned.Load() {
-				q.run(j)
-			}
-			q.inFlight.Add(-1)
+		for job := range q.jobs {
+			q.run(job)
 		}
 	}()
+	return q
 }
 
-func (q *queue) admit(long bool) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	now, policy := Now(), &q.recorder.policy
-	ok := q.short.take(now, policy) || long && q.long.take(now, policy)
-	if !ok {
-		q.limited.Add(1)
+func (q *waitQueue) run(job func()) {
+	defer q.inFlight.Add(-1)
+	defer q.recorder.losses.Recover(waitSource)
+	if !q.abandoned.Load() {
+		job()
 	}
-	return ok
 }
 
-func (q *queue) put(j *job) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+// put queues a job, unless limit jobs are queued already. The caller holds q.mu.
+func (q *waitQueue) put(job func(), limit int) bool {
 	if q.closed {
 		return false
 	}
-	select {
-	case q.jobs <- j:
-		q.inFlight.Add(1)
-		q.uncounted[j] = struct{}{}
-		return true
-	default:
+	if len(q.jobs) >= limit {
 		q.full.Add(1)
 		return false
 	}
+	q.inFlight.Add(1)
+	q.jobs <- job
+	return true
 }
 
-func (q *queue) run(j *job) {
-	defer q.recorder.losses.Recover(source)
-	defer q.count(context.Background(), j) // in case the tracer panics
-	span := q.recorder.startSpan(&j.Wait, j.series)
-	q.count(exemplar(span), j)
-	endSpan(&j.Wait, span)
+func (q *waitQueue) putStuck(report func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.put(report, cap(q.jobs))
 }
 
-// count records j in the histogram, unless that has been done.
-func (q *queue) count(ctx context.Context, j *job) {
+// putWait reports whether it has queued w, and so will count it.
+func (q *waitQueue) putWait(w *queuedWait) bool {
+	limit := cap(q.jobs)
+	if !w.Parent.IsValid() {
+		limit = q.maxRoots
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.put(func() { q.makeSpan(w) }, limit) {
+		return false
+	}
+	q.uncounted[w] = struct{}{}
+	return true
+}
+
+func (q *waitQueue) makeSpan(w *queuedWait) {
+	defer q.count(context.Background(), w) // in case it gets no span
+	isRoot := !w.Parent.IsValid()
+	if isRoot && w.inExport() {
+		q.recorder.roots.refund()
+		return
+	}
+	span := q.recorder.startSpan(w.Wait, w.series)
+	if isRoot && !span.SpanContext().IsSampled() {
+		q.recorder.roots.refund()
+	}
+	q.count(exemplar(span), w)
+	endSpan(w.Wait, span)
+}
+
+// count records w in the histogram, unless that has been done.
+func (q *waitQueue) count(ctx context.Context, w *queuedWait) {
 	q.counting.Lock()
 	defer q.counting.Unlock()
 	q.mu.Lock()
-	_, due := q.uncounted[j]
-	delete(q.uncounted, j)
+	_, due := q.uncounted[w]
+	delete(q.uncounted, w)
 	q.mu.Unlock()
 	if due {
-		j.series.count(ctx, j.Mode, j.Duration)
+		w.series.count(ctx, w.Mode, w.Duration)
 	}
 }
 
-func (q *queue) countPending() {
+// countQueued records all the waits whose spans have not started. Their parents serve as exemplars.
+func (q *waitQueue) countQueued() {
 	q.counting.Lock()
 	defer q.counting.Unlock()
 	q.mu.Lock()
 	due := q.uncounted
-	q.uncounted = make(map[*job]struct{})
+	q.uncounted = make(map[*queuedWait]struct{})
 	q.mu.Unlock()
-	for j := range due {
-		j.series.count(trace.ContextWithSpanContext(context.Background(), j.Parent), j.Mode, j.Duration)
+	for w := range due {
+		w.series.count(trace.ContextWithSpanContext(context.Background(), w.Parent), w.Mode, w.Duration)
 	}
 }
 
-func (q *queue) close(ctx context.Context) error {
+func (q *waitQueue) close(ctx context.Context) error {
 	q.mu.Lock()
 	q.closed = true
 	close(q.jobs)
@@ -140,20 +160,4 @@ func (q *queue) close(ctx context.Context) error {
 		q.abandoned.Store(true)
 		return fmt.Errorf("gave up on the tracer with %s left: %w", text.Count(q.inFlight.Load(), "lock wait"), ctx.Err())
 	}
-}
-
-// A bucket is a token bucket.
-type bucket struct {
-	tokens float64
-	filled time.Duration
-}
-
-func (b *bucket) take(now time.Duration, p *WaitPolicy) bool {
-	b.tokens = min(b.tokens+(now-b.filled).Seconds()*p.Rate, float64(p.Burst))
-	b.filled = now
-	if b.tokens < 1 {
-		return false
-	}
-	b.tokens--
-	return true
 }

@@ -62,6 +62,7 @@ var (
 	WaitDuration    = define("lock.wait.duration", Histogram, "s", "Duration of each acquisition that had to wait.", LockName, LockMode, PID)
 	Waiters         = define("lock.waiter.count", UpDownCounter, "{waiter}", "Goroutines waiting now.", LockName)
 	OldestWait      = define("lock.wait.oldest", Gauge, "s", "Age of the oldest wait in progress.", LockName)
+	HolderWaitTime  = define("lock.holder.wait.time", Counter, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, Function)
 	SiteWaitTime    = define("lock.site.wait.time", Counter, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
 	ProcessWaitTime = define("lock.process.wait.time", Counter, "s", "Go's own total of time spent waiting for locks.")
 

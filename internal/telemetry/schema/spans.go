@@ -13,7 +13,17 @@ type Span struct {
 var (
 	WaitSpan = Span{
 		"lock.wait", "One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the span's: `lock.wait cache`.",
-		[]attribute.Key{LockName, LockMode, Function, File, Line, HolderFunc, HolderShare, HolderMode, HolderSample, HolderTrace, HolderSpan, Readers, Inferred, PID},
+		[]attribute.Key{
+			LockName, LockMode, Function, File, Line, Stack, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
+			HolderMode, HolderSample, HolderTrace, HolderSpan, BlockedOn, Readers, Inferred, PID,
+		},
+	}
+	StuckSpan = Span{
+		"lock.stuck", "The root of a trace about waits that still last. Each child, such as `lock.stuck cache`, stands for the waiters that share a lock, a mode and a stack.",
+		[]attribute.Key{
+			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames, HolderFunc, HolderCaller, HolderStack,
+			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn,
+		},
 	}
 	CompileSpan = Span{
 		"jit.compile", "One compilation. Its lock wait and nested compilations are its children.",
@@ -30,4 +40,4 @@ var (
 )
 
 // Spans lists every span, in the order of the reference page.
-var Spans = []Span{WaitSpan, CompileSpan, CompileBatchSpan, ThreadSpan}
+var Spans = []Span{WaitSpan, StuckSpan, CompileSpan, CompileBatchSpan, ThreadSpan}

@@ -55,7 +55,7 @@ type Span struct {
 }
 
 // Describe returns span with its attributes as text.
-func Describe(span sdktrace.ReadOnlySpan) Span { return Span{span, text(span.Attributes())} }
+func Describe(span sdktrace.ReadOnlySpan) Span { return Span{span, Text(span.Attributes())} }
 
 // Spans returns the ended spans whose names have the prefix.
 func (s *SDK) Spans(prefix string) (found []Span) {
@@ -79,10 +79,10 @@ func (s *SDK) Finish(prefix string) []Span {
 // Collect returns the current metrics.
 func (s *SDK) Collect() Points { return Collect(s.t, s.Reader) }
 
-// AwaitWaiters returns when exactly n goroutines wait for locks.
-func (s *SDK) AwaitWaiters(n int) {
+// AwaitWaiters returns when exactly n goroutines wait for the locks that have every "key=value".
+func (s *SDK) AwaitWaiters(n int, pairs ...string) {
 	s.t.Helper()
-	fixture.Eventually(s.t, "the waiters", func() bool { return s.Collect().Value("lock.waiter.count") == float64(n) })
+	fixture.Eventually(s.t, "the waiters", func() bool { return s.Collect().Value("lock.waiter.count", pairs...) == float64(n) })
 }
 
 // A Point is one data point. Value is a histogram's sum.
@@ -116,11 +116,11 @@ func Collect(t testing.TB, reader sdkmetric.Reader) (all Points) {
 				all = appendNumbers(all, m.Name, data.DataPoints)
 			case metricdata.Histogram[float64]:
 				for _, p := range data.DataPoints {
-					all = append(all, Point{m.Name, text(p.Attributes.ToSlice()), p.Sum, p.Count, p.Bounds, p.Exemplars})
+					all = append(all, Point{m.Name, Text(p.Attributes.ToSlice()), p.Sum, p.Count, p.Bounds, p.Exemplars})
 				}
 			case metricdata.ExponentialHistogram[float64]:
 				for _, p := range data.DataPoints {
-					all = append(all, Point{m.Name, text(p.Attributes.ToSlice()), p.Sum, p.Count, nil, p.Exemplars})
+					all = append(all, Point{m.Name, Text(p.Attributes.ToSlice()), p.Sum, p.Count, nil, p.Exemplars})
 				}
 			}
 		}
@@ -130,12 +130,13 @@ func Collect(t testing.TB, reader sdkmetric.Reader) (all Points) {
 
 func appendNumbers[N int64 | float64](all Points, name string, points []metricdata.DataPoint[N]) Points {
 	for _, p := range points {
-		all = append(all, Point{Name: name, Attrs: text(p.Attributes.ToSlice()), Value: float64(p.Value)})
+		all = append(all, Point{Name: name, Attrs: Text(p.Attributes.ToSlice()), Value: float64(p.Value)})
 	}
 	return all
 }
 
-func text(kvs []attribute.KeyValue) otlptest.Attrs {
+// Text returns attributes as text.
+func Text(kvs []attribute.KeyValue) otlptest.Attrs {
 	out := make(otlptest.Attrs)
 	for _, kv := range kvs {
 		out[string(kv.Key)] = kv.Value.String()

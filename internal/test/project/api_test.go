@@ -71,7 +71,7 @@ func describe(object types.Object) (lines []string) {
 }
 
 func flags() (lines []string) {
-	for _, command := range []string{"export", "report", "run", "attach"} {
+	for _, command := range []string{"export", "report", "run", "attach", "go", "toolexec"} {
 		var help strings.Builder
 		cli.Main([]string{command, "--help"}, nil, &help, &help)
 		for _, m := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+)`).FindAllStringSubmatch(help.String(), -1) {

@@ -1,0 +1,56 @@
+//go:build ignore
+
+// This file is added to package internal/sync in a hooked build.
+
+package sync
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// Hooks is told of the slow paths of Mutex and RWMutex. A lock is known by its address,
+// which an RWMutex shares with the Mutex inside it. Its twin is in internal/source/locks.
+type Hooks = interface {
+	// Park is called before each time that a goroutine parks for a Mutex or a read lock.
+	// It gets what it returned the time before, or nil.
+	Park(lock uintptr, shared bool, wait any) any
+	// Acquired is called when that goroutine has the lock, unless Park returned nil.
+	Acquired(wait any)
+	// AwaitReaders is called before a writer parks for the readers to leave.
+	AwaitReaders(lock uintptr, readers int32)
+	// WriterAcquired is called when a writer that did not get its RWMutex at once has it.
+	WriterAcquired(lock uintptr)
+	// Released is called by an unlock that may wake someone, before it does.
+	Released(lock uintptr, shared bool)
+}
+
+// Installed is nil until a plugin first runs, and then never changes.
+var Installed atomic.Pointer[Hooks]
+
+// LockNames is set by the linker.
+var LockNames string
+
+// LockAtOnce is the fast path of Lock alone.
+func (m *Mutex) LockAtOnce() bool {
+	return atomic.CompareAndSwapInt32(&m.state, 0, mutexLocked)
+}
+
+func (m *Mutex) hookPark(wait any) any {
+	if hooks := Installed.Load(); hooks != nil {
+		return (*hooks).Park(uintptr(unsafe.Pointer(m)), false, wait)
+	}
+	return nil
+}
+
+func hookAcquired(wait any) {
+	if wait != nil {
+		(*Installed.Load()).Acquired(wait)
+	}
+}
+
+func (m *Mutex) hookReleased() {
+	if hooks := Installed.Load(); hooks != nil {
+		(*hooks).Released(uintptr(unsafe.Pointer(m)), false)
+	}
+}

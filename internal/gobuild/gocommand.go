@@ -1,0 +1,57 @@
+package gobuild
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Subcommands lists those of the go command that build programs.
+var Subcommands = []string{"build", "install", "run", "test"}
+
+// GoArgs returns the go command's arguments with a -toolexec flag added, which names the program at the given path.
+func GoArgs(args []string, self string) ([]string, error) {
+	subcommand := skipChdir(args, 0)
+	if subcommand >= len(args) || !slices.Contains(Subcommands, args[subcommand]) {
+		return nil, errors.New("go needs build, install, run or test; the other subcommands need no hook")
+	}
+	isToolexec := func(arg string) bool {
+		return strings.HasPrefix(arg, "-toolexec") || strings.HasPrefix(arg, "--toolexec")
+	}
+	goflags := os.Getenv("GOFLAGS")
+	if slices.ContainsFunc(args, isToolexec) || strings.Contains(goflags, "-toolexec") && !strings.Contains(goflags, "otelstats") {
+		return nil, errors.New("a build can have only one -toolexec, and the hook needs it; remove the other from the flags or from GOFLAGS")
+	}
+	// The go command splits the value at spaces. It knows both kinds of quotes, but no escapes.
+	quote := "'"
+	if strings.Contains(self, quote) {
+		quote = `"`
+	}
+	if strings.Contains(self, quote) {
+		return nil, fmt.Errorf("the go command cannot run %s, whose path has both kinds of quotes", self)
+	}
+	at := min(skipChdir(args, subcommand+1), len(args))
+	return slices.Insert(slices.Clone(args), at, "-toolexec="+quote+self+quote+" toolexec"), nil
+}
+
+// skipChdir returns the index after a -C flag at index i, or i if there is none. That flag must be the first.
+func skipChdir(args []string, i int) int {
+	if i >= len(args) {
+		return i
+	}
+	name, _, hasValue := strings.Cut(args[i], "=")
+	switch {
+	case name != "-C" && name != "--C":
+		return i
+	case hasValue:
+		return i + 1
+	}
+	return i + 2
+}
+
+// Go runs the go command on the PATH. If that fails, it has told why, and the error is an [os/exec.ExitError].
+func Go(args []string) error {
+	return become("go", args)
+}

@@ -1,0 +1,74 @@
+package gobuild
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"go/types"
+	"os"
+	"strings"
+
+	"golang.org/x/tools/go/gcexportdata"
+)
+
+// An importConfig is the file in which the go command tells a tool where the compiled packages are.
+type importConfig struct {
+	aliases  map[string]string // from a path in the source to the package's own, as for vendored packages
+	archives map[string]string // by import path
+}
+
+func readImportConfig(path string) (*importConfig, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c := &importConfig{aliases: make(map[string]string), archives: make(map[string]string)}
+	for line := range strings.Lines(string(data)) {
+		verb, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		key, value, _ := strings.Cut(rest, "=")
+		switch verb {
+		case "importmap":
+			c.aliases[key] = value
+		case "packagefile":
+			c.archives[key] = value
+		}
+	}
+	return c, nil
+}
+
+// An importer is a [types.Importer] that reads what the compiler would. It uses x/tools and
+// not the standard library, since the toolchain may be newer than the one that built this command.
+type importer struct {
+	*importConfig
+	files    *token.FileSet
+	packages map[string]*types.Package
+	failure  error // the first
+}
+
+func (im *importer) Import(path string) (*types.Package, error) {
+	if path == "unsafe" {
+		return types.Unsafe, nil
+	}
+	path = cmp.Or(im.aliases[path], path)
+	if known := im.packages[path]; known != nil && known.Complete() {
+		return known, nil
+	}
+	pkg, err := im.read(path)
+	if err != nil && im.failure == nil {
+		im.failure = fmt.Errorf("reading package %s: %w", path, err)
+	}
+	return pkg, err
+}
+
+func (im *importer) read(path string) (*types.Package, error) {
+	f, err := os.Open(im.archives[path])
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	exported, err := gcexportdata.NewReader(f)
+	if err != nil {
+		return nil, err
+	}
+	return gcexportdata.Read(exported, im.files, im.packages, path)
+}

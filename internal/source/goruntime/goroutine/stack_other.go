@@ -1,0 +1,15 @@
+//go:build !((amd64 || arm64) && gc && !purego)
+
+package goroutine
+
+import "runtime"
+
+func callers(pcs []uintptr) int {
+	return runtime.Callers(2, pcs)
+}
+
+// id cannot tell goroutines apart here. So a goroutine that outlives the span in which
+// it was started counts as working for the span around that one, for as long as that is open.
+func id() uintptr {
+	return 0
+}

@@ -1,0 +1,176 @@
+package locks_test
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+// These tests run on the lockwait types, and in a hooked build on sync's too. The tests of package gobuild make that build.
+
+const (
+	pkg = "github.com/otelstatsgo/otelstats-go/internal/source/locks_test."
+	// long dwarfs the scheduling delays of a busy machine, so that a holder's share is never in doubt.
+	long = 150 * time.Millisecond
+
+	// The names that a hooked build gives to the locks of a scene.
+	muName    = "locks_test.scene.mu"
+	otherName = "locks_test.scene.other"
+	rwName    = "locks_test.scene.rw"
+)
+
+func TestHookedAsExpected(t *testing.T) {
+	fixture.Equal(t, "Hooked", otelstats.Hooked(), os.Getenv("EXPECT_HOOK") != "")
+}
+
+type rwLocker interface {
+	sync.Locker
+	RLock()
+	RUnlock()
+}
+
+// A scene is some locks of one kind, a running plugin, and a wrapped provider.
+type scene struct {
+	*plugintest.SDK
+	mu, other sync.Locker
+	rw        rwLocker
+
+	t        *testing.T
+	tracer   trace.Tracer
+	requests sync.WaitGroup
+}
+
+func eachKind(t *testing.T, test func(*testing.T, *scene), options ...otelstats.Option) {
+	run := func(kind string, mu, other sync.Locker, rw rwLocker) {
+		t.Run(kind, func(t *testing.T) {
+			s := &scene{SDK: plugintest.Register(t, options...), mu: mu, other: other, rw: rw, t: t}
+			s.tracer = otelstats.WrapTracerProvider(s.Tracers).Tracer("test")
+			test(t, s)
+		})
+	}
+	run("lockwait", &lockwait.Mutex{Name: muName}, &lockwait.Mutex{Name: otherName}, &lockwait.RWMutex{Name: rwName})
+	if otelstats.Hooked() {
+		run("sync", new(sync.Mutex), new(sync.Mutex), new(sync.RWMutex))
+	}
+}
+
+// in runs work under a new trace.
+func (s *scene) in(name string, work func()) {
+	_, span := s.tracer.Start(context.Background(), name)
+	defer span.End()
+	work()
+}
+
+// inUnsampled runs work under a new span that is not sampled.
+func (s *scene) inUnsampled(work func()) {
+	caller := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}})
+	_, span := s.tracer.Start(trace.ContextWithRemoteSpanContext(context.Background(), caller), "unsampled")
+	defer span.End()
+	work()
+}
+
+// request runs work under a new trace, on a new goroutine.
+func (s *scene) request(name string, work func()) {
+	s.requests.Go(func() { s.in(name, work) })
+}
+
+func (s *scene) pass() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+}
+
+func (s *scene) write() {
+	s.rw.Lock()
+	defer s.rw.Unlock()
+}
+
+func (s *scene) read() {
+	s.rw.RLock()
+	defer s.rw.RUnlock()
+}
+
+func (s *scene) awaitWaiters(n int, lock string) {
+	s.t.Helper()
+	s.AwaitWaiters(n, "lock.name="+lock)
+}
+
+// waitOnce makes the calling goroutine wait for mu, for a millisecond or more.
+func (s *scene) waitOnce() {
+	s.mu.Lock()
+	go func() {
+		s.awaitWaiters(1, muName)
+		time.Sleep(time.Millisecond)
+		s.mu.Unlock()
+	}()
+	s.pass()
+}
+
+// finish lets all requests end, and returns the wait spans for a lock.
+func (s *scene) finish(lock string) []plugintest.Span {
+	s.requests.Wait()
+	return s.Finish("lock.wait " + lock)
+}
+
+// nameOf returns the name of an ended span, or "" if there is none.
+func (s *scene) nameOf(sc trace.SpanContext) string {
+	for _, span := range s.Spans("") {
+		if span.SpanContext().SpanID() == sc.SpanID() {
+			return span.Name()
+		}
+	}
+	return ""
+}
+
+// waitOf returns the one wait for a lock under the named request.
+func (s *scene) waitOf(request, lock string) plugintest.Span {
+	s.t.Helper()
+	var found []plugintest.Span
+	for _, wait := range s.finish(lock) {
+		if s.nameOf(wait.Parent()) == request {
+			found = append(found, wait)
+		}
+	}
+	return only(s.t, found)
+}
+
+// linksOf returns the names of the spans that span links to.
+func (s *scene) linksOf(span plugintest.Span) (names []string) {
+	for _, link := range span.Links() {
+		names = append(names, s.nameOf(link.SpanContext))
+	}
+	return names
+}
+
+func only(t *testing.T, spans []plugintest.Span) plugintest.Span {
+	t.Helper()
+	if len(spans) != 1 {
+		t.Fatalf("got %d spans, want 1", len(spans))
+	}
+	return spans[0]
+}
+
+func wantAttrs(t *testing.T, s plugintest.Span, pairs ...string) {
+	t.Helper()
+	if !s.Attrs.Has(pairs...) {
+		t.Errorf("got %v, want %v", s.Attrs, pairs)
+	}
+}
+
+func number(t *testing.T, s plugintest.Span, key string) float64 {
+	t.Helper()
+	n, err := strconv.ParseFloat(s.Attrs[key], 64)
+	if err != nil {
+		t.Fatalf("%s of %s: %v", key, s.Name(), err)
+	}
+	return n
+}

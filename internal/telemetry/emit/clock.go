@@ -1,0 +1,15 @@
+package emit
+
+import "time"
+
+var epoch = time.Now()
+
+// Now reads the monotonic clock alone, which costs half as much as [time.Now].
+// Inside a testing/synctest bubble it reads the fake clock, and is negative.
+func Now() time.Duration { return time.Since(epoch) }
+
+// SameClock reports whether two readings of [Now] can be compared: both are real, or both are fake.
+func SameClock(a, b time.Duration) bool { return (a < 0) == (b < 0) }
+
+// WallTime converts a reading of [Now]. It reads the wall clock afresh, since that may have been stepped.
+func WallTime(t time.Duration) time.Time { return time.Now().Add(t - Now()) }

@@ -1,0 +1,119 @@
+package otelstats_test
+
+import (
+	"context"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"testing"
+	"weak"
+
+	"go.opentelemetry.io/otel"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
+	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+func wrapped(options ...sdktrace.TracerProviderOption) trace.TracerProvider {
+	return otelstats.WrapTracerProvider(sdktrace.NewTracerProvider(options...))
+}
+
+func TestWrappedSpansBehaveAsBefore(t *testing.T) {
+	spans := tracetest.NewSpanRecorder()
+	provider := wrapped(sdktrace.WithSpanProcessor(spans))
+	ctx, parent := provider.Tracer("test").Start(t.Context(), "parent")
+	fixture.Equal(t, "the span in the context", trace.SpanFromContext(ctx) == parent, true)
+	fixture.Equal(t, "its provider", parent.TracerProvider() == provider, true)
+	fixture.Equal(t, "its name", parent.(sdktrace.ReadOnlySpan).Name(), "parent")
+	func() {
+		defer func() { fixture.Equal(t, "the panic", recover(), any("broken")) }()
+		_, child := provider.Tracer("test").Start(ctx, "child")
+		defer child.End()
+		panic("broken")
+	}()
+	parent.End()
+	parent.End()
+	ended := spans.Ended()
+	fixture.Equal(t, "spans", len(ended), 2)
+	fixture.Equal(t, "the child's event", ended[0].Events()[0].Name, "exception")
+	fixture.Equal(t, "the child's parent", ended[0].Parent(), parent.SpanContext())
+	fixture.Equal(t, "children", ended[1].ChildSpanCount(), 1)
+}
+
+func TestShutdownFlushesThroughTheWrapper(t *testing.T) {
+	exporter := tracetest.NewInMemoryExporter()
+	provider := wrapped(sdktrace.WithBatcher(exporter))
+	sdk := plugintest.Register(t, otelstats.WithTracerProvider(provider))
+	_, span := provider.Tracer("test").Start(t.Context(), "request")
+	span.End()
+	sdk.Finish("")
+	fixture.Equal(t, "spans", len(exporter.GetSpans()), 1)
+
+	fixture.Check(t, provider.(interface{ Shutdown(context.Context) error }).Shutdown(t.Context()))
+	_, span = provider.Tracer("test").Start(t.Context(), "late")
+	fixture.Equal(t, "records after Shutdown", span.IsRecording(), false)
+}
+
+func TestWhatIsNotWrapped(t *testing.T) {
+	once := wrapped()
+	fixture.Equal(t, "wrapped twice", otelstats.WrapTracerProvider(once) == once, true)
+
+	_, span := otelstats.WrapTracerProvider(noop.NewTracerProvider()).Tracer("test").Start(t.Context(), "off")
+	fixture.Equal(t, "a span of no trace", span, trace.Span(noop.Span{}))
+
+	warnings := plugintest.Warnings(t)
+	fixture.Equal(t, "the placeholder", otelstats.WrapTracerProvider(placeholder) == placeholder, true)
+	fixture.Contains(t, warnings(), "before one was set")
+}
+
+var placeholder = otel.GetTracerProvider()
+
+// ownLabels returns the labels of the calling goroutine, as its profile shows them.
+func ownLabels(t *testing.T) string {
+	var profile strings.Builder
+	fixture.Check(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+	for record := range strings.SplitSeq(profile.String(), "\n\n") {
+		if _, rest, labelled := strings.Cut(record, "# labels: "); labelled && strings.Contains(rest, "ownLabels") {
+			labels, _, _ := strings.Cut(rest, "\n")
+			return labels
+		}
+	}
+	return ""
+}
+
+func TestTheProgramsLabelsAreKept(t *testing.T) {
+	tracer := wrapped().Tracer("test")
+	pprof.Do(t.Context(), pprof.Labels("tenant", "a"), func(context.Context) {
+		ctx, span := tracer.Start(pprof.WithLabels(t.Context(), pprof.Labels("job", "b")), "request")
+		fixture.Contains(t, ownLabels(t), `"tenant":"a"`, `"otelstats.span":`)
+		job, _ := pprof.Label(ctx, "job")
+		fixture.Equal(t, "the context's label", job, "b")
+		span.End()
+		fixture.Equal(t, "labels afterwards", ownLabels(t), `{"tenant":"a"}`)
+	})
+}
+
+func TestGoroutinesKeepNoSpanAlive(t *testing.T) {
+	for _, end := range []bool{true, false} {
+		stop := make(chan struct{})
+		tracked := make(chan weak.Pointer[goroutine.Span])
+		go func() {
+			_, span := wrapped().Tracer("test").Start(context.Background(), "request")
+			go func() { <-stop }()
+			if end {
+				span.End()
+			}
+			tracked <- weak.Make(goroutine.Of(span))
+			<-stop
+		}()
+		pointer := <-tracked
+		fixture.Eventually(t, "the span to be collected", func() bool { runtime.GC(); return pointer.Value() == nil })
+		close(stop)
+	}
+}
