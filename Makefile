@@ -1,5 +1,5 @@
 # make test       every module, with nothing but Go
-# make e2e        the same example and command against Prometheus, Jaeger and real runtimes
+# make e2e        the same example and command against Prometheus, Jaeger and real runtimes, and hooked builds
 # make runtimes   install those runtimes, with micromamba
 # make stack      keep the Collector, Prometheus, Jaeger and the example running, without Docker
 # make lint       golangci-lint and go vet, for Linux, macOS and Windows
@@ -15,6 +15,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 30s
 ROUNDS ?= 20
+BUILD_ROUNDS ?= 3
+BENCH ?= .
 export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
 
 # The race detector needs cgo.
@@ -29,7 +31,8 @@ ifeq ($(shell go env GOOS GOARCH),linux amd64)
 endif
 
 e2e:
-	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|Julia' ./e2e
+	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|Julia|Hook' ./e2e
+	go test -tags e2e -count 1 -timeout 60m -run Hook ./internal/gobuild
 	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
 package.python314 := python=3.14
@@ -52,17 +55,25 @@ stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.install
 
 lint: export PATH := $(OTELSTATS_CACHE)/lint/bin:$(PATH)
 lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
-	set -e; for m in $(MODULES); do (cd $$m; go mod tidy -diff; go vet -tags e2e ./...; golangci-lint run); done
+	set -e; for m in $(MODULES); do (cd $$m; go mod tidy -diff; go vet -tags e2e,bench ./...; golangci-lint run); done
 	set -e; for os in darwin windows; do GOOS=$$os go vet ./...; done
 	ruff check --no-cache . && ruff format --no-cache --check examples
 
 # The baselines come first.
-CONTENDERS := sync copy wc atomics callers otelstats otelstats-traced plugin-off plugin-on reader-alone go-deadlock histogram span shared-slice
+CONTENDERS := sync copy wc atomics callers hooked otelstats otelstats-once-awaited otelstats-traced plugin-off plugin-on reader-alone go-deadlock histogram span shared-slice
 
 # Rounds are interleaved, so that a noisy moment hits every contender alike.
 bench:
-	mkdir -p bin && go -C benchmarks test -c -o ../bin/benchmarks.test
-	set -e; cd benchmarks; for i in $$(seq $(ROUNDS)); do ../bin/benchmarks.test -test.run '^$$' -test.bench '$(or $(BENCH),.)' -test.benchtime 100ms -test.benchmem; done > ../bin/bench.txt
+	go build -o bin/ ./cmd/otelstats
+	go -C benchmarks test -c -o ../bin/benchmarks.test
+	go -C benchmarks test -c -tags bench -o ../bin/plain.test ./hooked
+	bin/otelstats go -C benchmarks test -c -tags bench -o ../bin/hooked.test ./hooked
+	set -e; cd benchmarks; { \
+		for i in $$(seq $(ROUNDS)); do for tests in benchmarks plain hooked; do \
+			../bin/$$tests.test -test.run '^$$' -test.bench '$(BENCH)' -test.skip ColdBuild -test.benchtime 100ms -test.benchmem; \
+		done; done; \
+		for i in $$(seq $(BUILD_ROUNDS)); do ../bin/plain.test -test.run '^$$' -test.bench ColdBuild -test.benchtime 1x; done; \
+	} > ../bin/bench.txt
 	go -C benchmarks tool benchstat -table .name -row /case -col '/impl@($(CONTENDERS))' ../bin/bench.txt
 
 soak:

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
 )
 
@@ -23,7 +24,7 @@ func BenchmarkRecorder(b *testing.B) {
 	for _, state := range []string{"off", "on"} {
 		b.Run("impl=plugin-"+state, func(b *testing.B) {
 			if state == "on" {
-				startPlugin(b)
+				load.StartPlugin(b)
 			}
 			r := jitmetrics.NewRecorder("bench")
 			defer r.Close()

@@ -3,7 +3,6 @@ package benchmarks
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 )
 
@@ -23,8 +23,8 @@ type histogramMutex struct {
 	attrs []metric.RecordOption
 }
 
-func newHistogramMutex(b *testing.B, s sdk) *histogramMutex {
-	waits, err := s.meter.Float64Histogram("wait")
+func newHistogramMutex(b *testing.B, s load.SDK) *histogramMutex {
+	waits, err := s.Meters.Meter("peer").Float64Histogram("wait")
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -62,14 +62,14 @@ type contender struct {
 	lock sync.Locker
 }
 
-func peers(b *testing.B, s sdk) []contender {
-	return []contender{{"go-deadlock", new(deadlock.Mutex)}, {"histogram", newHistogramMutex(b, s)}, {"span", &spanMutex{ctx: s.ctx, tracer: s.tracer}}}
+func peers(b *testing.B, s load.SDK) []contender {
+	return []contender{{"go-deadlock", new(deadlock.Mutex)}, {"histogram", newHistogramMutex(b, s)}, {"span", &spanMutex{ctx: s.Request, tracer: s.Tracers.Tracer("peer")}}}
 }
 
 // The uncontended loops are spelled out, since a call through an interface would keep sync from being inlined.
 
 func BenchmarkLock(b *testing.B) {
-	s := startPlugin(b)
+	s := load.StartPlugin(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.Mutex
 		for range b.N {
@@ -84,10 +84,22 @@ func BenchmarkLock(b *testing.B) {
 			m.Unlock() //nolint:staticcheck // the empty section is the point
 		}
 	})
+	b.Run("impl=otelstats-once-awaited", func(b *testing.B) {
+		var m lockwait.Mutex
+		m.Lock()
+		time.AfterFunc(time.Millisecond, m.Unlock)
+		m.Lock()   //nolint:staticcheck // it waits for the unlock above
+		m.Unlock() //nolint:staticcheck // the empty section is the point
+		b.ResetTimer()
+		for range b.N {
+			m.Lock()
+			m.Unlock() //nolint:staticcheck // the empty section is the point
+		}
+	})
 	b.Run("impl=otelstats-traced", func(b *testing.B) {
 		var m lockwait.Mutex
 		for range b.N {
-			m.LockTraced(s.ctx)
+			m.LockTraced(s.Request)
 			m.Unlock()
 		}
 	})
@@ -102,7 +114,7 @@ func BenchmarkLock(b *testing.B) {
 }
 
 func BenchmarkRLock(b *testing.B) {
-	s := startPlugin(b)
+	s := load.StartPlugin(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.RWMutex
 		for range b.N {
@@ -120,7 +132,7 @@ func BenchmarkRLock(b *testing.B) {
 	b.Run("impl=otelstats-traced", func(b *testing.B) {
 		var m lockwait.RWMutex
 		for range b.N {
-			m.RLockTraced(s.ctx)
+			m.RLockTraced(s.Request)
 			m.RUnlock()
 		}
 	})
@@ -134,7 +146,7 @@ func BenchmarkRLock(b *testing.B) {
 }
 
 func BenchmarkParallelReaders(b *testing.B) {
-	startPlugin(b)
+	load.StartPlugin(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.RWMutex
 		b.RunParallel(func(pb *testing.PB) {
@@ -155,47 +167,28 @@ func BenchmarkParallelReaders(b *testing.B) {
 	})
 }
 
-//go:noinline
-func spin(rounds int) {
-	var x uint64
-	for i := range uint64(rounds) {
-		x = x*6364136223846793005 + i
-	}
-	runtime.KeepAlive(x)
-}
-
-// roundsIn200ns calibrates spin.
-var roundsIn200ns = sync.OnceValue(func() int {
-	const rounds = 1 << 20
-	best := time.Hour
-	for range 20 {
-		start := time.Now()
-		spin(rounds)
-		best = min(best, time.Since(start))
-	}
-	return int(200 * rounds / best.Nanoseconds())
-})
-
 // BenchmarkContended works for 200 ns inside the lock, and for 200 ns outside it.
 func BenchmarkContended(b *testing.B) {
-	s, rounds := startPlugin(b), roundsIn200ns()
+	s := load.StartPlugin(b)
 	for _, goroutines := range []int{8, 64} {
-		ours := []contender{{"sync", new(sync.Mutex)}, {"otelstats", new(lockwait.Mutex)}, {"otelstats-traced", &tracedMutex{ctx: s.ctx}}}
+		ours := []contender{{"sync", new(sync.Mutex)}, {"otelstats", new(lockwait.Mutex)}, {"otelstats-traced", &tracedMutex{ctx: s.Request}}}
 		for _, c := range append(ours, peers(b, s)...) {
 			b.Run(fmt.Sprintf("case=%d,goroutines/impl=%s", goroutines, c.name), func(b *testing.B) {
-				var all sync.WaitGroup
-				for g := range goroutines {
-					all.Go(func() {
-						for i := g; i < b.N; i += goroutines {
-							c.lock.Lock()
-							spin(rounds)
-							c.lock.Unlock()
-							spin(rounds)
-						}
-					})
-				}
-				all.Wait()
+				load.Contend(b.N, goroutines, c.lock)
 			})
 		}
 	}
+}
+
+// BenchmarkStorm gives CPU time, and the 99.9th percentile of the waits.
+func BenchmarkStorm(b *testing.B) {
+	s := load.StartPlugin(b)
+	b.Run("impl=sync", func(b *testing.B) {
+		defer s.ReportCPU(b)()
+		load.Storm(b, new(sync.RWMutex))
+	})
+	b.Run("impl=otelstats", func(b *testing.B) {
+		defer s.ReportCPU(b)()
+		load.Storm(b, new(lockwait.RWMutex))
+	})
 }

@@ -60,6 +60,9 @@ func demonstrate(ctx context.Context, profile string) error {
 		return err
 	}
 	fmt.Print(&received)
+	if !otelstats.Hooked() {
+		fmt.Println("\nBuild the shop with \"otelstats go\" to see the waits inside bbolt too.")
+	}
 	return nil
 }
 
@@ -91,11 +94,12 @@ func serve(ctx context.Context, endpoint string, interval time.Duration, profile
 	if err != nil {
 		return err
 	}
-	s, err := newShop(stats.TracerProvider().Tracer("shop"))
+	// The wrapper lets a plain Lock, deep inside bbolt, find the request that it is part of.
+	s, err := newShop(otelstats.WrapTracerProvider(stats.TracerProvider()).Tracer("shop"))
 	if err != nil {
 		return errors.Join(err, stats.Shutdown(context.Background()))
 	}
-	defer s.close()
+	defer func() { err = errors.Join(err, s.close()) }()
 
 	err = s.run(ctx)
 	runtime.GC() // so that the last export tells the leak from garbage

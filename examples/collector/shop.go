@@ -34,10 +34,11 @@ func (inv *inventory) restock(ctx context.Context) {
 
 type receipt [64 << 10]byte
 
-// A shop serves checkouts, and now and then a restock.
+// A shop serves checkouts and orders, and now and then a restock or an import.
 type shop struct {
 	tracer    trace.Tracer
 	inventory inventory
+	orders    *orders
 	pricing   *pricing
 	receipts  *sampler.Tracer[receipt]
 	archive   chan *receipt // nobody reads it: a leak, if a bounded one
@@ -48,7 +49,13 @@ func newShop(tracer trace.Tracer) (*shop, error) {
 	if err != nil {
 		return nil, err
 	}
+	orders, err := openOrders()
+	if err != nil {
+		pricing.close()
+		return nil, err
+	}
 	return &shop{
+		orders:    orders,
 		tracer:    tracer,
 		inventory: inventory{mu: lockwait.Mutex{Name: "inventory"}},
 		pricing:   pricing,
@@ -57,9 +64,10 @@ func newShop(tracer trace.Tracer) (*shop, error) {
 	}, nil
 }
 
-func (s *shop) close() {
+func (s *shop) close() error {
 	s.receipts.Close()
 	s.pricing.close()
+	return s.orders.close()
 }
 
 func (s *shop) run(ctx context.Context) error {
@@ -83,6 +91,8 @@ func (s *shop) run(ctx context.Context) error {
 		s.inventory.restock(ctx)
 		return nil
 	}))
+	every(time.Second, s.request("POST /import", s.orders.importFromPartner))
+	every(50*time.Millisecond, s.request("POST /order", s.orders.place))
 	for worker := range workers {
 		every(25*time.Millisecond, s.request("POST /checkout", func(ctx context.Context) error { return s.checkout(ctx, worker) }))
 	}

@@ -121,7 +121,10 @@ func (s *summary) String() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var out strings.Builder
-	fmt.Fprintf(&out, "The Collector received %d metric points and %d spans.\n\n%s\n", s.points, len(s.spans), s.slowestWait())
+	fmt.Fprintf(&out, "The Collector received %d metric points and %d spans.\n\n", s.points, len(s.spans))
+	for _, lock := range []string{"inventory", "bbolt.DB.rwlock"} {
+		out.WriteString(s.slowestWait(lock))
+	}
 	section(&out, "lock.wait.duration", s.histograms("lock.wait.duration", func(count uint64, sum float64, _ map[float64]uint64) string {
 		return fmt.Sprintf("%d waits, %.3f s", count, sum)
 	}, "lock.name", "lock.mode"))
@@ -140,26 +143,27 @@ func (s *summary) String() string {
 	return out.String()
 }
 
-func (s *summary) slowestWait() string {
+// slowestWait describes the longest wait for a lock that arrived with its request, if any did.
+func (s *summary) slowestWait(lock string) string {
 	length := func(span ptrace.Span) time.Duration {
 		return span.EndTimestamp().AsTime().Sub(span.StartTimestamp().AsTime()).Round(time.Millisecond)
 	}
 	slowest := ptrace.NewSpan()
 	for _, span := range s.spans {
-		if strings.HasPrefix(span.Name(), "lock.wait") && span.Links().Len() > 0 && length(span) > length(slowest) {
+		if span.Name() == "lock.wait "+lock && span.Links().Len() > 0 && length(span) > length(slowest) {
 			slowest = span
 		}
 	}
 	request, found := s.spans[slowest.ParentSpanID()]
 	if !found {
-		return "No lock wait arrived with its request.\n"
+		return ""
 	}
 	holder := "a span that did not arrive"
 	if span, ok := s.spans[slowest.Links().At(0).SpanID()]; ok {
 		holder = span.Name()
 	}
-	return fmt.Sprintf("%s took %v\n└─ %s took %v\n   └─ held by %s, links to %s\n",
-		request.Name(), length(request), slowest.Name(), length(slowest), label(slowest.Attributes(), "lock.holder.function"), holder)
+	return fmt.Sprintf("%s took %v\n└─ %s took %v\n   └─ held by %s, links to %s\n\n",
+		request.Name(), length(request), slowest.Name(), length(slowest), label(slowest.Attributes(), "lock.holder.caller"), holder)
 }
 
 // utilization draws the fullest buffer at each export.

@@ -7,6 +7,9 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Lock {{ $labels.lock_name }} in {{ $labels.job }} has kept a waiter for {{ $value | humanizeDuration }}"
+          description: >-
+            In Jaeger, search the service {{ $labels.job }} for the operation "lock.stuck {{ $labels.lock_name }}",
+            around the time that the wait began. That trace has each waiter's stack, and the holder where it is known.
 
       # Julia cannot count what it drops, and only says that its buffer is full.
       - alert: SampleBufferDropping

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"testing"
 
@@ -53,4 +54,31 @@ func (s *stack) testExemplarToHolder(t *testing.T) {
 	holder := s.span(t, wait.tag("lock.holder.trace_id"), "POST /restock")
 	fixture.Equal(t, "references", wait.References, []reference{{"CHILD_OF", request.TraceID, request.SpanID}, {"FOLLOWS_FROM", holder.TraceID, holder.SpanID}})
 	fixture.Equal(t, "the holder's function", wait.tag("lock.holder.function"), "main.(*inventory).restock")
+}
+
+// search waits until Jaeger finds a trace, and returns its ID.
+func (s *stack) search(t *testing.T, query url.Values) string {
+	var response struct{ Data []struct{ TraceID string } }
+	fixture.Eventually(t, query.Encode(), func() bool {
+		getJSON(t, s.jaeger+"/api/traces?"+query.Encode(), &response)
+		return len(response.Data) > 0
+	})
+	return response.Data[0].TraceID
+}
+
+func (s *stack) testSlowRequestToHolder(t *testing.T) {
+	trace := s.search(t, url.Values{"service": {"shop"}, "operation": {"POST /order"}, "minDuration": {"200ms"}})
+	request, wait := s.span(t, trace, "POST /order"), s.span(t, trace, "lock.wait bbolt.DB.rwlock")
+	holder := s.span(t, wait.tag("lock.holder.trace_id"), "POST /import")
+	fixture.Equal(t, "references", wait.References, []reference{{"CHILD_OF", request.TraceID, request.SpanID}, {"FOLLOWS_FROM", holder.TraceID, holder.SpanID}})
+	fixture.Equal(t, "the holder's caller", wait.tag("lock.holder.caller"), "main.(*orders).importFromPartner")
+	fixture.Contains(t, wait.tag("lock.holder.stacktrace"), "bbolt.(*Tx).close", "collector/orders.go:")
+	fixture.Contains(t, request.tag("lock.wait.time"), "0.")
+	charged := s.query(t, `lock_holder_wait_time_seconds_total{lock_name="bbolt.DB.rwlock", code_function_name="main.(*orders).importFromPartner"} > 0.2`)
+	fixture.Equal(t, "series that charge the import", len(charged), 1)
+}
+
+func (s *stack) testStuckTrace(t *testing.T) {
+	trace := s.search(t, url.Values{"service": {"plain"}, "operation": {"lock.stuck stuck"}})
+	fixture.Contains(t, s.span(t, trace, "lock.stuck stuck").tag("code.stacktrace"), "e2e.waitForever")
 }

@@ -14,8 +14,10 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
@@ -27,7 +29,7 @@ var keep = flag.Bool("keep", false, "instead of testing, keep the servers and th
 
 func TestStack(t *testing.T) {
 	s := startStack(t)
-	background(t, fixture.Build(t, "examples/collector"), "-endpoint", s.GRPC)
+	background(t, fixture.BuildHooked(t, "examples/collector"), "-endpoint", s.GRPC)
 	if *keep {
 		s.keepRunning(t)
 		return
@@ -43,6 +45,8 @@ func TestStack(t *testing.T) {
 	t.Run("every panel has data", s.testPanels)
 	t.Run("known values", s.testValues)
 	t.Run("from an exemplar to the holder", s.testExemplarToHolder)
+	t.Run("from a slow request to the holder of a lock in bbolt", s.testSlowRequestToHolder)
+	t.Run("from the alert to the stuck lock", s.testStuckTrace)
 }
 
 // startPlainProgram calls Register with no views and no producer. It has a stuck lock, and JIT memory that grows.
@@ -52,14 +56,18 @@ func startPlainProgram(t *testing.T) {
 	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "service.name=plain,service.instance.id=one")
 	meters := sdkmetric.NewMeterProvider(sdkmetric.WithResource(resource.Environment()),
 		sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter, sdkmetric.WithInterval(time.Second))))
+	spans, err := otlptracegrpc.New(t.Context())
+	fixture.Check(t, err)
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSyncer(spans), sdktrace.WithResource(resource.Environment()),
+		sdktrace.WithSampler(sdktrace.TraceIDRatioBased(0.001)))
 	t.Setenv("OTEL_RESOURCE_ATTRIBUTES", "")
-	plugin, err := otelstats.Register(otelstats.WithMeterProvider(meters))
+	plugin, err := otelstats.Register(otelstats.WithMeterProvider(meters), otelstats.WithTracerProvider(tracers))
 	fixture.Check(t, err)
 
 	stuck, vm := &lockwait.Mutex{Name: "stuck"}, jitmetrics.NewRecorder("myvm")
 	var all sync.WaitGroup
 	stuck.Lock()
-	all.Go(stuck.Lock)
+	all.Go(func() { waitForever(stuck) })
 	all.Go(func() {
 		for ; t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
 			vm.Start().End(jitmetrics.Size{Code: 75_000, Padding: 25_000})
@@ -72,8 +80,11 @@ func startPlainProgram(t *testing.T) {
 		vm.Close()
 		fixture.Check(t, plugin.Shutdown(context.Background()))
 		fixture.Check(t, meters.Shutdown(context.Background()))
+		fixture.Check(t, tracers.Shutdown(context.Background()))
 	})
 }
+
+func waitForever(m *lockwait.Mutex) { m.Lock() }
 
 func (s *stack) keepRunning(t *testing.T) {
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt, syscall.SIGTERM)

@@ -10,7 +10,7 @@ import (
 
 const (
 	spanQueue = 4096
-	// spanBatch keeps a request under gRPC's 4 MiB: none of our spans passes 4 kB.
+	// spanBatch keeps a request under gRPC's 4 MiB: none of our spans passes 8 kB.
 	spanBatch = 512
 )
 

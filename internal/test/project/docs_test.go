@@ -69,7 +69,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 
 // snippetImports gives each snippet the packages that it names.
 var snippetImports = map[string]string{
-	"context": "context", "log": "log", "os": "os", "time": "time", "sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
+	"context": "context", "log": "log", "os": "os", "time": "time", "otel": "go.opentelemetry.io/otel",
+	"trace": "go.opentelemetry.io/otel/trace", "sdkmetric": "go.opentelemetry.io/otel/sdk/metric",
 	"otelstats": version.Module + "/otelstats", "lockwait": version.Module + "/lockwait",
 	"jitmetrics": version.Module + "/jitmetrics", "sampler": version.Module + "/sampler",
 }
@@ -81,7 +82,7 @@ func TestGoSnippetsCompile(t *testing.T) {
 		for _, m := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(string(fixture.Read(t, page)), -1) {
 			code, imports := regexp.MustCompile(`(?m)^import .*$`).ReplaceAllString(m[1], ""), ""
 			if !regexp.MustCompile(`(?m)^(func|type) `).MatchString(code) {
-				code = "func _(ctx context.Context, exporter sdkmetric.Exporter) {\n" + code + "}"
+				code = "func _(ctx context.Context, exporter sdkmetric.Exporter, tp trace.TracerProvider) {\n" + code + "}"
 			}
 			for name, path := range snippetImports {
 				if regexp.MustCompile(`\b` + name + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
