@@ -161,11 +161,11 @@ func TestHookPassesTheStandardTests(t *testing.T) {
 	for pkg, tests := range map[string]string{
 		"sync":             ".",
 		"testing/synctest": ".",
-		"runtime/pprof":    "^Test(BlockProfile|MutexProfile|MutexBlockFullAggregation)$",
+		"runtime/pprof":    "^Test(PluginIsRunning|BlockProfile|MutexProfile|MutexBlockFullAggregation)$",
 	} {
 		plugin := fixture.Write(t, filepath.Join(t.TempDir(), "plugin_test.go"), fixture.PluginForTests(filepath.Base(pkg)+"_test"))
 		flag := overlay(t, filepath.Join(source, pkg, "plugin_test.go"), plugin)
 		out := run(t, fixture.Root(), otelstats, "go", "test", flag, "-short", "-v", "-count=1", "-vet=off", "-run", tests, pkg)
-		fixture.Contains(t, out, "the plugin is running")
+		fixture.Contains(t, out, "PASS: TestPluginIsRunning")
 	}
 }

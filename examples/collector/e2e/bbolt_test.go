@@ -27,5 +27,5 @@ func TestHookPassesBboltsTests(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out[max(len(out)-10_000, 0):])
 	}
-	fixture.Contains(t, string(out[:min(len(out), 1000)]), "the plugin is running")
+	fixture.Contains(t, string(out), "PASS: TestPluginIsRunning")
 }
