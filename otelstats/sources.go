@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime"
 	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
@@ -79,7 +79,7 @@ func (p *Plugin) followFiles(e *bridge.Engine) {
 			}
 		},
 	})
-	reader := ingest.NewReader(sink, e.Losses, "files")
+	reader := files.NewReader(sink, e.Losses, "files")
 	stop, done, wake := make(chan struct{}), make(chan struct{}), make(chan chan struct{})
 	go func() {
 		defer close(done)

@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelstatsgo/otelstats-go/internal/proc"
-	"github.com/otelstatsgo/otelstats-go/internal/watch"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 )
 
 func (a *app) attachCommand() *cobra.Command {
@@ -48,12 +47,12 @@ func (a *app) attach(ctx context.Context, o liveOptions, pids []int) error {
 	}
 	var readable []int
 	for _, pid := range pids {
-		if err := watch.Check(pid); err != nil {
+		if err := process.Check(pid); err != nil {
 			a.fail(err)
 			continue
 		}
 		if readable = append(readable, pid); len(readable) == 1 {
-			o.output.DefaultService, _ = proc.Executable(pid) // a kernel thread has none
+			o.output.DefaultService, _ = process.Executable(pid) // a kernel thread has none
 		}
 	}
 	if len(readable) == 0 {
@@ -94,7 +93,7 @@ func (l *live) awaitEnd(ctx context.Context, interval time.Duration) {
 			return
 		case <-time.After(min(interval, time.Second)):
 		}
-		p, err := proc.Stat(witness.PID)
+		p, err := process.Stat(witness.PID)
 		if due := !l.pipeline.ExportingMetrics() && time.Since(sampled) >= interval; due || err != nil || p.Zombie || p.ID != witness {
 			l.watcher.Sample()
 			sampled = time.Now()

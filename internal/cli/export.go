@@ -12,8 +12,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
@@ -57,7 +57,7 @@ The standard OTEL_* variables configure the export, and the flags override them.
 
 func (a *app) export(ctx context.Context, o exportOptions, paths []string) error {
 	o.output.DefaultService, o.output.DefaultInstance = "otelstats", instanceOf(paths)
-	o.output.OneShot = !o.follow && !slices.Contains(paths, ingest.Stdin) // a stream can outlast an outage
+	o.output.OneShot = !o.follow && !slices.Contains(paths, files.Stdin) // a stream can outlast an outage
 	out, err := a.newOutput(ctx, o.output)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (a *app) export(ctx context.Context, o exportOptions, paths []string) error
 
 	sink := replay.NewSink(out.Engine, replay.Config{AllocationInterval: o.allocationInterval, BatchInterval: o.output.Interval, Flush: out.flush})
 	out.Sources.Add(sink.Observe)
-	reader := ingest.NewReader(sink, out.Losses, "files")
+	reader := files.NewReader(sink, out.Losses, "files")
 	reader.Stdin = a.stdin
 	stopProgress := a.console.progress(func() string { return reader.Tally().String() + "; " + out.String() })
 	if o.follow {
@@ -95,7 +95,7 @@ func (a *app) export(ctx context.Context, o exportOptions, paths []string) error
 }
 
 // judge fails the command if something could not be read, or if there was nothing to read.
-func (a *app) judge(t ingest.Tally, mayBeEmpty bool) {
+func (a *app) judge(t files.Tally, mayBeEmpty bool) {
 	if t.Problems > 0 {
 		a.status = exitFailed
 	} else if t.Files == 0 && !mayBeEmpty {
@@ -106,7 +106,7 @@ func (a *app) judge(t ingest.Tally, mayBeEmpty bool) {
 // instanceOf derives a service.instance.id, so that exporting the same paths again continues their series.
 // Standard input is new each time, and gets none.
 func instanceOf(paths []string) string {
-	if slices.Contains(paths, ingest.Stdin) {
+	if slices.Contains(paths, files.Stdin) {
 		return ""
 	}
 	host, _ := os.Hostname() // the paths alone will do

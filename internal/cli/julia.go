@@ -9,24 +9,24 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/julia"
-	"github.com/otelstatsgo/otelstats-go/internal/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/source/julia"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
 // A juliaRun reads the trace and the probe of a Julia that run has started.
-// As an [ingest.Sink], it feeds both the export and the summary.
+// As an [files.Sink], it feeds both the export and the summary.
 type juliaRun struct {
 	*julia.Launch
-	ingest.Discard
+	files.Discard
 	prepared time.Time
 
 	sink     *replay.Sink
 	summary  report.Summary
-	reader   *ingest.Reader
-	follower *ingest.Follower
+	reader   *files.Reader
+	follower *files.Follower
 }
 
 func (a *app) prepareJulia(ctx context.Context, command []string, probe bool) (*juliaRun, error) {
@@ -49,7 +49,7 @@ func (j *juliaRun) attach(l *live, pid int, interval time.Duration) {
 	})
 	j.sink = replay.NewSink(l.Engine, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: interval})
 	l.Sources.Add(j.sink.Observe)
-	j.reader = ingest.NewReader(j, l.Losses, "files")
+	j.reader = files.NewReader(j, l.Losses, "files")
 	j.reader.Quiet = true
 	var paths []string
 	if j.TraceFile != "" {
@@ -59,9 +59,9 @@ func (j *juliaRun) attach(l *live, pid int, interval time.Duration) {
 	j.follower.Since = j.prepared // Julia leaves an old trace in place until its first statement
 }
 
-// Trace implements [ingest.Sink].
-func (j *juliaRun) Trace(in *ingest.Input) ingest.Trace {
-	return ingest.Traces{j.sink.Trace(in), j.summary.Trace(in)}
+// Trace implements [files.Sink].
+func (j *juliaRun) Trace(in *files.Input) files.Trace {
+	return files.Traces{j.sink.Trace(in), j.summary.Trace(in)}
 }
 
 // follow polls until done is closed. The pause is also the error in the spans' times.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
-	"github.com/otelstatsgo/otelstats-go/internal/watch"
 )
 
 // liveOptions are those that run and attach share.
@@ -27,7 +27,7 @@ func (o *liveOptions) flags(cmd *cobra.Command) {
 // A live is a watcher of processes, and its output.
 type live struct {
 	*output
-	watcher *watch.Watcher
+	watcher *process.Watcher
 }
 
 func needLinux(command string) error {
@@ -43,7 +43,7 @@ func (a *app) newLive(ctx context.Context, o liveOptions) (*live, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &live{out, watch.New(out.Losses)}
+	l := &live{out, process.New(out.Losses)}
 	out.Sources.Add(l.watcher.Observe)
 	out.AddCounted(l.watcher.Counted)
 	return l, nil

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 )
 
 const defaultTop = 10
@@ -36,7 +36,7 @@ their totals, histograms and rankings. It needs no collector.`,
 				return fmt.Errorf("--format is %q, but must be text, markdown or json", format)
 			case top < 1 || top > report.MaxRanked:
 				return fmt.Errorf("--top is %d, but must be from 1 to %d", top, report.MaxRanked)
-			case slices.Contains(base, ingest.Stdin) && slices.Contains(paths, ingest.Stdin):
+			case slices.Contains(base, files.Stdin) && slices.Contains(paths, files.Stdin):
 				return errors.New("standard input cannot be both sides of a comparison")
 			}
 			r := a.summarise(cmd.Context(), paths)
@@ -62,7 +62,7 @@ their totals, histograms and rankings. It needs no collector.`,
 
 func (a *app) summarise(ctx context.Context, paths []string) report.Report {
 	var summary report.Summary
-	reader := &ingest.Reader{Sink: &summary, Stdin: a.stdin, Note: a.console.print, Problem: func(_ string, err error) { a.console.print(err) }}
+	reader := &files.Reader{Sink: &summary, Stdin: a.stdin, Note: a.console.print, Problem: func(_ string, err error) { a.console.print(err) }}
 	stop := a.console.progress(func() string { return reader.Tally().String() })
 	reader.Read(ctx, paths)
 	stop()

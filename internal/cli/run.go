@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/child"
-	"github.com/otelstatsgo/otelstats-go/internal/watch"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 )
 
 // What a shell exits with when a program cannot be started.
@@ -76,7 +76,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 		}
 	}
 	var j *juliaRun
-	if _, err := exec.LookPath(command[0]); err == nil && watch.IsJulia(name) {
+	if _, err := exec.LookPath(command[0]); err == nil && process.IsJulia(name) {
 		l.watcher.ExpectJulia()
 		if j, err = a.prepareJulia(ctx, command, !o.noProbe); err != nil {
 			a.console.print(fmt.Errorf("running without a compile trace: %w", err))

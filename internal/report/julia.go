@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
@@ -29,8 +29,8 @@ type compilations struct {
 	slowest, longest leaders
 }
 
-// Trace implements [ingest.Sink].
-func (s *Summary) Trace(*ingest.Input) ingest.Trace { return &s.julia }
+// Trace implements [files.Sink].
+func (s *Summary) Trace(*files.Input) files.Trace { return &s.julia }
 
 func (c *compilations) Close() {}
 

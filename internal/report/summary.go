@@ -3,13 +3,13 @@ package report
 import (
 	"slices"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
 )
 
-// A Summary is an [ingest.Sink] that keeps what a report needs. The zero value is empty.
+// A Summary is an [files.Sink] that keeps what a report needs. The zero value is empty.
 // It is not safe for concurrent use.
 type Summary struct {
 	dumps    pystats.Stats
@@ -18,11 +18,11 @@ type Summary struct {
 	code     collect.Histogram
 }
 
-// Dump implements [ingest.Sink].
+// Dump implements [files.Sink].
 func (s *Summary) Dump(d pystats.Stats) { s.dumps.Add(d) }
 
-// Entry implements [ingest.Sink].
-func (s *Summary) Entry(_ *ingest.Input, e perfmap.Entry) { s.code.Record(e.Size) }
+// Entry implements [files.Sink].
+func (s *Summary) Entry(_ *files.Input, e perfmap.Entry) { s.code.Record(e.Size) }
 
 // Report returns the tables, with their rankings in full. Torn is the number of Julia statements that were lost.
 func (s *Summary) Report(torn int) Report {

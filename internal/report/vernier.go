@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
@@ -60,8 +60,8 @@ func (a *amounts) ranking(t Table, unit Unit) Table {
 	return t
 }
 
-// Profile implements [ingest.Sink].
-func (s *Summary) Profile(_ *ingest.Input, profile *vernier.Profile) {
+// Profile implements [files.Sink].
+func (s *Summary) Profile(_ *files.Input, profile *vernier.Profile) {
 	p := &s.profiles
 	if profile.Retained {
 		p.retaining++

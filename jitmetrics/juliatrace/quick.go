@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // quick reads the next line if it is a plain statement in stock Julia's layout, as nearly all are.
@@ -12,7 +12,7 @@ import (
 func (r *Reader) quick(s *Statement) bool {
 	data := r.in.Buffered()
 	raw := data[:bytes.IndexByte(data, '\n')+1]
-	line := input.Trim(raw)
+	line := lines.Trim(raw)
 	if r.column > 0 || r.owed || !hasSuffix(line, "})") {
 		return false
 	}
@@ -25,11 +25,11 @@ func (r *Reader) quick(s *Statement) bool {
 		}
 		line = line[len(" ms =# "):]
 	}
-	if !hasPrefix(line, input.StatementStart) {
+	if !hasPrefix(line, lines.StatementStart) {
 		return false
 	}
 	sc := scanner{depth: 2}
-	if end, result := sc.scan(line, len(input.StatementStart)); result != closed || end != len(line)-1 || sc.symbolDepth > 0 {
+	if end, result := sc.scan(line, len(lines.StatementStart)); result != closed || end != len(line)-1 || sc.symbolDepth > 0 {
 		return false
 	}
 	s.Signature, s.Line = r.keep(line[len(call):len(line)-1]), r.in.Line()

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // ErrTorn is wrapped by the error for a statement that is cut short, or has other output inside it.
@@ -24,14 +24,14 @@ const (
 // A Reader reads statements one by one, and passes over other output. The input may be coloured,
 // gzipped or UTF-16, and its lines may end in CRLF or begin with a log's timestamp.
 type Reader struct {
-	in     *input.Stream
+	in     *lines.Stream
 	column int  // how much of the next line is done with
 	owed   bool // the last statement was torn between its time and the rest
 	block  strings.Builder
 }
 
 // NewReader returns a Reader that reads r.
-func NewReader(r io.Reader) *Reader { return &Reader{in: input.NewStream(r)} }
+func NewReader(r io.Reader) *Reader { return &Reader{in: lines.NewStream(r)} }
 
 // Next returns the next statement, or [io.EOF] after the last.
 func (r *Reader) Next() (s Statement, err error) {
@@ -47,16 +47,16 @@ func (r *Reader) next() (Statement, error) {
 		if err != nil {
 			return Statement{}, err
 		}
-		number, text := r.in.Line(), input.Trim(raw)[r.column:]
-		at := bytes.Index(text, []byte(input.StatementStart))
+		number, text := r.in.Line(), lines.Trim(raw)[r.column:]
+		at := bytes.Index(text, []byte(lines.StatementStart))
 		if at < 0 {
-			if r.column == 0 && r.in.Yields(raw, input.JuliaTrace) {
-				return Statement{}, input.ErrOtherFormat
+			if r.column == 0 && r.in.Yields(raw, lines.JuliaTrace) {
+				return Statement{}, lines.ErrOtherFormat
 			}
 			owed := r.owed
 			if hasTime(text) {
 				r.owed = !bytes.Contains(text, []byte(call))
-			} else if cut := hasPrefix(text, call) && !input.Whole(raw); !cut || owed {
+			} else if cut := hasPrefix(text, call) && !lines.Whole(raw); !cut || owed {
 				r.skipLines(1)
 				continue
 			}
@@ -87,7 +87,7 @@ func torn(line int) error {
 // read consumes the statement whose call begins at raw[at], and reports whether it is intact.
 // If it returns an error it has consumed nothing.
 func (r *Reader) read(s *Statement, raw []byte, at int) (bool, error) {
-	line := input.Trim(raw)
+	line := lines.Trim(raw)
 	before := line[r.column:at]
 	ok := s.readPrefix(before)
 	if ok && !s.Timed && len(before) > 0 && hasTime(before) {
@@ -112,7 +112,7 @@ func (r *Reader) read(s *Statement, raw []byte, at int) (bool, error) {
 
 // finish consumes what follows the closing parenthesis at raw[end], up to any further statement.
 func (r *Reader) finish(s *Statement, raw []byte, end int) bool {
-	after, _, more := bytes.Cut(input.Trim(raw)[end+1:], []byte(input.StatementStart))
+	after, _, more := bytes.Cut(lines.Trim(raw)[end+1:], []byte(lines.StatementStart))
 	if more {
 		r.column = end + 1 // files were joined without a newline
 	} else {
@@ -125,7 +125,7 @@ func (r *Reader) finish(s *Statement, raw []byte, end int) bool {
 // readLines is read for a signature that may go on in the next lines: because a name is still open,
 // or because it has a Symbol("...") whose apparent end can be part of the name.
 func (r *Reader) readLines(s *Statement, line []byte, from, end int, sc scanner, result outcome) (bool, error) {
-	prefixed := len(input.TrimLogPrefix(line)) < len(line)
+	prefixed := len(lines.TrimLogPrefix(line)) < len(line)
 	signature := bytes.Clone(line[from:]) // looking ahead invalidates line
 	limit, first := maxLines, result
 	if first == closed {
@@ -138,10 +138,10 @@ func (r *Reader) readLines(s *Statement, line []byte, from, end int, sc scanner,
 		} else if err != nil {
 			return false, err
 		}
-		whole := input.Trim(raw)
+		whole := lines.Trim(raw)
 		next := whole
 		if prefixed {
-			next = input.TrimLogPrefix(whole)
+			next = lines.TrimLogPrefix(whole)
 		}
 		if startsAfresh(next) {
 			break
@@ -168,7 +168,7 @@ func (r *Reader) readLines(s *Statement, line []byte, from, end int, sc scanner,
 // startsAfresh reports whether line is a statement in its own right, which a cut name must not swallow.
 // One that has neither a time nor a quote cannot close a name, and may be part of it.
 func startsAfresh(line []byte) bool {
-	before, after, ok := bytes.Cut(line, []byte(input.StatementStart))
+	before, after, ok := bytes.Cut(line, []byte(lines.StatementStart))
 	return ok && (hasTime(before) || bytes.Contains(after, []byte(`var"`)) || bytes.Contains(after, []byte(`Symbol("`)))
 }
 

@@ -1,6 +1,6 @@
 package juliatrace
 
-import "github.com/otelstatsgo/otelstats-go/internal/input"
+import "github.com/otelstatsgo/otelstats-go/internal/lines"
 
 type chars interface{ string | []byte }
 
@@ -63,7 +63,7 @@ var steps = [256]int32{'{': 1, '}': -1, '(': look, ')': look, '"': look, '\'': l
 // packed counts opening braces in its low byte, and above that closing ones, or 16 for a byte that needs a look.
 var packed = [256]int32{'{': 1, '}': 1 << 8, '(': 16 << 8, ')': 16 << 8, '"': 16 << 8, '\'': 16 << 8}
 
-const look = -2 * input.MaxLine
+const look = -2 * lines.MaxLine
 
 // skipPlain returns the index of the next byte that needs a look, or of the brace that closes everything.
 func (s *scanner) skipPlain(line []byte, i int) int {
@@ -112,7 +112,7 @@ func (s *scanner) scan(line []byte, at int) (int, outcome) {
 				i += 2
 			}
 		case '(':
-			if i >= len(call) && line[i-1] == 'e' && hasPrefix(line[i+1-len(call):], input.StatementStart) {
+			if i >= len(call) && line[i-1] == 'e' && hasPrefix(line[i+1-len(call):], lines.StatementStart) {
 				return i, interrupted
 			}
 			s.depth++

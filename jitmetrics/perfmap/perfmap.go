@@ -11,7 +11,7 @@ import (
 	"io"
 	"strconv"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // ErrMalformed is wrapped by the error for a line that is no entry. Reading can go on after it.
@@ -26,11 +26,11 @@ type Entry struct {
 
 // A Reader reads entries one by one. The input may be gzipped or UTF-16, and its lines may end in CRLF.
 type Reader struct {
-	in *input.Stream
+	in *lines.Stream
 }
 
 // NewReader returns a Reader that reads r.
-func NewReader(r io.Reader) *Reader { return &Reader{input.NewStream(r)} }
+func NewReader(r io.Reader) *Reader { return &Reader{lines.NewStream(r)} }
 
 // Next returns the next entry, or [io.EOF] after the last.
 func (r *Reader) Next() (Entry, error) {
@@ -39,8 +39,8 @@ func (r *Reader) Next() (Entry, error) {
 		raw, err := r.in.Peek(0)
 		if err != nil {
 			return Entry{}, err
-		} else if r.in.Yields(raw, input.PerfMap) {
-			return Entry{}, input.ErrOtherFormat
+		} else if r.in.Yields(raw, lines.PerfMap) {
+			return Entry{}, lines.ErrOtherFormat
 		}
 		r.in.Skip(raw)
 		line := bytes.TrimSpace(raw)
@@ -50,7 +50,7 @@ func (r *Reader) Next() (Entry, error) {
 		address, rest, err1 := cutHex(line, 64)
 		size, name, err2 := cutHex(rest, 63)
 		// Some entries have no name. In a last line, that may mean that the size is cut.
-		if err1 != nil || err2 != nil || len(name) == 0 && !input.Whole(raw) {
+		if err1 != nil || err2 != nil || len(name) == 0 && !lines.Whole(raw) {
 			return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q", number, ErrMalformed, line)
 		}
 		return Entry{address, int64(size), string(name)}, nil

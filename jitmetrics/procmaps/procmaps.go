@@ -15,7 +15,7 @@ import (
 	"runtime"
 	"strconv"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // Usage is the size in bytes of a process's anonymous executable mappings.
@@ -45,7 +45,7 @@ func Process(pid int) (Usage, error) {
 // Parse returns the usage in the text of a /proc/PID/maps or smaps file.
 func Parse(r io.Reader) (Usage, error) {
 	var usage Usage
-	for in := input.NewStream(r); ; {
+	for in := lines.NewStream(r); ; {
 		number := in.Line()
 		line, err := in.Next()
 		if errors.Is(err, io.EOF) {

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // ErrBadDump is wrapped by the error for a dump that is cut, half-written or garbled.
@@ -17,7 +17,7 @@ var ErrBadDump = errors.New("dump not counted")
 // A Reader reads dumps one by one. The input may be gzipped or UTF-16, and its lines may end
 // in CRLF or begin with a log's timestamp.
 type Reader struct {
-	in       *input.Stream
+	in       *lines.Stream
 	started  bool
 	finished bool
 
@@ -28,7 +28,7 @@ type Reader struct {
 }
 
 // NewReader returns a Reader that reads r.
-func NewReader(r io.Reader) *Reader { return &Reader{in: input.NewStream(r)} }
+func NewReader(r io.Reader) *Reader { return &Reader{in: lines.NewStream(r)} }
 
 // Next returns the next dump, or [io.EOF] after the last. A JSON summary comes as one sum of dumps.
 func (r *Reader) Next() (Stats, error) {
@@ -41,7 +41,7 @@ func (r *Reader) Next() (Stats, error) {
 			return Stats{}, err
 		}
 		r.started = true
-		if input.JSONFormat(head) == input.PystatsJSON {
+		if lines.JSONFormat(head) == lines.PystatsJSON {
 			r.finished = true
 			return readJSON(r.in)
 		}
@@ -51,8 +51,8 @@ func (r *Reader) Next() (Stats, error) {
 			r.skim()
 		}
 		if r.dump == nil {
-			if line, err := r.in.Peek(0); err == nil && r.in.Yields(line, input.PystatsText) {
-				return Stats{}, input.ErrOtherFormat
+			if line, err := r.in.Peek(0); err == nil && r.in.Yields(line, lines.PystatsText) {
+				return Stats{}, lines.ErrOtherFormat
 			}
 		}
 		number := r.in.Line()
@@ -103,7 +103,7 @@ func (r *Reader) take(line []byte, number int) (last bool, err error) {
 		colon--
 	}
 	if colon < 0 {
-		if r.dump == nil && !input.Whole(line) && bytes.Contains(line, []byte(input.DumpFirstLabel)) {
+		if r.dump == nil && !lines.Whole(line) && bytes.Contains(line, []byte(lines.DumpFirstLabel)) {
 			r.dump, r.begun = new(builder), number
 		}
 		return false, nil
@@ -113,16 +113,16 @@ func (r *Reader) take(line []byte, number int) (last bool, err error) {
 		label = label[:len(label)-1]
 	}
 	switch {
-	case hasSuffix(label, input.DumpFirstLabel):
+	case hasSuffix(label, lines.DumpFirstLabel):
 		if r.dump != nil {
 			err = r.abandon(fmt.Errorf("it is cut short by another dump at line %d", number))
 		}
 		r.dump, r.begun, r.skimming = &builder{Stats: Stats{Dumps: 1}}, number, true
 		return false, err
-	case hasSuffix(label, input.DumpLastLabel):
+	case hasSuffix(label, lines.DumpLastLabel):
 		return true, nil
 	case r.dump != nil && r.damage == nil:
-		if err := r.dump.set(label, line[colon+1:]); err != nil && input.Whole(line) {
+		if err := r.dump.set(label, line[colon+1:]); err != nil && lines.Whole(line) {
 			r.damage = fmt.Errorf("at line %d, %w", number, err)
 		}
 	}
@@ -133,7 +133,7 @@ func (r *Reader) end(line []byte, number int) (Stats, error) {
 	if r.dump == nil {
 		return Stats{}, fmt.Errorf("line %d: %w: it ends here, but its first line is missing", number, ErrBadDump)
 	}
-	if !input.Whole(line) {
+	if !lines.Whole(line) {
 		return Stats{}, r.abandon(errors.New("its last line has no newline, so it may be half-written; if it is whole, add one"))
 	}
 	if err := r.dump.check(); err != nil || r.damage != nil {
@@ -153,9 +153,9 @@ func (r *Reader) abandon(cause error) error {
 	return fmt.Errorf("line %d: %w: %w", r.begun, ErrBadDump, cause)
 }
 
-func readJSON(in *input.Stream) (Stats, error) {
+func readJSON(in *lines.Stream) (Stats, error) {
 	b := builder{Stats: Stats{Dumps: 1}}
-	doc := input.NewJSON(in)
+	doc := lines.NewJSON(in)
 	err := doc.Document(func(key string) error {
 		var value json.RawMessage
 		if err := doc.Decode(&value); err != nil {

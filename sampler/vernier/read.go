@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // ErrNotProfile is wrapped by the error for JSON that Vernier did not write.
@@ -40,7 +40,7 @@ func Read(r io.Reader) (*Profile, error) {
 		m      meta
 		drafts []draft
 		gc     = collections{pauses: make(map[event]bool), starts: make(map[float64]bool)}
-		doc    = input.NewJSON(input.NewStream(r))
+		doc    = lines.NewJSON(lines.NewStream(r))
 	)
 	err := doc.Document(func(key string) error {
 		switch key {

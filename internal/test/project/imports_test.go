@@ -25,7 +25,7 @@ func runIn(t *testing.T, folder string, command ...string) string {
 func TestImportRules(t *testing.T) {
 	const (
 		ours    = version.Module + "/"
-		command = `cobra|` + ours + `internal/(cli|child|watch|julia|report)$`
+		command = `cobra|` + ours + `internal/(cli|child|source/process|source/julia|report)$`
 		testing = `^testing$|` + ours + `internal/test/`
 		heavy   = `otel/sdk|otel/exporters|grpc|protobuf|` + ours + `otelstats$|` + command
 	)

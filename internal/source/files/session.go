@@ -1,4 +1,4 @@
-package ingest
+package files
 
 import (
 	"context"
@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
@@ -15,15 +15,15 @@ import (
 
 var errUnknown = errors.New("it is no pystats dump, Julia compile trace, Vernier profile or perf map")
 
-// A session is the reading of one input, which may pause at [input.ErrWait].
+// A session is the reading of one input, which may pause at [lines.ErrWait].
 type session struct {
 	Input
 	reader *Reader
 	file   file
-	stream *input.Stream
+	stream *lines.Stream
 
-	detector input.Detector
-	format   input.Format
+	detector lines.Detector
+	format   lines.Format
 	step     func() error // reads one item; nil until the format is known
 	trace    Trace        // nil until the first statement
 
@@ -35,7 +35,7 @@ type session struct {
 }
 
 func (r *Reader) newSession(f file, source io.Reader) *session {
-	return &session{Input: Input{Name: f.path}, reader: r, file: f, stream: input.NewStream(source), interrupted: func() bool { return false }}
+	return &session{Input: Input{Name: f.path}, reader: r, file: f, stream: lines.NewStream(source), interrupted: func() bool { return false }}
 }
 
 // detect finds the format, unless that is known.
@@ -45,15 +45,15 @@ func (s *session) detect() error {
 	}
 	var err error
 	switch s.format, err = s.detector.Detect(s.stream); s.format {
-	case input.PystatsText, input.PystatsJSON:
+	case lines.PystatsText, lines.PystatsJSON:
 		s.step = stepper(pystats.NewReader(s.stream).Next, s, s.dump)
-	case input.JuliaTrace:
+	case lines.JuliaTrace:
 		s.step = stepper(juliatrace.NewReader(s.stream).Next, s, s.statement)
-	case input.PerfMap:
+	case lines.PerfMap:
 		s.step = stepper(perfmap.NewReader(s.stream).Next, s, s.entry)
-	case input.Vernier:
+	case lines.Vernier:
 		s.step = s.profile
-	case input.Unknown:
+	case lines.Unknown:
 	}
 	return err
 }
@@ -77,10 +77,10 @@ func (s *session) pump(ctx context.Context) error {
 			continue
 		}
 		torn := errors.Is(err, juliatrace.ErrTorn)
-		if errors.Is(err, input.ErrOtherFormat) {
+		if errors.Is(err, lines.ErrOtherFormat) {
 			s.step = nil
 			err = s.detect()
-		} else if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == input.PystatsText {
+		} else if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == lines.PystatsText {
 			s.skip(err, torn)
 			err = ctx.Err()
 		}
@@ -128,8 +128,8 @@ func (s *session) finish(err error) {
 		s.trace = nil
 	}
 	foreign := errors.Is(err, vernier.ErrNotProfile)
-	if s.format == input.Unknown {
-		foreign = errors.Is(err, io.EOF) || errors.Is(err, input.ErrNotText) || errors.Is(err, input.ErrLimit)
+	if s.format == lines.Unknown {
+		foreign = errors.Is(err, io.EOF) || errors.Is(err, lines.ErrNotText) || errors.Is(err, lines.ErrLimit)
 	}
 	if foreign && errors.Is(err, io.EOF) {
 		err = s.unrecognised()

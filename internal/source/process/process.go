@@ -1,4 +1,4 @@
-package watch
+package process
 
 import (
 	"context"
@@ -6,8 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
-	"github.com/otelstatsgo/otelstats-go/internal/proc"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
@@ -17,7 +16,7 @@ import (
 
 // A process is what is known of one member of the family.
 type process struct {
-	id         proc.ID
+	id         ID
 	found      time.Time
 	age        time.Duration // since found, at the latest sample
 	executable string
@@ -29,13 +28,13 @@ type process struct {
 	refused     bool // that it cannot be read has been told
 
 	perfPath string
-	perf     *ingest.Follower // nil until there is a perf map
+	perf     *files.Follower // nil until there is a perf map
 	sizes    sizes
 }
 
 // sample reads the process's mappings.
 func (p *process) sample() error {
-	executable, err := proc.Executable(p.id.PID)
+	executable, err := Executable(p.id.PID)
 	if err != nil {
 		return err
 	}
@@ -50,7 +49,7 @@ func (p *process) sample() error {
 		}
 	}
 	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
-	if after, err := proc.Executable(p.id.PID); err != nil || after != executable {
+	if after, err := Executable(p.id.PID); err != nil || after != executable {
 		return err
 	}
 	if p.age = time.Since(p.found); runtime != p.runtime {
@@ -74,12 +73,12 @@ func (p *process) origin(source string) emit.Origin {
 func (p *process) followPerfMap(losses *collect.Ledger) {
 	if p.perf == nil {
 		if p.perfPath == "" {
-			p.perfPath = proc.PerfMap(p.id.PID)
+			p.perfPath = PerfMap(p.id.PID)
 		}
 		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
 			return
 		}
-		reader := ingest.NewReader(&p.sizes, losses, "perfmap")
+		reader := files.NewReader(&p.sizes, losses, "perfmap")
 		reader.Quiet = true
 		p.perf = reader.NewFollower(p.perfPath)
 		p.perf.Since = p.id.Started() // a map outlives its process, and the pid is used again
@@ -93,15 +92,15 @@ func (p *process) close() {
 	}
 }
 
-// sizes is an [ingest.Sink] for one process's perf map.
+// sizes is an [files.Sink] for one process's perf map.
 type sizes struct {
-	ingest.Discard
+	files.Discard
 	collect.Histogram
-	from  *ingest.Input
+	from  *files.Input
 	start time.Time
 }
 
-func (s *sizes) Entry(in *ingest.Input, e perfmap.Entry) {
+func (s *sizes) Entry(in *files.Input, e perfmap.Entry) {
 	if in != s.from { // the JVM writes its whole map again each time that it is asked
 		*s = sizes{from: in, start: time.Now()}
 	}

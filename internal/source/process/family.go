@@ -1,4 +1,4 @@
-package proc
+package process
 
 import (
 	"fmt"
@@ -46,7 +46,7 @@ func (f *Family) Scan() ([]ID, error) {
 	return f.update(pids, Stat), nil
 }
 
-func (f *Family) update(pids []int, stat func(int) (Process, error)) []ID {
+func (f *Family) update(pids []int, stat func(int) (State, error)) []ID {
 	const recheckEvery = 8 // scans, since a stranger's pid may have passed to a descendant
 	f.scans++
 	members, strangers := make(map[int]ID, len(f.members)), make(map[int]bool, len(f.strangers))

@@ -8,7 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
@@ -42,8 +42,8 @@ func newProfiles(e *bridge.Engine) *profiles {
 	}
 }
 
-// Profile implements [ingest.Sink].
-func (s *Sink) Profile(in *ingest.Input, p *vernier.Profile) {
+// Profile implements [files.Sink].
+func (s *Sink) Profile(in *files.Input, p *vernier.Profile) {
 	interval := s.config.AllocationInterval
 	for i := range p.Threads {
 		t := &p.Threads[i]
@@ -93,7 +93,7 @@ func (p *profiles) observe(ps *collect.Points) {
 }
 
 // thread makes the span of t, with its stalls below it.
-func (s *Sink) thread(in *ingest.Input, pid int, t *vernier.Thread) {
+func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 	defer s.engine.Losses.Recover("files")
 	attrs := trace.WithAttributes(schema.Thread.String(text.Name(t.Name)), schema.Input.String(text.Name(in.Name)), schema.PID.Int(pid))
 	start, rest := t.Life.Start, t.Stalls

@@ -1,5 +1,5 @@
-// Package ingest finds inputs, recognises them by content, and feeds what they hold to a [Sink].
-package ingest
+// Package files finds inputs, recognises them by content, and feeds what they hold to a [Sink].
+package files
 
 import (
 	"io"

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -58,7 +58,7 @@ func (j *julia) observe(ps *collect.Points) {
 // A file's backlog is laid end to end up to its modification time. Anything later ends on arrival.
 type timeline struct {
 	sink *Sink
-	in   *ingest.Input
+	in   *files.Input
 
 	mu     sync.Mutex
 	forest forest
@@ -73,8 +73,8 @@ type placed struct {
 	start time.Time
 }
 
-// Trace implements [ingest.Sink].
-func (s *Sink) Trace(in *ingest.Input) ingest.Trace { return &timeline{sink: s, in: in} }
+// Trace implements [files.Sink].
+func (s *Sink) Trace(in *files.Input) files.Trace { return &timeline{sink: s, in: in} }
 
 func (t *timeline) Statement(s juliatrace.Statement) {
 	t.sink.julia.count(&s)

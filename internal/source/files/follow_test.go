@@ -1,4 +1,4 @@
-package ingest
+package files
 
 import (
 	"encoding/binary"
@@ -74,7 +74,7 @@ func (r *rig) want(signatures string) {
 	fixture.Equal(r.t, "problems", r.problems, nil)
 }
 
-func lines(signatures string) (out []byte) {
+func statements(signatures string) (out []byte) {
 	for _, s := range signatures {
 		out = fmt.Appendf(out, "#=    1.0 ms =# precompile(Tuple{%c})\n", s)
 	}
@@ -140,7 +140,7 @@ func TestAbandonedFilesAreNamedOnce(t *testing.T) {
 
 func TestGrowingTraceByteByByte(t *testing.T) {
 	r := newRig(t, "trace")
-	for _, b := range append(lines("ab"), "noise\n"+string(lines("c"))...) {
+	for _, b := range append(statements("ab"), "noise\n"+string(statements("c"))...) {
 		r.poll()
 		r.add("trace", []byte{b})
 	}
@@ -153,7 +153,7 @@ func TestLiveStreamThatBeginsWithJSON(t *testing.T) {
 	r.reader.Stdin = pr
 	var reading sync.WaitGroup
 	reading.Go(func() { r.reader.Read(t.Context(), []string{Stdin}) })
-	_, err := pw.Write(append([]byte(`{"level":"info"}`+"\n"), lines("a")...))
+	_, err := pw.Write(append([]byte(`{"level":"info"}`+"\n"), statements("a")...))
 	fixture.Check(t, err)
 	fixture.Eventually(t, "the statement", func() bool { return r.reader.Tally().Statements == 1 })
 	pw.Close()
@@ -162,13 +162,13 @@ func TestLiveStreamThatBeginsWithJSON(t *testing.T) {
 
 func TestTruncation(t *testing.T) {
 	r := newRig(t, "trace")
-	r.add("trace", lines("ab"))
+	r.add("trace", statements("ab"))
 	r.want("ab")
 	fixture.Check(t, os.Truncate(r.path("trace"), 0))
 	r.want("ab")
-	r.add("trace", lines("c"))
+	r.add("trace", statements("c"))
 	r.want("abc")
-	fixture.Write(t, r.path("trace"), lines("def")) // truncated and grown again, between two polls
+	fixture.Write(t, r.path("trace"), statements("def")) // truncated and grown again, between two polls
 	r.want("abcdef")
 }
 
@@ -176,23 +176,23 @@ func TestRotation(t *testing.T) {
 	for name, followed := range map[string]string{"a file": "trace", "its folder": ""} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, followed)
-			r.add("trace", lines("a"))
+			r.add("trace", statements("a"))
 			r.want("a")
-			r.add("trace", lines("b"))
+			r.add("trace", statements("b"))
 			r.rename("trace", "trace.1")
 			r.want("ab")
-			r.add("trace", lines("c"))
+			r.add("trace", statements("c"))
 			r.want("abc")
-			r.add("trace.1", lines("d")) // its writer has not noticed
+			r.add("trace.1", statements("d")) // its writer has not noticed
 			r.want("abcd")
-			r.add("trace.1.gz", fixture.Gzip(lines("abd")))
+			r.add("trace.1.gz", fixture.Gzip(statements("abd")))
 			fixture.Check(t, os.Remove(r.path("trace.1")))
 			r.want("abcd")
-			r.add("trace-20261225", lines("c")) // copytruncate
-			fixture.Write(t, r.path("trace"), lines("e"))
+			r.add("trace-20261225", statements("c")) // copytruncate
+			fixture.Write(t, r.path("trace"), statements("e"))
 			r.want("abcde")
 			fixture.Check(t, os.Remove(r.path("trace-20261225")))
-			r.add("trace-2", lines("fg")) // no copy, though it may get the identity of one
+			r.add("trace-2", statements("fg")) // no copy, though it may get the identity of one
 			r.want(map[string]string{"trace": "abcde", "": "abcdefg"}[followed])
 		})
 	}
@@ -215,12 +215,12 @@ func TestDumpsThatComeAndGo(t *testing.T) {
 func TestSkipExisting(t *testing.T) {
 	r := newRig(t, "")
 	r.SkipExisting = true
-	r.add("trace", lines("ab")[:50])
+	r.add("trace", statements("ab")[:50])
 	r.add(dumpFile(1), dump(t))
 	r.add(dumpFile(2), dump(t)[:4096])
 	r.add("old.gz", fixture.Gzip(dump(t)))
 	fixture.Equal(t, "at first", r.poll(), Tally{})
-	r.add("trace", lines("ab")[50:])
+	r.add("trace", statements("ab")[50:])
 	r.add(dumpFile(2), dump(t)[4096:])
 	r.add(dumpFile(3), dump(t))
 	r.want("b")
@@ -229,11 +229,11 @@ func TestSkipExisting(t *testing.T) {
 
 func TestOldFileIsLeftUntilItIsRewritten(t *testing.T) {
 	r := newRig(t, "trace")
-	r.add("trace", lines("ab"))
+	r.add("trace", statements("ab"))
 	fixture.Check(t, os.Chtimes(r.path("trace"), time.Time{}, time.Now().Add(-time.Hour)))
 	r.Since = time.Now().Add(-time.Minute)
 	r.want("")
-	fixture.Write(t, r.path("trace"), lines("abc"))
+	fixture.Write(t, r.path("trace"), statements("abc"))
 	r.want("abc")
 }
 
@@ -241,7 +241,7 @@ func TestManyFilesStayWithinTheOpenLimit(t *testing.T) {
 	r := newRig(t, "")
 	for round := range 2 {
 		for i := range maxOpen + 10 {
-			r.add(fmt.Sprint("trace", i), lines("a"))
+			r.add(fmt.Sprint("trace", i), statements("a"))
 		}
 		fixture.Equal(t, "statements", r.poll().Statements, (round+1)*(maxOpen+10))
 		fixture.Equal(t, "open", r.open, maxOpen)
@@ -250,7 +250,7 @@ func TestManyFilesStayWithinTheOpenLimit(t *testing.T) {
 
 func TestStoppingInsideAnItemIsNoFailure(t *testing.T) {
 	r := newRig(t, "")
-	r.add("trace", lines("ab")[:60])
+	r.add("trace", statements("ab")[:60])
 	r.add(dumpFile(1), dump(t)[:4096])
 	r.add(dumpFile(2), nil)
 	r.Close(t.Context())

@@ -1,5 +1,5 @@
-// Package input reads text as people really save it, within fixed limits. Every reader goes through it.
-package input
+// Package lines reads text as people really save it, within fixed limits. Every reader goes through it.
+package lines
 
 import (
 	"bytes"

@@ -1,5 +1,5 @@
-// Package watch measures the JITs of other processes, and of their descendants, from outside.
-package watch
+// Package process measures the JITs of other processes, and of their descendants, from outside.
+package process
 
 import (
 	"errors"
@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/proc"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
@@ -28,8 +27,8 @@ type Watcher struct {
 	losses *collect.Ledger
 
 	mu      sync.Mutex
-	family  proc.Family
-	alive   map[proc.ID]*process
+	family  Family
+	alive   map[ID]*process
 	ended   map[int]*process // by pid, until a collection has had their last figures
 	counted []collect.Counted
 	peaks   map[string]int64
@@ -42,14 +41,14 @@ type Watcher struct {
 func New(losses *collect.Ledger) *Watcher {
 	return &Watcher{
 		losses: losses,
-		alive:  make(map[proc.ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
+		alive:  make(map[ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
 		settled: make(map[*runtime]bool), idle: make(map[*runtime]*process),
 	}
 }
 
 // Check reports why a process cannot be watched, if it cannot.
 func Check(pid int) error {
-	p, err := proc.Stat(pid)
+	p, err := Stat(pid)
 	if err == nil && p.Zombie {
 		return fmt.Errorf("process %d has ended", pid)
 	} else if err == nil {
@@ -62,7 +61,7 @@ func explain(pid int, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case proc.Gone(err):
+	case Gone(err):
 		return fmt.Errorf("there is no process %d", pid)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no right to read process %d: run otelstats as the same user, or with CAP_SYS_PTRACE: %w", pid, err)
@@ -72,7 +71,7 @@ func explain(pid int, err error) error {
 
 // Add watches a process and its descendants.
 func (w *Watcher) Add(pid int) error {
-	p, err := proc.Stat(pid)
+	p, err := Stat(pid)
 	if err != nil {
 		return explain(pid, err)
 	}
@@ -90,13 +89,13 @@ func (w *Watcher) Sample() {
 }
 
 // Alive returns the number of processes at the latest sample, and one of their IDs if there is any.
-func (w *Watcher) Alive() (example proc.ID, n int) {
+func (w *Watcher) Alive() (example ID, n int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id := range w.alive {
 		return id, len(w.alive)
 	}
-	return proc.ID{}, 0
+	return ID{}, 0
 }
 
 func (w *Watcher) sample() {
@@ -106,7 +105,7 @@ func (w *Watcher) sample() {
 		return
 	}
 	before := w.alive
-	w.alive = make(map[proc.ID]*process, len(ids))
+	w.alive = make(map[ID]*process, len(ids))
 	for _, id := range ids {
 		p := before[id]
 		if delete(before, id); p == nil {
@@ -116,7 +115,7 @@ func (w *Watcher) sample() {
 		if err := p.sample(); err == nil {
 			p.followPerfMap(w.losses)
 			w.review(p)
-		} else if !proc.Gone(err) {
+		} else if !Gone(err) {
 			w.refuse(p, err)
 		}
 	}

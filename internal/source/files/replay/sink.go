@@ -9,7 +9,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/ingest"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -31,7 +31,7 @@ type Config struct {
 	Flush func()
 }
 
-// A Sink is an [ingest.Sink] that is safe for concurrent use.
+// A Sink is an [files.Sink] that is safe for concurrent use.
 type Sink struct {
 	engine *bridge.Engine
 	config Config
@@ -66,7 +66,7 @@ func (s *Sink) Observe(ps *collect.Points) {
 }
 
 // Entry records the size of one piece of code.
-func (s *Sink) Entry(in *ingest.Input, e perfmap.Entry) {
+func (s *Sink) Entry(in *files.Input, e perfmap.Entry) {
 	origin, ok := s.perfMaps.Load(in.Runtime)
 	if !ok {
 		origin, _ = s.perfMaps.LoadOrStore(in.Runtime, emit.NewOrigin(in.Runtime, "perfmap"))

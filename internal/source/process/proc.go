@@ -1,5 +1,4 @@
-// Package proc reads processes and their family ties from Linux's /proc.
-package proc
+package process
 
 import (
 	"bytes"
@@ -20,8 +19,8 @@ type ID struct {
 	Start uint64 // in clock ticks since boot
 }
 
-// A Process is the state of a process at one time.
-type Process struct {
+// A State is the state of a process at one time.
+type State struct {
 	ID
 	Parent int
 	Zombie bool
@@ -33,25 +32,25 @@ func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "
 func Gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) }
 
 // Stat returns the state of a process.
-func Stat(pid int) (Process, error) {
+func Stat(pid int) (State, error) {
 	data, err := os.ReadFile(path(pid, "stat"))
 	if err != nil {
-		return Process{}, err
+		return State{}, err
 	}
 	return parseStat(pid, data)
 }
 
-func parseStat(pid int, data []byte) (Process, error) {
+func parseStat(pid int, data []byte) (State, error) {
 	const state, parent, start = 0, 1, 19 // the fields after the name, which may hold anything
 	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
 	if len(fields) > start {
 		ppid, err1 := strconv.Atoi(fields[parent])
 		ticks, err2 := strconv.ParseUint(fields[start], 10, 64)
 		if err1 == nil && err2 == nil {
-			return Process{ID{pid, ticks}, ppid, fields[state] == "Z" || fields[state] == "X"}, nil
+			return State{ID{pid, ticks}, ppid, fields[state] == "Z" || fields[state] == "X"}, nil
 		}
 	}
-	return Process{}, fmt.Errorf("%s is malformed: %.60q", path(pid, "stat"), data)
+	return State{}, fmt.Errorf("%s is malformed: %.60q", path(pid, "stat"), data)
 }
 
 // Executable returns the base name of the program that a process runs.

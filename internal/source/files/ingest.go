@@ -1,4 +1,4 @@
-package ingest
+package files
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
@@ -157,9 +157,9 @@ func (r *Reader) readStream(ctx context.Context, f file) {
 func errorType(err error) string {
 	var path *os.PathError
 	switch {
-	case errors.Is(err, input.ErrLimit):
+	case errors.Is(err, lines.ErrLimit):
 		return "too_large"
-	case errors.Is(err, input.ErrNotText), errors.Is(err, input.ErrEncoding), errors.Is(err, errUnknown):
+	case errors.Is(err, lines.ErrNotText), errors.Is(err, lines.ErrEncoding), errors.Is(err, errUnknown):
 		return "unknown_format"
 	case errors.As(err, &path):
 		return "unreadable"

@@ -1,4 +1,4 @@
-package ingest
+package files
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/input"
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // A tail is one followed file. It is also the reader of its own session.
@@ -34,7 +34,7 @@ type tail struct {
 	seam          []byte // the last bytes before offset
 }
 
-// Read returns [input.ErrWait] at the end of a file that may still grow.
+// Read returns [lines.ErrWait] at the end of a file that may still grow.
 func (t *tail) Read(p []byte) (int, error) {
 	const seamLen = 64
 	var n int
@@ -47,7 +47,7 @@ func (t *tail) Read(p []byte) (int, error) {
 	if n == 0 && t.ended {
 		return 0, io.EOF
 	} else if n == 0 {
-		return 0, input.ErrWait
+		return 0, lines.ErrWait
 	}
 	if t.offset == int64(len(t.head)) && !t.namedLikeDump() {
 		t.head = append(t.head, p[:min(n, headLen-len(t.head))]...)
@@ -79,7 +79,7 @@ func (t *tail) rewritten() bool {
 
 // advance reads what is new in the open file.
 func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
-	const undecided = 2 * input.HeadSize // with less than this, the start of a document looks like a log
+	const undecided = 2 * lines.HeadSize // with less than this, the start of a document looks like a log
 	if t.changed(info) {
 		t.size, t.modTime, t.active = info.Size(), info.ModTime(), time.Now()
 	}
@@ -89,7 +89,7 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 		t.done, t.head, t.formerHead = false, nil, t.head
 	case t.done:
 		return
-	case t.session != nil && t.session.format == input.Unknown && t.offset < undecided:
+	case t.session != nil && t.session.format == lines.Unknown && t.offset < undecided:
 		t.session = nil
 	}
 	if t.session == nil && !t.begin(f) {
@@ -98,14 +98,14 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 	s := t.session
 	t.ended = t.ended || t.namedLikeDump() && t.overdue(f)
 	err := s.detect()
-	if s.format == input.PystatsJSON || s.format == input.Vernier {
+	if s.format == lines.PystatsJSON || s.format == lines.Vernier {
 		t.ended = true // the JSON decoder cannot pause, so it starts over if the document is cut
 	}
 	if err == nil {
 		err = s.pump(ctx)
 	}
 	switch {
-	case errors.Is(err, input.ErrWait):
+	case errors.Is(err, lines.ErrWait):
 		s.Backlog, s.muted, t.limit = nil, false, math.MaxInt64
 	case errors.Is(err, io.ErrUnexpectedEOF) && !s.counted && !t.overdue(f):
 		t.session, t.offset, t.seam = nil, 0, nil
@@ -120,7 +120,7 @@ func (t *tail) advance(ctx context.Context, f *Follower, info fs.FileInfo) {
 func (t *tail) begin(f *Follower) bool {
 	t.offset, t.seam, t.limit, t.ended = 0, nil, math.MaxInt64, false
 	if z, err := gzip.NewReader(io.NewSectionReader(t.handle, 0, t.size)); err == nil {
-		if _, err := io.CopyN(io.Discard, z, input.MaxSize); errors.Is(err, io.ErrUnexpectedEOF) && !t.overdue(f) {
+		if _, err := io.CopyN(io.Discard, z, lines.MaxSize); errors.Is(err, io.ErrUnexpectedEOF) && !t.overdue(f) {
 			t.backlog = false
 			return false
 		}
@@ -149,7 +149,7 @@ func (t *tail) end(ctx context.Context, more bool) {
 		if t.ended = true; !more {
 			t.limit = t.offset
 		}
-		if err := s.pump(ctx); s.format != input.Unknown || t.size > 0 && more {
+		if err := s.pump(ctx); s.format != lines.Unknown || t.size > 0 && more {
 			s.finish(err)
 		}
 		t.session = nil
