@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -29,7 +28,7 @@ const defaultShutdown = 10 * time.Second
 // A Plugin reports the process's locks, recorders and buffers until it is shut down.
 type Plugin struct {
 	config   *config
-	engine   atomic.Pointer[bridge.Engine] // nil if it is switched off
+	engine   *bridge.Engine
 	pipeline *otlp.Pipeline                // nil if both providers are borrowed
 	stops    []func(context.Context) error // of its own sources
 	once     sync.Once
@@ -40,9 +39,10 @@ type Plugin struct {
 // The globals may be set later. Only one plugin runs at a time; after Shutdown another may start.
 func Register(options ...Option) (*Plugin, error) {
 	return launch(options, func(p *Plugin, losses *collect.Ledger) error {
-		e, err := bridge.New(p.borrowedMeters(), p.TracerProvider(), p.config.policy, losses)
+		e, err := bridge.New(bridge.Config{Meters: p.borrowedMeters(), Tracers: p.TracerProvider(), Policy: p.config.policy, Losses: losses})
 		if err == nil {
-			p.run(e)
+			p.engine = e
+			p.run()
 		}
 		return err
 	})
@@ -58,15 +58,14 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 		if p.config.meters != nil {
 			return errors.New("WithMeterProvider is for Register, since Start makes its own")
 		}
-		p.pipeline, err = otlp.New(ctx, otlp.Config{Losses: losses, Counted: func() []collect.Counted { return p.engine.Load().Counted() }})
-		if err != nil || !p.pipeline.Exporting() && p.config.tracers == nil {
+		p.pipeline, err = otlp.New(ctx, otlp.Config{Tracers: p.config.tracers, Policy: p.config.policy, Losses: losses})
+		if err != nil {
 			return err
 		}
-		e, err := bridge.New(p.pipeline.Meters, p.TracerProvider(), p.config.policy, losses)
-		if err != nil {
-			return errors.Join(err, p.pipeline.Shutdown(ctx))
+		p.engine = p.pipeline.Engine
+		if p.pipeline.Exporting() || p.config.tracers != nil && !otlp.Disabled() {
+			p.run()
 		}
-		p.run(e)
 		return nil
 	})
 }
@@ -88,8 +87,9 @@ func launch(options []Option, connect func(*Plugin, *collect.Ledger) error) (*Pl
 	return p, nil
 }
 
-func (p *Plugin) run(e *bridge.Engine) {
-	p.engine.Store(e)
+// run starts measuring.
+func (p *Plugin) run() {
+	e := p.engine
 	p.addSources(e)
 	offer := emit.Plugin{Waits: e.Waits, JIT: e.JIT}
 	if p.pipeline == nil { // or else the pipeline's own producer has them
@@ -149,12 +149,8 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, limit)
 		defer cancel()
 	}
-	e := p.engine.Load()
-	if e == nil {
-		return p.flush(ctx)
-	}
 	emit.Offer(emit.Plugin{Counted: emit.Running().Counted}) // the last collection still needs those
-	return e.Close(ctx, p.flush, p.stops...)
+	return p.engine.Close(ctx, p.flush, p.stops...)
 }
 
 // flush empties all the providers at once, so that one that hangs does not use up the others' time.

@@ -18,14 +18,7 @@ var hasProducer atomic.Bool
 // exports deltas. It yields nothing until [Register] is called, and never returns an error.
 func NewProducer(options ...Option) sdkmetric.Producer {
 	hasProducer.Store(true)
-	return bridge.NewProducer(newConfig(options).temporality, offeredHistograms)
-}
-
-func offeredHistograms() []collect.Counted {
-	if counted := emit.Running().Counted; counted != nil {
-		return counted()
-	}
-	return nil
+	return bridge.NewProducer(newConfig(options).temporality, func() []collect.Counted { return emit.Running().Counted.Read() })
 }
 
 // Views returns views that make otelstats' histograms, and no others, base-2 exponential.

@@ -3,8 +3,6 @@ package otelstats
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"runtime"
 	"sync"
 	"time"
@@ -16,8 +14,6 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
 
 // addSources gives e the process's own sources, and those that the options ask for.
@@ -46,73 +42,45 @@ func (p *Plugin) addSources(e *bridge.Engine) {
 		e.Sources.Add(goruntime.HeapSites())
 	}
 	if c.processJIT != nil {
-		e.Sources.Add(processJIT(e, *c.processJIT))
+		e.Sources.Add(goruntime.ExecutableMemory(*c.processJIT, e.Losses))
 	}
 	if len(c.paths) > 0 {
 		p.followFiles(e)
 	}
 }
 
-func processJIT(e *bridge.Engine, name string) collect.Source {
-	origin := emit.NewOrigin(name, "procmaps")
-	var told sync.Once
-	return func(ps *collect.Points) {
-		usage, err := procmaps.Process(os.Getpid())
-		if err != nil {
-			e.Losses.Errors("procmaps", "unreadable").Add(1)
-			told.Do(func() { e.Losses.Warn(err) })
-			return
-		}
-		ps.Int(schema.JITUsage, usage.Total(), origin.Attrs...)
-	}
-}
-
-// followFiles reads the files in a goroutine of its own, so that a large one never holds up a collection for long.
+// followFiles reads the files in the background, so that a large one never holds up a collection for long.
 func (p *Plugin) followFiles(e *bridge.Engine) {
-	const patience = time.Second
-	ctx, abandon := context.WithCancel(context.Background())
+	flushing, abandon := context.WithCancel(context.Background())
 	sink := replay.NewSink(e, replay.Config{
 		AllocationInterval: p.config.allocationInterval,
-		Flush: func() {
-			if err := forceFlush(p.TracerProvider())(ctx); err != nil && ctx.Err() == nil {
-				e.Losses.Error("files", "export_failed", err)
-			}
+		Pacing: replay.Pacing{
+			Live:     true,
+			Borrowed: p.pipeline == nil || p.config.tracers != nil,
+			Flush: func() {
+				if err := forceFlush(p.TracerProvider())(flushing); err != nil && flushing.Err() == nil {
+					e.Losses.Error("files", "export_failed", err)
+				}
+			},
 		},
 	})
 	reader := files.NewReader(sink, e.Losses, "files")
-	stop, done, wake := make(chan struct{}), make(chan struct{}), make(chan chan struct{})
-	go func() {
-		defer close(done)
-		reader.Follow(ctx, stop, wake, p.config.paths, p.config.skipExisting)
-	}()
-
-	var told sync.Once
-	e.Sources.Add(func(ps *collect.Points) {
-		polled, timeout := make(chan struct{}), time.After(patience)
-		select {
-		case wake <- polled:
-			select {
-			case <-polled:
-			case <-timeout:
-			}
-		case <-done:
-		case <-timeout:
-		}
-		sink.Observe(ps)
-		if p.pipeline == nil && !hasProducer.Load() && reader.Tally().Dumps > 0 {
-			told.Do(func() {
-				e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: give the metric reader otelstats.NewProducer()"))
-			})
-		}
-	})
-	p.stops = append(p.stops, func(shutdown context.Context) error {
+	following := reader.Follow(p.config.paths, files.FollowOptions{SkipExisting: p.config.skipExisting})
+	p.stops = append(p.stops, func(ctx context.Context) error {
 		defer abandon()
-		close(stop)
-		select {
-		case <-done:
-			return nil
-		case <-shutdown.Done():
-			return fmt.Errorf("the files were not read to their ends: %w", shutdown.Err())
+		return following.Stop(ctx)
+	})
+
+	askForProducer := sync.OnceFunc(func() {
+		e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: give the metric reader otelstats.NewProducer()"))
+	})
+	e.Sources.Add(func(ps *collect.Points) {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		following.CatchUp(ctx)
+		sink.Observe(ps)
+		if p.pipeline == nil && !hasProducer.Load() && reader.Tally().Items["pystats"] > 0 {
+			askForProducer()
 		}
 	})
 }

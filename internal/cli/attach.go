@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +50,8 @@ func (a *app) attach(ctx context.Context, o liveOptions, pids []int) error {
 			a.fail(err)
 			continue
 		}
-		if readable = append(readable, pid); len(readable) == 1 {
+		readable = append(readable, pid)
+		if len(readable) == 1 {
 			o.output.DefaultService, _ = process.Executable(pid) // a kernel thread has none
 		}
 	}
@@ -67,36 +67,15 @@ func (a *app) attach(ctx context.Context, o liveOptions, pids []int) error {
 	}
 	interrupted, stop := interruptible(ctx)
 	defer stop()
-	l.awaitEnd(interrupted, o.output.Interval)
+	l.watcher.AwaitEnd(interrupted, l.schedule)
 
 	peaks := l.watcher.Finish()
-	a.fail(errors.Join(err, l.close(ctx)))
+	a.fail(errors.Join(err, l.pipeline.Close(ctx)))
 	if o.report {
 		a.printReport(peaks)
 	}
 	if l.pipeline.Exporting() {
-		a.console.printf("%v", l.output)
+		a.console.printf("%s", delivered(l.pipeline))
 	}
 	return nil
-}
-
-// awaitEnd returns when no process is left, or ctx ends. Between samples it checks only that one is alive.
-func (l *live) awaitEnd(ctx context.Context, interval time.Duration) {
-	l.watcher.Sample()
-	for sampled := time.Now(); ; {
-		witness, n := l.watcher.Alive()
-		if n == 0 {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(min(interval, time.Second)):
-		}
-		p, err := process.Stat(witness.PID)
-		if due := !l.pipeline.ExportingMetrics() && time.Since(sampled) >= interval; due || err != nil || p.Zombie || p.ID != witness {
-			l.watcher.Sample()
-			sampled = time.Now()
-		}
-	}
 }

@@ -19,6 +19,7 @@ import (
 
 type exportOptions struct {
 	output               otlp.Config
+	format               inputFormat
 	follow, skipExisting bool
 	allocationInterval   int64
 }
@@ -49,6 +50,7 @@ The standard OTEL_* variables configure the export, and the flags override them.
 		},
 	}
 	outputFlags(cmd, &o.output)
+	o.format.flag(cmd)
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "go on reading new files and lines until interrupted")
 	cmd.Flags().BoolVar(&o.skipExisting, "skip-existing", false, "with --follow, leave out what is already there")
 	cmd.Flags().Int64Var(&o.allocationInterval, "allocation-interval", 0, "the allocation_interval that Vernier ran with, which its profiles do not hold")
@@ -58,7 +60,7 @@ The standard OTEL_* variables configure the export, and the flags override them.
 func (a *app) export(ctx context.Context, o exportOptions, paths []string) error {
 	o.output.DefaultService, o.output.DefaultInstance = "otelstats", instanceOf(paths)
 	o.output.OneShot = !o.follow && !slices.Contains(paths, files.Stdin) // a stream can outlast an outage
-	out, err := a.newOutput(ctx, o.output)
+	pipeline, err := a.newPipeline(ctx, o.output)
 	if err != nil {
 		return err
 	}
@@ -67,30 +69,39 @@ func (a *app) export(ctx context.Context, o exportOptions, paths []string) error
 	// After a signal, all that is left shares one timeout.
 	closing, abort := context.WithCancel(ctx)
 	defer abort()
-	defer context.AfterFunc(interrupted, func() {
-		time.AfterFunc(out.pipeline.Timeout(), func() { abort(); out.pipeline.Abort() })
-	})()
+	defer context.AfterFunc(closing, pipeline.Abort)()
+	defer context.AfterFunc(interrupted, func() { time.AfterFunc(pipeline.Timeout(), abort) })()
 
-	sink := replay.NewSink(out.Engine, replay.Config{AllocationInterval: o.allocationInterval, BatchInterval: o.output.Interval, Flush: out.flush})
-	out.Sources.Add(sink.Observe)
-	reader := files.NewReader(sink, out.Losses, "files")
-	reader.Stdin = a.stdin
-	stopProgress := a.console.progress(func() string { return reader.Tally().String() + "; " + out.String() })
+	sink := replay.NewSink(pipeline.Engine, replay.Config{
+		AllocationInterval: o.allocationInterval,
+		BatchInterval:      o.output.Interval,
+		Pacing:             replay.Pacing{Flush: pipeline.FlushSpans, Live: !o.output.OneShot},
+	})
+	pipeline.Engine.Sources.Add(sink.Observe)
+	reader := files.NewReader(sink, pipeline.Engine.Losses, "files")
+	reader.Stdin, reader.Format = a.stdin, string(o.format)
+	summary := func() string { return reader.Tally().String() + "; " + delivered(pipeline) }
+	stopProgress := a.console.progress(summary)
 	if o.follow {
-		reader.Follow(closing, interrupted.Done(), nil, paths, o.skipExisting)
+		following := reader.Follow(paths, files.FollowOptions{SkipExisting: o.skipExisting})
+		select {
+		case <-interrupted.Done():
+		case <-following.Done():
+		}
+		err = following.Stop(closing)
 	} else {
 		reader.Read(interrupted, paths)
+		err = interrupted.Err()
 	}
-	if closing.Err() != nil || !o.follow && interrupted.Err() != nil {
+	if err != nil {
 		err = errInterrupted
 	}
-	err = errors.Join(err, out.close(closing))
+	err = errors.Join(err, pipeline.Close(closing))
 	stopProgress()
 
-	tally := reader.Tally()
 	a.fail(err)
-	a.judge(tally, o.follow)
-	a.console.printf("%v; %v", tally, out)
+	a.judge(reader.Tally(), o.follow)
+	a.console.printf("%s", summary())
 	return nil
 }
 
@@ -99,7 +110,7 @@ func (a *app) judge(t files.Tally, mayBeEmpty bool) {
 	if t.Problems > 0 {
 		a.status = exitFailed
 	} else if t.Files == 0 && !mayBeEmpty {
-		a.fail(errors.New("found no pystats dump, Julia compile trace, Vernier profile or perf map"))
+		a.fail(errors.New("found no " + files.Recognised()))
 	}
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -95,9 +96,32 @@ func TestEndpointFaultsNameTheEndpointAndTheCount(t *testing.T) {
 				t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300")
 			}
 			want(t, exitFailed, []string{"export", trace}, "otelstats: "+count+" not delivered to "+server.URL, "metric point")
-			if fault == otlptest.Hang && server.Refused.Load() > 1 {
-				t.Errorf("%s: the timeout was waited out %d times", protocol, server.Refused.Load())
+			if fault == otlptest.Hang && server.Refused.Load() > 2 {
+				t.Errorf("%s: %d exports were tried, for two signals", protocol, server.Refused.Load())
 			}
 		}
 	}
+}
+
+// A collector that never answers for spans must not keep a live input from being read, nor its totals from being sent.
+func TestSpansThatHangStarveNothing(t *testing.T) {
+	const statements = 20_000
+	traces := otlptest.Start(t, otlptest.Config{})
+	traces.Set(otlptest.Hang)
+	metrics := otlptest.Start(t, otlptest.Config{})
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", traces.URL)
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_TIMEOUT", "600000")
+	input, writer := io.Pipe()
+	done := make(chan result)
+	go func() { done <- invoke(input, "export", "--follow", "--interval", "50ms", "-") }()
+	go writer.Write(bytes.Repeat([]byte("#= 1.0 ms =# precompile(Tuple{A})\n"), statements)) //nolint:errcheck // the totals tell
+	fixture.Eventually(t, "exact totals", func() bool { return metrics.Value("jit.compilations") == statements })
+	traces.Set(otlptest.Down) // ends the export that hangs
+	traces.Set(otlptest.Healthy)
+	writer.Close()
+	r := <-done
+	fixture.Equal(t, "status", r.status, exitFailed)
+	fixture.Contains(t, r.stderr, "spans not delivered")
+	fixture.Equal(t, "spans that arrived or were counted as dropped",
+		len(traces.Spans("jit.compile"))+len(traces.Spans("jit.compile.batch"))+int(metrics.Value("otelstats.spans.dropped")) >= statements, true)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,10 +23,11 @@ func (o *liveOptions) flags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.report, "report", false, "print a summary on stderr at the end; with no endpoint configured, send nothing")
 }
 
-// A live is a watcher of processes, and its output.
+// A live is a watcher of processes, and its pipeline.
 type live struct {
-	*output
-	watcher *process.Watcher
+	pipeline *otlp.Pipeline
+	watcher  *process.Watcher
+	schedule process.Schedule
 }
 
 func needLinux(command string) error {
@@ -39,38 +39,12 @@ func needLinux(command string) error {
 
 func (a *app) newLive(ctx context.Context, o liveOptions) (*live, error) {
 	o.output.Off = o.output.Off || o.report && o.output.Endpoint == "" && !otlp.EndpointInEnv()
-	out, err := a.newOutput(ctx, o.output)
+	pipeline, err := a.newPipeline(ctx, o.output)
 	if err != nil {
 		return nil, err
 	}
-	l := &live{out, process.New(out.Losses)}
-	out.Sources.Add(l.watcher.Observe)
-	out.AddCounted(l.watcher.Counted)
-	return l, nil
-}
-
-// sampleEarly samples often at first, since a program may end before the first export, and nothing can be read
-// of it after that. It slows down as the program ages, and as samples get dearer. It returns when done is closed,
-// or when exports have become the more frequent samples.
-func (l *live) sampleEarly(done <-chan struct{}, interval time.Duration) {
-	const shortest, eager = 20 * time.Millisecond, 3 * time.Second
-	for began := time.Now(); ; {
-		before := time.Now()
-		l.watcher.Sample()
-		age, cost := time.Since(began), time.Since(before)
-		pause := max(shortest, age/10, 20*cost)
-		if age > eager {
-			pause = max(pause, 1000*cost)
-		}
-		if pause >= interval && l.pipeline.ExportingMetrics() {
-			return
-		}
-		select {
-		case <-done:
-			return
-		case <-time.After(min(pause, interval)):
-		}
-	}
+	schedule := process.Schedule{Interval: o.output.Interval, Exporting: pipeline.ExportingMetrics()}
+	return &live{pipeline, process.New(pipeline.Engine), schedule}, nil
 }
 
 // printReport prints the peaks, followed by more tables.

@@ -2,17 +2,13 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
@@ -44,39 +40,18 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 	}
 }
 
-// An output is an engine on the command's own pipeline.
-type output struct {
-	*bridge.Engine
-	pipeline *otlp.Pipeline
-}
-
-func (a *app) newOutput(ctx context.Context, c otlp.Config) (*output, error) {
+// newPipeline builds the command's own pipeline, whose messages go to the console.
+func (a *app) newPipeline(ctx context.Context, c otlp.Config) (*otlp.Pipeline, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
-	var running atomic.Pointer[bridge.Engine]
 	c.Losses = &collect.Ledger{Handle: a.console.print}
-	c.Counted = func() []collect.Counted { return running.Load().Counted() }
-	pipeline, err := otlp.New(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	e, err := bridge.New(pipeline.Meters, pipeline.Tracers, emit.WaitPolicy{}, c.Losses)
-	if err != nil {
-		return nil, errors.Join(err, pipeline.Shutdown(ctx))
-	}
-	running.Store(e)
-	return &output{e, pipeline}, nil
+	return otlp.New(ctx, c)
 }
 
-// flush waits until the spans made so far have been sent. The pipeline keeps account of failures.
-func (o *output) flush() { _ = o.pipeline.Tracers.ForceFlush(context.Background()) }
-
-// close delivers the rest within ctx, and returns what was ever lost.
-func (o *output) close(ctx context.Context) error { return o.Close(ctx, o.pipeline.Shutdown) }
-
-func (o *output) String() string {
-	if !o.pipeline.Exporting() {
+// delivered says what a pipeline has sent so far.
+func delivered(p *otlp.Pipeline) string {
+	if !p.Exporting() {
 		return "nothing was sent, since OTEL_* variables switch the export off"
 	}
-	points, spans := o.pipeline.Accepted()
+	points, spans := p.Accepted()
 	return "the endpoint accepted " + text.Count(points, "metric point") + " and " + text.Count(spans, "span")
 }

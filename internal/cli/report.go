@@ -17,6 +17,7 @@ const defaultTop = 10
 func (a *app) reportCommand() *cobra.Command {
 	var (
 		format string
+		inputs inputFormat
 		base   []string
 		top    int
 	)
@@ -39,9 +40,9 @@ their totals, histograms and rankings. It needs no collector.`,
 			case slices.Contains(base, files.Stdin) && slices.Contains(paths, files.Stdin):
 				return errors.New("standard input cannot be both sides of a comparison")
 			}
-			r := a.summarise(cmd.Context(), paths)
+			r := a.summarise(cmd.Context(), paths, inputs)
 			if len(base) > 0 {
-				before := a.summarise(cmd.Context(), base)
+				before := a.summarise(cmd.Context(), base, inputs)
 				if len(before.Tables) == 0 || len(r.Tables) == 0 {
 					return nil // that has been told, and half a comparison would mislead
 				}
@@ -56,18 +57,26 @@ their totals, histograms and rankings. It needs no collector.`,
 	cmd.Flags().StringVar(&format, "format", "text", "text, markdown or json")
 	cmd.Flags().StringArrayVar(&base, "base", nil, "compare with the run at this `PATH`; can be repeated")
 	cmd.Flags().IntVar(&top, "top", defaultTop, "rows in each ranking")
+	inputs.flag(cmd)
 	complete(cmd, "format", "text", "markdown", "json")
 	return cmd
 }
 
-func (a *app) summarise(ctx context.Context, paths []string) report.Report {
+func (a *app) summarise(ctx context.Context, paths []string, format inputFormat) report.Report {
 	var summary report.Summary
-	reader := &files.Reader{Sink: &summary, Stdin: a.stdin, Note: a.console.print, Problem: func(_ string, err error) { a.console.print(err) }}
+	reader := &files.Reader{
+		Sink:    &summary,
+		Format:  string(format),
+		Stdin:   a.stdin,
+		Note:    a.console.print,
+		Problem: func(_ string, err error) { a.console.print(err) },
+	}
 	stop := a.console.progress(func() string { return reader.Tally().String() })
 	reader.Read(ctx, paths)
 	stop()
 	tally := reader.Tally()
-	if a.judge(tally, false); tally.Problems > 0 {
+	a.judge(tally, false)
+	if tally.Problems > 0 {
 		a.console.printf("%v", tally)
 	}
 	return summary.Report(tally.Torn)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,8 +12,10 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
 // tables is a JSON report's rows, by table.
@@ -24,6 +25,10 @@ func reportOf(t *testing.T, args ...string) tables {
 	t.Helper()
 	var r report.Report
 	fixture.Check(t, json.Unmarshal([]byte(want(t, exitOK, append([]string{"report", "--format", "json"}, args...)).stdout), &r))
+	return byID(r)
+}
+
+func byID(r report.Report) tables {
 	all := make(tables)
 	for _, table := range r.Tables {
 		all[table.ID] = table.Rows
@@ -31,15 +36,20 @@ func reportOf(t *testing.T, args ...string) tables {
 	return all
 }
 
-// row returns a row, or one of zero.
+// absent is the value of a row that the report lacks. No figure is negative.
+const absent = -1
+
 func (ts tables) row(id, name string) report.Row {
 	if i := slices.IndexFunc(ts[id], func(r report.Row) bool { return r.Name == name }); i >= 0 {
 		return ts[id][i]
 	}
-	return report.Row{Value: new(int64)}
+	return report.Row{Value: new(int64(absent))}
 }
 
 func (ts tables) value(id, name string) int64 { return *ts.row(id, name).Value }
+
+// orNone is value for a row that the report leaves out where the input has no such thing.
+func (ts tables) orNone(id, name string) int64 { return max(ts.value(id, name), 0) }
 
 func percent(r report.Row) string {
 	if r.Share == nil {
@@ -88,14 +98,14 @@ func TestReportOfTraces(t *testing.T) {
 				"statements": c.Statements, "distinct signatures": c.Distinct, "timed": c.Timed, "recompilations": c.Recompiles,
 				"nested": c.Levelled + c.Tagged, "waited for the lock": c.Waits, "constant returns": c.ConstReturn,
 			} {
-				fixture.Equal(t, name, r.value("julia.counts", name), n)
+				fixture.Equal(t, name, r.orNone("julia.counts", name), n)
 			}
 			times := map[string]float64{"total, inclusive": c.TotalMS, "waiting for the lock": c.WaitMS, "recompiling": c.RecompileMS}
 			if c.Levelled+c.Tagged > 0 {
 				times["total, nested counted once"] = c.NotNestedMS
 			}
 			for name, ms := range times {
-				fixture.Near(t, name, float64(r.value("julia.time", name))/1e6, ms, 1e-6)
+				fixture.Near(t, name, float64(r.orNone("julia.time", name))/1e6, ms, 1e-6)
 			}
 			for id, first := range map[string]fixture.Timing{"julia.slowest": c.Slowest, "julia.longest_waits": c.LongestWait} {
 				if first.MS > 0 {
@@ -117,7 +127,7 @@ func TestReportOfProfiles(t *testing.T) {
 			"samples": c.Weight, "allocation samples": c.AllocationSamples, "GVL stalls": c.Stalls.Count, "GC pauses": c.GCPauses.Count,
 			"retained bytes": c.RetainedBytes, "retained objects": c.RetainedObjects,
 		} {
-			fixture.Equal(t, c.Name+": "+name, r.value("vernier.totals", name), n)
+			fixture.Equal(t, c.Name+": "+name, r.orNone("vernier.totals", name), n)
 		}
 	}
 }
@@ -180,6 +190,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				"Docker":             fixture.Prefixed(data, "2026-12-25T07:40:01.123456789Z "),
 				"Compose in colour":  fixture.Prefixed(data, "\x1b[36mweb-1  | \x1b[0m"),
 				"after a JSON line":  append([]byte(`{"meta":{"app":"x"}}`+"\n"), data...),
+				"after a commit":     append([]byte("a1b2c3d 2026 build ok\n"), data...),
+				"after a log field":  append([]byte(`{"log":"starting","level":"info"}`+"\n"), data...),
 				"after a dated line": append([]byte("20261225 100357 starting\n"), data...),
 				"journald":           fixture.Prefixed(data, "Dec 25 07:40:01 web1 python3[4242]: "),
 			})
@@ -210,7 +222,8 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 	}{
 		{"notes.txt", []byte("hello\n"), exitOK, "skipped"},
 		{"photo.png", []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"), exitOK, "binary file"},
-		{"other.json", []byte(`{"meta": {"product": "Firefox"}}`), exitOK, "not a Vernier profile"},
+		{"other.json", []byte(`{"meta": {"product": "Firefox"}}`), exitOK, "it is no pystats dump, Julia compile trace, Vernier profile or perf map"},
+		{"firefox.json", []byte(`{"meta": {"product": "Firefox", "a": "` + strings.Repeat("x", 9000) + `"}}`), exitOK, "not a Vernier profile"},
 		{"fork.txt", dump, exitOK, "forked child"},
 		{"old.txt", []byte("opcode[BINARY_SLICE].specializable : 1\nRare event (watched_globals_modification): 0\n"), exitOK, "no JIT memory lines"},
 		{"plain.jl", []byte("precompile(Tuple{A})\n"), exitOK, "--trace-compile-timing"},
@@ -218,7 +231,10 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 		{zeros, dump[:4096], exitFailed, "line 1: dump not counted: it is cut short at line"},
 		{"cut.txt", dump[:len(dump)-1], exitFailed, "its last line has no newline"},
 		{"cut.gz", fixture.Gzip(dump)[:500], exitFailed, "gzip data is cut short"},
-		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitFailed, "zstd"},
+		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitOK, "it is no pystats dump"},
+		{"by-hand.jl", []byte("precompile(Tuple{A})\nprecompile(f, (Int,))\n  precompile(g, ())\n"), exitOK, "2 statements in the form precompile(f, (types))"},
+		{"split.log", []byte("2026-12-25T07:40:01.1Z stderr P #= 1.0 ms =# precompile(Tuple{A\n2026-12-25T07:40:01.1Z stderr F , B})\n"), exitFailed, "the container runtime has split this line"},
+		{"bar.log", []byte(strings.Repeat("50%\r", lines.MaxLine/4+1) + "\nprecompile(Tuple{A})\n"), exitFailed, "line 1: too large: a line is over 16 MiB, and is left out"},
 		{"mac.txt", bytes.ReplaceAll(dump, []byte("\n"), []byte("\r")), exitFailed, "CR alone"},
 		{"mac.map", []byte("7f00 10 a\r7f10 20 b\r"), exitFailed, "CR alone"},
 		{"reordered.json", []byte(`{"_defines": {"a": "` + strings.Repeat("x", 9000) + `"}, "JIT code size": "7"}`), exitFailed, "which is no count"},
@@ -264,24 +280,59 @@ func TestFileNamedTwiceIsReadOnce(t *testing.T) {
 	fixture.Equal(t, "dumps", reportOf(t, file, filepath.Dir(file), file).value("pystats.totals", "dumps"), 1)
 }
 
-type endless byte
-
-func (e endless) Read(p []byte) (int, error) {
-	return copy(p, bytes.Repeat([]byte{byte(e)}, len(p))), nil
+func TestLongLineCostsOnlyItself(t *testing.T) {
+	const statement = "precompile(Tuple{A})\n"
+	r := invoke(strings.NewReader(statement+strings.Repeat("x", lines.MaxLine+1)+"\n"+statement+statement), "report", "-")
+	fixture.Equal(t, "status", r.status, exitFailed)
+	fixture.Contains(t, r.stderr, "line 2: too large", "3 Julia statements")
 }
 
-func TestEndlessInputIsRefused(t *testing.T) {
-	for start, c := range map[string]struct {
-		filler  endless
-		message string
-	}{
-		"precompile(Tuple{A})\nprecompile(Tuple{": {'A', "line 2: too large: a line is over 16 MiB"},
-		`{"meta": {"a":`: {'[', "nested over 100 deep"},
-	} {
-		r := invoke(io.MultiReader(strings.NewReader(start), c.filler), "report", "-")
-		fixture.Equal(t, "status", r.status, exitFailed)
-		fixture.Contains(t, r.stderr, c.message)
+// With quadratic time, this would take minutes.
+func TestManyStatementsOnOneLine(t *testing.T) {
+	const n = 200_000
+	for _, statement := range []string{`#= 1.0 ms =# precompile(Tuple{A})\n`, `precompile(Tuple{Val{Symbol("a")}})\n`} {
+		path := fixture.Write(t, filepath.Join(t.TempDir(), "one"), []byte(strings.Repeat(statement, n)+"\n"))
+		fixture.Equal(t, "statements", reportOf(t, path).value("julia.counts", "statements"), n)
 	}
+}
+
+func TestDocumentOverTheLimitIsRefusedByItsSize(t *testing.T) {
+	path := fixture.Write(t, filepath.Join(t.TempDir(), "big.json"), []byte(`{"meta": {"product": "Ruby/Vernier"`))
+	fixture.Check(t, os.Truncate(path, lines.MaxSize+1))
+	want(t, exitFailed, []string{"report", path}, "too large: a Vernier profile may have 1 GiB at most")
+}
+
+func TestLatestRetainedProfileOfAProcessCounts(t *testing.T) {
+	folder := t.TempDir()
+	for name, c := range map[string][3]int{"a": {7, 3000, 100}, "b": {7, 1000, 20}, "c": {8, 2000, 3}} {
+		const profile = `{"meta": {"product": "Ruby/Vernier", "startTime": %[2]d},
+			"threads": [{"pid": %[1]d, "samples": {"stack": [null], "weight": [%[3]d], "weightType": "bytes"}}]}`
+		fixture.Write(t, filepath.Join(folder, name), fmt.Appendf(nil, profile, c[0], c[1], c[2]))
+	}
+	fixture.Equal(t, "in the report", reportOf(t, folder).value("vernier.totals", "retained bytes"), 103)
+	server := otlptest.Start(t, otlptest.Config{})
+	want(t, exitOK, []string{"export", folder})
+	fixture.Equal(t, "in the export", server.Value("alloc.site.retained"), 103)
+}
+
+func TestPerfMapsNeedMoreThanAFirstLine(t *testing.T) {
+	for text, entries := range map[string]int64{
+		"a1b2c3d 2026 build ok\n":                          absent,
+		"a1b2c3d 2026 build ok\nall done\n":                absent,
+		"a1b2c3d4 2026 build ok\na1b2c3d4 2026 tests ok\n": absent,
+		"a1b2c3d add a flag\n9f8e7d6 add a test\n":         absent,
+		"20261225 100357 starting\n":                       absent,
+		"7f00 10\n7f10 20 b\n":                             2,
+		"7f0000001000 20 f\n":                              1,
+		"1000 20 py::f\n":                                  1,
+	} {
+		var r report.Report
+		fixture.Check(t, json.Unmarshal([]byte(invoke(strings.NewReader(text), "report", "--format", "json", "-").stdout), &r))
+		fixture.Equal(t, text, byID(r).value("perfmap.totals", "entries"), entries)
+	}
+	path := fixture.Write(t, filepath.Join(t.TempDir(), "jit"), []byte("1000 20 f\n"))
+	fixture.Equal(t, "with the flag", reportOf(t, "--input-format", "perfmap", path).value("perfmap.totals", "entries"), 1)
+	want(t, exitUsage, []string{"report", "--input-format", "jfr", path}, "one of pystats, julia, vernier, perfmap")
 }
 
 // FuzzReport covers recognition, and the hand-over between formats.

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/child"
-	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 )
 
 // What a shell exits with when a program cannot be started.
@@ -65,8 +64,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	if err := needLinux("run"); err != nil {
 		return child.Exit{Code: exitFailed}, err
 	}
-	name := filepath.Base(command[0])
-	o.output.DefaultService = name
+	o.output.DefaultService = filepath.Base(command[0])
 	l, err := a.newLive(ctx, o.liveOptions)
 	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
 		a.console.print(fmt.Errorf("running without an export: %w", err))
@@ -75,16 +73,10 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 			return child.Exit{Code: exitFailed}, err
 		}
 	}
-	var j *juliaRun
-	if _, err := exec.LookPath(command[0]); err == nil && process.IsJulia(name) {
-		l.watcher.ExpectJulia()
-		if j, err = a.prepareJulia(ctx, command, !o.noProbe); err != nil {
-			a.console.print(fmt.Errorf("running without a compile trace: %w", err))
-		} else {
-			command = j.Command
-			defer func() { a.console.print(j.Close()) }()
-		}
-	}
+	launch := a.prepare(ctx, command, o, l.watcher)
+	defer func() { a.console.print(launch.Close()) }()
+	command, notes := launch.Prepared()
+	a.console.print(errors.Join(notes...))
 
 	program, err := child.Start(command)
 	if err != nil {
@@ -95,24 +87,21 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 		return child.Exit{Code: code}, err
 	}
 	_ = l.watcher.Add(program.PID) // fails only if the program has ended already
-	done := make(chan struct{})
-	var workers sync.WaitGroup
-	workers.Go(func() { l.sampleEarly(done, o.output.Interval) })
-	if j != nil {
-		j.attach(l, program.PID, o.output.Interval)
-		workers.Go(func() { j.follow(done) })
-	}
+	running, ended := context.WithCancel(ctx)
+	var sampling sync.WaitGroup
+	sampling.Go(func() { l.watcher.SampleEarly(running, l.schedule) })
+	launch.Attach(l.pipeline.Engine, program.PID, o.output.Interval)
 	exit := program.Wait()
 
 	// The margin is for an export that is being aborted, and for our own exit.
 	closing, cancel := context.WithTimeout(ctx, o.exitTimeout-min(o.exitTimeout/4, 250*time.Millisecond))
 	defer cancel()
 	defer context.AfterFunc(closing, l.pipeline.Abort)()
-	close(done)
-	workers.Wait()
-	tables := j.finish(closing)
+	ended()
+	sampling.Wait()
+	tables := launch.Finish(closing)
 	peaks := l.watcher.Finish()
-	a.console.print(l.close(closing))
+	a.console.print(l.pipeline.Close(closing))
 	if o.report {
 		a.printReport(peaks, tables...)
 	}

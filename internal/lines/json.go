@@ -2,146 +2,175 @@ package lines
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
-// HeadSize is how much of a document is enough to tell its format.
-const HeadSize = 4 << 10
+// A Match is what the start of an input says about one format.
+type Match int
 
-// JSONHead returns the start of s if that opens a JSON object, and nil otherwise. It consumes nothing but blank space.
-func (s *Stream) JSONHead() ([]byte, error) {
-	for {
-		head, err := s.Head(1)
-		if err != nil {
-			return nil, err
-		}
-		rest := bytes.TrimLeft(head, " \t\r\n")
-		s.Discard(len(head) - len(rest))
-		if len(rest) == 0 {
-			continue
-		}
-		if rest[0] != '{' {
-			return nil, nil
-		}
-		for head = s.Buffered(); len(head) < HeadSize && err == nil; head, err = s.Head(len(head) + 1) {
-			if _, complete := jsonLine(head); complete { // a live log may say no more for hours
-				break
-			}
-		}
-		return head[:min(len(head), HeadSize)], nil // a final error comes again at the next read
+// The matches.
+const (
+	No Match = iota
+	Yes
+	Undecided // more of the input could tell
+)
+
+// MatchJSON tells whether an input is a JSON object whose start is one that wanted accepts.
+func MatchJSON(head []byte, final bool, wanted func(start []byte) bool) Match {
+	head = bytes.TrimLeft(head, " \t\r\n")
+	if len(head) > 0 && head[0] != '{' {
+		return No
 	}
+	if first, _, found := bytes.Cut(head, []byte("\n")); found && jsontext.Value(first).IsValid() {
+		head, final = first, true // what follows belongs to a log
+	}
+	switch {
+	case wanted(head):
+		return Yes
+	case final:
+		return No
+	}
+	return Undecided
 }
 
-// jsonLine returns the first line of head, and whether that is a whole JSON value.
-func jsonLine(head []byte) ([]byte, bool) {
-	line, _, found := bytes.Cut(head, []byte{'\n'})
-	return line, found && json.Valid(line)
-}
+// ErrJSONTooLarge is the error for a document over [MaxSize].
+var ErrJSONTooLarge = fmt.Errorf("%w: the JSON is over %d GiB", ErrLimit, MaxSize>>30)
 
-// A JSON reads one JSON object, member by member, within the limits.
+// A JSON reads one document value by value, so that it need not fit in memory.
+// It takes null for an empty object, array or string.
+//
+// The decoder is the one that Go 1.27 has as encoding/json/jsontext. That of Go 1.26 is ten times slower at this.
 type JSON struct {
-	*json.Decoder
-	guard guard
+	in      *Reader
+	decoder *jsontext.Decoder
 }
 
-// NewJSON returns a JSON that reads s.
-func NewJSON(s *Stream) *JSON {
-	j := &JSON{guard: guard{src: s}}
-	j.Decoder = json.NewDecoder(&j.guard)
-	return j
+// NewJSON returns a JSON that reads in.
+func NewJSON(in *Reader) *JSON {
+	return &JSON{in, jsontext.NewDecoder(limit(in, ErrJSONTooLarge), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
 }
 
-// Document reads the object, which must be all of the input. For each key, member must consume the value.
+// Document reads an object that must be all of the input, as Object does.
 func (j *JSON) Document(member func(key string) error) error {
-	err := j.sequence('{', func() error {
-		key, err := j.Token()
-		if err != nil {
-			return err
-		}
-		name, _ := key.(string) // the decoder allows nothing else here
-		return member(name)
-	})
+	err := j.Object(member)
 	if err == nil {
-		if _, err = j.Token(); errors.Is(err, io.EOF) {
+		_, err = j.decoder.ReadToken()
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err == nil {
-			err = errors.New("more follows the JSON object; keep one in each file")
+			return errors.New("more follows the JSON object; keep one in each file")
 		}
 	}
-	var syntax *json.SyntaxError
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
-	case errors.Is(err, io.EOF), err == io.ErrUnexpectedEOF: //nolint:errorlint // a wrapped one has a better message
-		return fmt.Errorf("line %d: the JSON is cut short: %w", j.guard.src.Line(), io.ErrUnexpectedEOF)
-	case errors.As(err, &syntax):
-		return fmt.Errorf("invalid JSON in the value at line %d: %w", j.line(), err)
+	case j.in.err != nil && !errors.Is(j.in.err, io.EOF) && errors.Is(err, j.in.err):
+		return j.in.err // without the decoder's words around it
+	case errors.Is(err, ErrLimit):
+		return ErrJSONTooLarge
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fmt.Errorf("line %d: the JSON is cut short: %w", j.in.Line(), io.ErrUnexpectedEOF)
+	case isSyntax:
+		return fmt.Errorf("invalid JSON in the value at line %d: %w", j.line(), syntax.Err)
 	}
 	return err
 }
 
 // line returns the line at which the decoder stands.
 func (j *JSON) line() int {
-	ahead, _ := io.ReadAll(j.Buffered()) // it reads from memory
-	return j.guard.src.Line() - bytes.Count(ahead, []byte{'\n'})
+	ahead := bytes.TrimLeft(j.decoder.UnreadBuffer(), " \t\r\n,:")
+	return j.in.Line() - bytes.Count(ahead, []byte("\n"))
+}
+
+// Object reads an object. For each key, member must consume the value.
+func (j *JSON) Object(member func(key string) error) error {
+	return j.sequence('{', '}', func() error {
+		key, err := j.String()
+		if err != nil {
+			return err
+		}
+		return member(key)
+	})
+}
+
+// Fields reads an object by calling the function for each key that has one, and skipping the other values.
+func (j *JSON) Fields(read map[string]func() error) error {
+	return j.Object(func(key string) error {
+		if read[key] == nil {
+			return j.Skip()
+		}
+		if err := read[key](); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+		return nil
+	})
 }
 
 // Array reads an array. For each element, element must consume the value.
-func (j *JSON) Array(element func() error) error { return j.sequence('[', element) }
+func (j *JSON) Array(element func() error) error {
+	return j.sequence('[', ']', element)
+}
 
-// Skip consumes a value.
-func (j *JSON) Skip() error { return j.Decode(new(json.RawMessage)) }
-
-func (j *JSON) sequence(open json.Delim, each func() error) error {
-	if t, err := j.Token(); err != nil {
+func (j *JSON) sequence(begin, end jsontext.Kind, each func() error) error {
+	if _, present, err := j.token(begin); err != nil || !present {
 		return err
-	} else if t != open {
-		return fmt.Errorf("line %d: want %v in the JSON, found %.40q", j.line(), open, fmt.Sprint(t))
 	}
-	for j.More() {
+	for j.decoder.PeekKind() != end {
 		if err := each(); err != nil {
 			return err
 		}
 	}
-	_, err := j.Token()
+	_, err := j.decoder.ReadToken()
 	return err
 }
 
-// A guard passes JSON on until it is too long or too deep.
-type guard struct {
-	src             *Stream
-	size            int64
-	depth           int
-	quoted, escaped bool
-	err             error
+// token reads a token of the given kind, or null.
+func (j *JSON) token(want jsontext.Kind) (t jsontext.Token, present bool, err error) {
+	t, err = j.decoder.ReadToken()
+	switch {
+	case err != nil, t.Kind() == 'n':
+		return t, false, err
+	case t.Kind() != want:
+		return t, false, fmt.Errorf("line %d: want %v in the JSON, found %.40q", j.line(), want, t.String())
+	}
+	return t, true, nil
 }
 
-func (g *guard) Read(p []byte) (int, error) {
-	if g.err != nil {
-		return 0, g.err
+// IsString reports whether the next value is a string.
+func (j *JSON) IsString() bool { return j.decoder.PeekKind() == '"' }
+
+// String reads a string.
+func (j *JSON) String() (string, error) {
+	t, present, err := j.token('"')
+	if !present {
+		return "", err
 	}
-	n, err := g.src.Read(p)
-	if g.size += int64(n); g.size > MaxSize {
-		g.err = fmt.Errorf("%w: the JSON is over %d GiB", ErrLimit, MaxSize>>30)
-		return 0, g.err
-	}
-	for _, c := range p[:n] {
-		switch {
-		case g.escaped:
-			g.escaped = false
-		case c == '"':
-			g.quoted = !g.quoted
-		case g.quoted:
-			g.escaped = c == '\\'
-		case c == '}' || c == ']':
-			g.depth--
-		case c == '{' || c == '[':
-			if g.depth++; g.depth > MaxDepth {
-				g.err = fmt.Errorf("%w: the JSON is nested over %d deep", ErrLimit, MaxDepth)
-				return 0, g.err
-			}
-		}
-	}
-	return n, err
+	return t.String(), nil
 }
+
+// Float reads a number, which is 0 for null.
+func (j *JSON) Float() (float64, error) {
+	t, present, err := j.token('0')
+	if !present {
+		return 0, err
+	}
+	return t.Float()
+}
+
+// Int reads an integer, which is ifNull for null.
+func (j *JSON) Int(ifNull int64) (int64, error) {
+	t, present, err := j.token('0')
+	if !present {
+		return ifNull, err
+	}
+	return t.Int()
+}
+
+// Raw reads a value as it is written. It is valid until the next read.
+func (j *JSON) Raw() ([]byte, error) { return j.decoder.ReadValue() }
+
+// Skip consumes a value.
+func (j *JSON) Skip() error { return j.decoder.SkipValue() }

@@ -2,10 +2,8 @@ package report
 
 import (
 	"hash/maphash"
-	"strings"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
@@ -29,12 +27,7 @@ type compilations struct {
 	slowest, longest leaders
 }
 
-// Trace implements [files.Sink].
-func (s *Summary) Trace(*files.Input) files.Trace { return &s.julia }
-
-func (c *compilations) Close() {}
-
-func (c *compilations) Statement(s juliatrace.Statement) {
+func (c *compilations) add(s *juliatrace.Statement) {
 	c.statements++
 	c.hasNesting = c.hasNesting || s.HasLevel || s.Nested
 	c.hasRecompile = c.hasRecompile || s.HasRecompile
@@ -116,8 +109,9 @@ func (l *leaders) offer(signature string, ns int64) {
 	if l.best == nil {
 		l.best = make(map[string]int64)
 	}
-	signature = strings.Clone(text.Cut(signature, emit.MaxSignature)) // not the reader's whole block
-	if l.best[signature] = max(l.best[signature], ns); len(l.best) >= 2*MaxRanked {
+	signature = text.Cut(signature, emit.MaxSignature)
+	l.best[signature] = max(l.best[signature], ns)
+	if len(l.best) >= 2*MaxRanked {
 		rows := l.rows()
 		clear(l.best)
 		for _, r := range rows {

@@ -10,24 +10,12 @@ func Peaks(bytesByProcess map[string]int64) Table {
 	return t
 }
 
-// Probe is what Julia's probe saw. The buffer's figures are bytes, and zero if it was never allocated.
-type Probe struct {
-	JITBytes, CompileNanoseconds int64
-	Limit, PeakUsage, Samples    int64
-	Filled                       bool
+// Figures returns a table of the given rows, in that order.
+func Figures(id, title string, rows ...Row) Table {
+	return Table{ID: id, Title: title, Kind: Fixed, value: "Total", Rows: rows}
 }
 
-// Table returns p as a table.
-func (p Probe) Table() Table {
-	t := Table{ID: "julia.probe", Title: "Julia", Kind: Fixed, value: "Total", Rows: []Row{
-		row("JIT bytes", Bytes, p.JITBytes), row("compile time", Nanoseconds, p.CompileNanoseconds),
-	}}
-	if p.Limit > 0 {
-		peak := "profile buffer, peak bytes"
-		if p.Filled {
-			peak += " (full: samples were lost)"
-		}
-		t.Rows = append(t.Rows, row("profile buffer, bytes", Bytes, p.Limit), row(peak, Bytes, p.PeakUsage).of(p.Limit), row("profile samples", Count, p.Samples))
-	}
-	return t
+// Figure returns a row. Its share is of the given total, unless that is zero.
+func Figure(name string, unit Unit, value, total int64) Row {
+	return row(name, unit, value).of(total)
 }

@@ -5,11 +5,13 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
+	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-// A Summary is an [files.Sink] that keeps what a report needs. The zero value is empty.
+// A Summary is a [files.Sink] that keeps what a report needs. The zero value is empty.
 // It is not safe for concurrent use.
 type Summary struct {
 	dumps    pystats.Stats
@@ -18,11 +20,25 @@ type Summary struct {
 	code     collect.Histogram
 }
 
-// Dump implements [files.Sink].
-func (s *Summary) Dump(d pystats.Stats) { s.dumps.Add(d) }
+// Open implements [files.Sink]. A Summary takes the items of all inputs alike.
+func (s *Summary) Open(*files.Input) files.Items { return s }
 
-// Entry implements [files.Sink].
-func (s *Summary) Entry(_ *files.Input, e perfmap.Entry) { s.code.Record(e.Size) }
+// Take implements [files.Items].
+func (s *Summary) Take(item any) {
+	switch item := item.(type) {
+	case *pystats.Stats:
+		s.dumps.Add(*item)
+	case *juliatrace.Statement:
+		s.julia.add(item)
+	case *vernier.Profile:
+		s.profiles.add(item)
+	case *perfmap.Entry:
+		s.code.Record(item.Size)
+	}
+}
+
+// Close implements [files.Items].
+func (*Summary) Close() {}
 
 // Report returns the tables, with their rankings in full. Torn is the number of Julia statements that were lost.
 func (s *Summary) Report(torn int) Report {

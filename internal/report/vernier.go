@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
@@ -11,10 +12,11 @@ import (
 
 // profiles is the sum of Vernier profiles.
 type profiles struct {
-	wall, retaining                        int64
-	ticks, gcRuns, longestStall            int64
-	gcPauses                               amount
-	stalls, running, allocations, retained amounts
+	wall, retaining              int64
+	ticks, gcRuns, longestStall  int64
+	gcPauses                     amount
+	stalls, running, allocations amounts
+	snapshots                    files.Snapshots
 }
 
 // An amount is a number of things and their total.
@@ -42,7 +44,11 @@ func (a *amounts) add(name string, count, total int64) {
 
 func (a *amounts) addSites(sites []vernier.Site) {
 	for _, s := range sites {
-		a.add(fmt.Sprintf("%s %s:%d", s.Function, s.File, s.Line), s.Rows, s.Weight)
+		name := fmt.Sprintf("%s %s:%d", s.Function, s.File, s.Line)
+		if s.Function == "" && s.File == "" {
+			name = "(no stack)"
+		}
+		a.add(name, s.Rows, s.Weight)
 	}
 }
 
@@ -60,14 +66,10 @@ func (a *amounts) ranking(t Table, unit Unit) Table {
 	return t
 }
 
-// Profile implements [files.Sink].
-func (s *Summary) Profile(_ *files.Input, profile *vernier.Profile) {
-	p := &s.profiles
+func (p *profiles) add(profile *vernier.Profile) {
 	if profile.Retained {
 		p.retaining++
-		for _, t := range profile.Threads {
-			p.retained.addSites(t.Samples)
-		}
+		p.snapshots.Add(profile)
 		return
 	}
 	p.wall, p.gcRuns = p.wall+1, p.gcRuns+int64(profile.GCRuns)
@@ -77,7 +79,8 @@ func (s *Summary) Profile(_ *files.Input, profile *vernier.Profile) {
 	namesakes := make(map[string]int)
 	for _, t := range profile.Threads {
 		name := t.Name
-		if namesakes[t.Name]++; namesakes[t.Name] > 1 {
+		namesakes[t.Name]++
+		if namesakes[t.Name] > 1 {
 			name += " #" + strconv.Itoa(namesakes[t.Name])
 		}
 		for _, stall := range t.Stalls {
@@ -94,6 +97,8 @@ func (p *profiles) tables() []Table {
 	if p.wall+p.retaining == 0 {
 		return nil
 	}
+	var retained amounts
+	retained.addSites(slices.Collect(p.snapshots.Sites()))
 	totals := Table{ID: "vernier.totals", Title: "Vernier", Kind: Fixed, value: "Total", Rows: []Row{row("profiles", Count, p.wall+p.retaining)}}
 	if p.wall > 0 {
 		totals.Rows = append(totals.Rows,
@@ -102,13 +107,13 @@ func (p *profiles) tables() []Table {
 			row("GC runs", Count, p.gcRuns), row("GC pauses", Count, p.gcPauses.count), row("time in GC pauses", Nanoseconds, p.gcPauses.total))
 	}
 	if p.retaining > 0 {
-		totals.Rows = append(totals.Rows, row("retained objects", Count, p.retained.count), row("retained bytes", Bytes, p.retained.total))
+		totals.Rows = append(totals.Rows, row("retained objects", Count, retained.count), row("retained bytes", Bytes, retained.total))
 	}
 	return []Table{
 		totals,
 		p.stalls.ranking(Table{ID: "vernier.stalls", Title: "GVL stalls by thread", name: "Thread", value: "Time", count: "Stalls"}, Nanoseconds),
 		p.running.ranking(Table{ID: "vernier.sample_sites", Title: "Top sites by wall-time samples", name: "Site", value: "Samples"}, Count),
 		p.allocations.ranking(Table{ID: "vernier.allocation_sites", Title: "Top allocation sites", name: "Site", value: "Samples"}, Count),
-		p.retained.ranking(Table{ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects"}, Bytes),
+		retained.ranking(Table{ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects"}, Bytes),
 	}
 }

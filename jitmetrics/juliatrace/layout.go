@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	call   = "precompile("
-	yellow = "\x1b[33m" // how Julia marks a recompilation on stderr
+	call           = "precompile("
+	statementStart = call + "Tuple{"
+	yellow         = "\x1b[33m" // how Julia marks a recompilation on stderr
 )
 
 // readPrefix fills in what stands before "precompile(": "#= T ms =# ", "#= T =# " or
@@ -16,10 +17,7 @@ const (
 func (s *Statement) readPrefix(before []byte) bool {
 	before, s.ConstReturn = bytes.CutSuffix(before, []byte("# const-return: "))
 	if comment, ok := bytes.CutSuffix(before, []byte(" =# ")); ok {
-		open := len(comment) - 1
-		for open >= 0 && comment[open] != '#' {
-			open--
-		}
+		open := bytes.LastIndexByte(comment, '#')
 		if open < 0 || !hasPrefix(comment[open:], "#=") || !s.readTime(comment[open+len("#="):]) {
 			return false
 		}
@@ -33,7 +31,8 @@ func (s *Statement) readPrefix(before []byte) bool {
 
 func (s *Statement) readTime(comment []byte) bool {
 	var rest []byte
-	if s.Duration, rest, s.Timed = cutMilliseconds(comment); !s.Timed {
+	s.Duration, rest, s.Timed = cutMilliseconds(comment)
+	if !s.Timed {
 		return false
 	}
 	if string(rest) == " ms" {
@@ -61,7 +60,8 @@ func (s *Statement) readSuffix(after []byte) bool {
 	if !ok {
 		return true
 	}
-	if trailer, _, ok = bytes.Cut(trailer, []byte("} =#")); !ok {
+	trailer, _, ok = bytes.Cut(trailer, []byte("} =#"))
+	if !ok {
 		return false
 	}
 	if _, level, ok := bytes.Cut(trailer, []byte(`"nested_levels":`)); ok && !s.readLevel(level) {
@@ -84,9 +84,7 @@ func (s *Statement) readLevel(text []byte) bool {
 // cutMilliseconds reads a padded decimal number exactly. Its point may be a comma, as C prints it in some locales.
 func cutMilliseconds(s []byte) (d time.Duration, rest []byte, ok bool) {
 	const maxDigits = 10 // 115 days
-	for len(s) > 0 && s[0] == ' ' {
-		s = s[1:]
-	}
+	s = bytes.TrimLeft(s, " ")
 	n := digits(s)
 	if n == 0 || n > maxDigits {
 		return 0, s, false
@@ -94,7 +92,8 @@ func cutMilliseconds(s []byte) (d time.Duration, rest []byte, ok bool) {
 	for _, c := range s[:n] {
 		d = d*10 + time.Duration(c-'0')*time.Millisecond
 	}
-	if s = s[n:]; len(s) > 1 && (s[0] == '.' || s[0] == ',') && digits(s[1:2]) == 1 {
+	s = s[n:]
+	if len(s) > 1 && (s[0] == '.' || s[0] == ',') && digits(s[1:2]) == 1 {
 		n = 1 + digits(s[1:])
 		unit := time.Millisecond
 		for _, c := range s[1:n] {

@@ -90,6 +90,7 @@ func TestFunction(t *testing.T) {
 func FuzzReader(f *testing.F) {
 	f.Add(fixture.Read(f, fixture.Path(f, "julia/DERIVED_all_variants.txt")))
 	f.Add([]byte("precompile(Tuple{Val{Symbol(\"a\nb\")}, Val{'}'}})\n#= 1.0 ms =# precompile(Tuple{M.var\"x\\\"\ny\"})precompile(Tuple{A})\n"))
+	f.Add(append(make([]byte, 513), "precompile(Tuple{A})\n"...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		all, torn, err := readAll(bytes.NewReader(data))
 		for _, s := range all {
@@ -98,7 +99,7 @@ func FuzzReader(f *testing.F) {
 			}
 		}
 		again, tornAgain, errAgain := readAll(iotest.OneByteReader(bytes.NewReader(data)))
-		if err == nil && errAgain == nil && !bytes.HasPrefix(data, []byte{0}) {
+		if err == nil && errAgain == nil {
 			fixture.Equal(t, "read byte by byte", again, all)
 			fixture.Equal(t, "torn, byte by byte", tornAgain, torn)
 		}

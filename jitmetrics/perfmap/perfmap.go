@@ -26,35 +26,43 @@ type Entry struct {
 
 // A Reader reads entries one by one. The input may be gzipped or UTF-16, and its lines may end in CRLF.
 type Reader struct {
-	in *lines.Stream
+	entries
 }
 
+type entries = lines.Items[Entry]
+
 // NewReader returns a Reader that reads r.
-func NewReader(r io.Reader) *Reader { return &Reader{lines.NewStream(r)} }
+func NewReader(r io.Reader) *Reader {
+	return &Reader{lines.NewItems(lines.NewReader(r), grammar{})}
+}
 
 // Next returns the next entry, or [io.EOF] after the last.
-func (r *Reader) Next() (Entry, error) {
-	for {
-		number := r.in.Line()
-		raw, err := r.in.Peek(0)
-		if err != nil {
-			return Entry{}, err
-		} else if r.in.Yields(raw, lines.PerfMap) {
-			return Entry{}, lines.ErrOtherFormat
-		}
-		r.in.Skip(raw)
-		line := bytes.TrimSpace(raw)
-		if len(line) == 0 {
-			continue
-		}
-		address, rest, err1 := cutHex(line, 64)
-		size, name, err2 := cutHex(rest, 63)
-		// Some entries have no name. In a last line, that may mean that the size is cut.
-		if err1 != nil || err2 != nil || len(name) == 0 && !lines.Whole(raw) {
-			return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q", number, ErrMalformed, line)
-		}
-		return Entry{address, int64(size), string(name)}, nil
+func (r *Reader) Next() (Entry, error) { return r.entries.Next() }
+
+type grammar struct{}
+
+// Claims takes every line that is not blank, since a map holds nothing but entries.
+func (grammar) Claims(line []byte) bool {
+	return len(bytes.TrimSpace(line)) > 0
+}
+
+func (grammar) Parse(in *lines.Reader) (Entry, error) {
+	number := in.Line()
+	raw, err := in.Next()
+	if err != nil {
+		return Entry{}, err
 	}
+	line := bytes.TrimSpace(raw)
+	address, rest, addressErr := cutHex(line, 64)
+	size, name, sizeErr := cutHex(rest, 63)
+	// Some entries have no name. In a last line, that may mean that the size is cut.
+	if addressErr != nil || sizeErr != nil || len(name) == 0 && !lines.Whole(raw) {
+		return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q", number, ErrMalformed, line)
+	}
+	if !lines.Whole(raw) && bytes.Contains(name, []byte("\r")) {
+		return Entry{}, fmt.Errorf("line %d: %w: the lines end in CR alone; convert them to LF or CRLF", number, ErrMalformed)
+	}
+	return Entry{address, int64(size), string(name)}, nil
 }
 
 func cutHex(s []byte, bits int) (n uint64, rest []byte, err error) {

@@ -45,7 +45,9 @@ func Process(pid int) (Usage, error) {
 // Parse returns the usage in the text of a /proc/PID/maps or smaps file.
 func Parse(r io.Reader) (Usage, error) {
 	var usage Usage
-	for in := lines.NewStream(r); ; {
+	in := lines.NewReader(r)
+	defer in.Release()
+	for {
 		number := in.Line()
 		line, err := in.Next()
 		if errors.Is(err, io.EOF) {

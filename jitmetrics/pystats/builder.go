@@ -2,23 +2,22 @@ package pystats
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"math"
 	"math/bits"
+	"strconv"
 )
 
 // A builder gathers the statistics of one dump.
 type builder struct {
 	Stats
-	// These are by index in histogramKeys.
-	histograms [4]*Histogram
-	buckets    [4]uint32 // those seen
+	buckets [4]uint32 // for each of histogramKeys, a bit for each bucket that has been seen
 }
 
 // set takes one line of a dump, and ignores an unknown label. The label may follow a log prefix.
 func (b *builder) set(label, value []byte) error {
-	if n := len(label); n > 0 && label[n-1] == ']' {
-		return b.setBucket(label[:n-1], value)
+	if bucket, ok := bytes.CutSuffix(label, []byte("]")); ok {
+		return b.setBucket(bucket, value)
 	}
 	for _, key := range counterKeys {
 		if !labelled(label, key) {
@@ -35,10 +34,7 @@ func (b *builder) set(label, value []byte) error {
 }
 
 func (b *builder) setBucket(label, value []byte) error {
-	open := len(label) - 1
-	for open >= 0 && label[open] != '[' {
-		open--
-	}
+	open := bytes.LastIndexByte(label, '[')
 	for k, key := range histogramKeys {
 		if open < 0 || !labelled(label[:open], key) {
 			continue
@@ -51,10 +47,8 @@ func (b *builder) setBucket(label, value []byte) error {
 		if b.buckets[k]&(1<<i) != 0 {
 			return repeated(key)
 		}
-		if b.buckets[k] |= 1 << i; b.histograms[k] == nil {
-			b.histograms[k] = b.histogram(key)
-		}
-		b.histograms[k][i], err = parseCount(key, value)
+		b.buckets[k] |= 1 << i
+		b.histogram(key)[i], err = parseCount(key, value)
 		return err
 	}
 	return nil
@@ -70,26 +64,23 @@ func (b *builder) check() error {
 
 // labelled reports whether label is key, perhaps after a prefix. No other label ends in one of our keys.
 func labelled(label []byte, key Key) bool {
-	at := len(label) - len(key)
-	return at >= 0 && label[at] == key[0] && string(label[at:]) == string(key)
+	return bytes.HasSuffix(label, []byte(key))
 }
 
 func repeated(key Key) error {
 	return fmt.Errorf("%s appears twice; two processes may have written to one log at once", key)
 }
 
-func parseCount(key Key, value []byte) (n int64, err error) {
+func parseCount(key Key, value []byte) (int64, error) {
 	value = bytes.TrimSpace(value)
-	for _, c := range value {
-		if c -= '0'; c > 9 {
-			return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
-		} else if n > (math.MaxInt64-9)/10 {
-			return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
-		}
-		n = 10*n + int64(c)
-	}
-	if len(value) == 0 {
+	n, err := strconv.ParseUint(string(value), 10, 63)
+	switch {
+	case len(value) == 0:
 		return 0, fmt.Errorf("%s has no value", key)
+	case errors.Is(err, strconv.ErrRange):
+		return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
+	case err != nil:
+		return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
 	}
-	return n, nil
+	return int64(n), nil
 }

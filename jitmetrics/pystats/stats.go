@@ -42,8 +42,11 @@ var (
 // The first bucket also holds 0, and the last has no upper limit.
 type Histogram [32]int64
 
-// Count returns the number of values.
+// Count returns the number of values. A nil Histogram, which is what a dump without one gives, has none.
 func (h *Histogram) Count() (n int64) {
+	if h == nil {
+		return 0
+	}
 	for _, c := range h {
 		n = sum(n, c)
 	}

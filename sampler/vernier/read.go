@@ -16,9 +16,9 @@ import (
 var ErrNotProfile = errors.New("not a Vernier profile")
 
 type meta struct {
-	Product    string
-	StartTime  float64 // Unix milliseconds
-	Categories []struct{ Name string }
+	product    string
+	startTime  float64  // Unix milliseconds
+	categories []string // their names
 }
 
 // An event is a marker's start and end, in milliseconds of the monotonic clock like all times but meta's.
@@ -34,29 +34,27 @@ type draft struct {
 	byCategory map[int]int64
 }
 
-// Read reads a profile, which may be gzipped or UTF-16. It holds the tables of one thread at a time.
+// Read reads a profile, which may be gzipped or UTF-16. It holds the columns of one
+// thread at a time, in less memory than their text takes. Samples with no stack have an empty Site.
 func Read(r io.Reader) (*Profile, error) {
+	in := lines.NewReader(r)
+	defer in.Release()
 	var (
 		m      meta
 		drafts []draft
 		gc     = collections{pauses: make(map[event]bool), starts: make(map[float64]bool)}
-		doc    = lines.NewJSON(lines.NewStream(r))
+		f      = fields{lines.NewJSON(in)}
 	)
-	err := doc.Document(func(key string) error {
+	err := f.Document(func(key string) error {
 		switch key {
 		case "meta":
-			if err := doc.Decode(&m); err != nil {
+			if err := m.read(f); err != nil {
 				return fmt.Errorf("meta: %w", err)
 			}
 			return m.check()
 		case "threads":
-			return doc.Array(func() error {
-				var t rawThread
-				var d draft
-				err := doc.Decode(&t)
-				if err == nil {
-					d, err = t.digest(&gc)
-				}
+			return f.Array(func() error {
+				d, err := readThread(f, &gc)
 				if err != nil {
 					return fmt.Errorf("thread %d: %w", len(drafts), err)
 				}
@@ -64,7 +62,7 @@ func Read(r io.Reader) (*Profile, error) {
 				return nil
 			})
 		}
-		return doc.Skip()
+		return f.Skip()
 	})
 	if err == nil {
 		err = m.check()
@@ -75,12 +73,33 @@ func Read(r io.Reader) (*Profile, error) {
 	return assemble(&m, drafts, &gc)
 }
 
-func (m *meta) check() error {
-	if m.Product != "Ruby/Vernier" {
-		return fmt.Errorf("%w: meta.product is %.40q", ErrNotProfile, m.Product)
+func readThread(f fields, gc *collections) (draft, error) {
+	var t rawThread
+	if err := t.read(f); err != nil {
+		return draft{}, err
 	}
-	if !validTime(m.StartTime) || m.StartTime == 0 {
-		return fmt.Errorf("meta.startTime is %g, which is no time", m.StartTime)
+	return t.digest(gc)
+}
+
+func (m *meta) read(f fields) error {
+	return f.Fields(members{
+		"product":   f.text(&m.product),
+		"startTime": f.float(&m.startTime),
+		"categories": f.array(func() error {
+			var name string
+			err := f.Fields(members{"name": f.text(&name)})
+			m.categories = append(m.categories, name)
+			return err
+		}),
+	})
+}
+
+func (m *meta) check() error {
+	if m.product != "Ruby/Vernier" {
+		return fmt.Errorf("%w: meta.product is %.40q", ErrNotProfile, m.product)
+	}
+	if !validTime(m.startTime) || m.startTime == 0 {
+		return fmt.Errorf("meta.startTime is %g, which is no time", m.startTime)
 	}
 	return nil
 }
@@ -97,7 +116,7 @@ type collections struct {
 }
 
 func assemble(m *meta, drafts []draft, gc *collections) (*Profile, error) {
-	p := &Profile{Start: time.Unix(0, int64(milliseconds(m.StartTime))), GCRuns: len(gc.starts)}
+	p := &Profile{Start: time.Unix(0, int64(milliseconds(m.startTime))), GCRuns: len(gc.starts)}
 	origin := math.Inf(1) // the monotonic time of p.Start
 	for _, d := range drafts {
 		origin = min(origin, d.life.start)
@@ -110,15 +129,16 @@ func assemble(m *meta, drafts []draft, gc *collections) (*Profile, error) {
 	for i, d := range drafts {
 		p.PID, p.Retained = d.pid, p.Retained || d.retained
 		d.Life = interval(d.life)
+		d.Stalls = slices.Grow(d.Stalls, len(d.stalls))
 		for _, e := range d.stalls {
 			d.Stalls = append(d.Stalls, interval(e))
 		}
 		slices.SortFunc(d.Stalls, byStart)
 		for category, ticks := range d.byCategory {
-			if category < 0 || category >= len(m.Categories) {
-				return nil, fmt.Errorf("thread %d: %w", i, outOfRange("stackTable.category", category, len(m.Categories)))
+			if category < 0 || category >= len(m.categories) {
+				return nil, fmt.Errorf("thread %d: %w", i, outOfRange("stackTable.category", int64(category), len(m.categories)))
 			}
-			switch m.Categories[category].Name {
+			switch m.categories[category] {
 			case "Idle":
 				d.Idle += ticks
 			case "Stalled":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"log"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -83,7 +84,7 @@ func TestBadProfiles(t *testing.T) {
 	for _, c := range [][3]string{
 		{`[null, 0]`, `[1, 0]`, "has a loop"},
 		{`[null, 0]`, `[null, 2]`, "stackTable.prefix has the index 2"},
-		{`"stack": [1]`, `"stack": [-1]`, "out of range"},
+		{`"stack": [1]`, `"stack": [2]`, "out of range"},
 		{`"fileName": [1]`, `"fileName": [9]`, "funcTable.fileName"},
 		{`"category": [0, 0]`, `"category": [0, 5]`, "stackTable.category"},
 		{`"weight": [4]`, `"weight": [-4]`, "weight"},
@@ -91,10 +92,40 @@ func TestBadProfiles(t *testing.T) {
 		{`"line": [3]`, `"line": []`, "differ in length"},
 		{`Ruby/Vernier`, `Firefox`, "not a Vernier profile"},
 		{`}}]}`, `}}`, "cut short"},
-		{`"pid": 7`, `"x": ` + strings.Repeat("[", 1e6), "nested over 100 deep"},
+		{`"pid": 7`, `"x": ` + strings.Repeat("[", 1e6), "exceeded max depth"},
 	} {
 		_, err := vernier.Read(strings.NewReader(strings.Replace(tiny, c[0], c[1], 1)))
 		fixture.Contains(t, fmt.Sprint(err), c[2])
+	}
+}
+
+func TestThreadWithNoStackKeepsItsTicks(t *testing.T) {
+	const stacks = `"stackTable": {"frame": [0, 0], "category": [0, 0], "prefix": [null, 0]}`
+	for _, c := range [][2]string{
+		{`"frame": [0, 0]`, `"frame": [null, null]`},
+		{`"stack": [1]`, `"stack": [null]`},
+		{stacks, `"stackTable": {"frame": [], "category": [], "prefix": []}`},
+		{stacks, `"stackTable": null`},
+	} {
+		p, err := vernier.Read(strings.NewReader(strings.Replace(tiny, c[0], c[1], 1)))
+		fixture.Check(t, err)
+		fixture.Equal(t, c[1], p.Threads[0].Samples, []vernier.Site{{Rows: 1, Weight: 4}})
+		fixture.Equal(t, "stalls", len(p.Threads[0].Stalls), 1)
+	}
+}
+
+func TestOneLongThreadNeedsLessMemoryThanItsText(t *testing.T) {
+	const samples = 300_000
+	column := func(value string) string { return "[" + strings.Repeat(value+",", samples-1) + value + "]" }
+	text := strings.NewReplacer("[1], \"time", column("1")+", \"time", "[5001]", column("5001.25"), "[4]", column("4")).Replace(tiny)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	p, err := vernier.Read(strings.NewReader(text))
+	runtime.ReadMemStats(&after)
+	fixture.Check(t, err)
+	fixture.Equal(t, "ticks", p.Threads[0].Running, 4*samples)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > uint64(len(text)) {
+		t.Errorf("allocated %d bytes for %d of text", allocated, len(text))
 	}
 }
 

@@ -10,51 +10,123 @@ import (
 )
 
 // A rawThread is a thread as stored: tables of parallel columns, whose indexes are local to it.
+// Its members can come in any order, so the columns are kept until all are there.
 type rawThread struct {
-	Name           string
-	PID            int
-	RegisterTime   float64
-	UnregisterTime float64
+	name                     string
+	pid                      int64
+	registered, unregistered float64
 	tables
-	Samples       samples
-	JSAllocations samples
-	Markers       struct {
-		StartTime, EndTime []float64
-		Data               []struct{ Type any }
-	}
+	samples, allocations samples
+	markers              struct{ start, end, kind column }
 }
 
 type samples struct {
-	Stack      []*int
-	Time       []float64
-	Weight     []int64
-	WeightType string
+	stack, weight column
+	weightType    string
+	latest        float64 // of their times, which is all that is needed of those
+}
+
+// The kinds of marker that are of interest. Any other is 0.
+const (
+	gcStart = iota + 1
+	gcPause
+	stalled
+	otherState
+)
+
+var markerKinds = map[string]int64{
+	"GC_START":         gcStart,
+	"GC_PAUSE":         gcPause,
+	"THREAD_STALLED":   stalled,
+	"THREAD_RUNNING":   otherState,
+	"THREAD_SUSPENDED": otherState,
+}
+
+func (t *rawThread) read(f fields) error {
+	return f.Fields(members{
+		"name":           f.text(&t.name),
+		"pid":            f.integer(&t.pid),
+		"registerTime":   f.float(&t.registered),
+		"unregisterTime": f.float(&t.unregistered),
+		"stringArray": f.array(func() error {
+			s, err := f.String()
+			t.strings = append(t.strings, s)
+			return err
+		}),
+		"funcTable": f.object(members{
+			"name":     f.indexes(&t.funcs.name, 0),
+			"fileName": f.indexes(&t.funcs.fileName, 0),
+		}),
+		"frameTable": f.object(members{
+			"func": f.indexes(&t.frames.function, 0),
+			"line": f.indexes(&t.frames.line, 0),
+		}),
+		"stackTable": f.object(members{
+			"frame":    f.indexes(&t.stacks.frame, none),
+			"prefix":   f.indexes(&t.stacks.prefix, none),
+			"category": f.indexes(&t.stacks.category, 0),
+		}),
+		"samples":       t.samples.reader(f),
+		"jsAllocations": t.allocations.reader(f),
+		"markers": f.object(members{
+			"startTime": f.times(&t.markers.start),
+			"endTime":   f.times(&t.markers.end),
+			"data":      f.array(func() error { return t.readMarkerKind(f) }),
+		}),
+	})
+}
+
+func (s *samples) reader(f fields) func() error {
+	return f.object(members{
+		"stack":      f.column(&s.stack, none),
+		"weight":     f.column(&s.weight, 0),
+		"weightType": f.text(&s.weightType),
+		"time": f.array(func() error {
+			ms, err := f.Float()
+			s.latest = max(s.latest, ms)
+			return err
+		}),
+	})
+}
+
+func (t *rawThread) readMarkerKind(f fields) error {
+	var name string
+	err := f.Object(func(key string) error {
+		if key == "type" && f.IsString() { // a program's own marker can have anything there
+			return f.text(&name)()
+		}
+		return f.Skip()
+	})
+	t.markers.kind.add(markerKinds[name])
+	return err
 }
 
 func (t *rawThread) digest(gc *collections) (draft, error) {
 	d := draft{
-		Thread: Thread{Name: t.Name}, pid: t.PID,
+		Thread: Thread{Name: t.name},
+		pid:    int(t.pid),
 		// Before Vernier 1.1, only the name tells.
-		retained: t.Samples.WeightType == "bytes" || t.Name == "retained memory" && len(t.Markers.Data) == 0,
-		life:     event{t.RegisterTime, max(t.RegisterTime, t.UnregisterTime)},
+		retained: t.samples.weightType == "bytes" || t.name == "retained memory" && t.markers.kind.length == 0,
+		life:     event{t.registered, max(t.registered, t.unregistered, t.samples.latest)},
 	}
 	frames, err := t.rubyFrames()
 	if err != nil {
 		return d, err
 	}
-	if !d.retained {
-		d.byCategory = make(map[int]int64)
-	}
-	if d.Samples, err = t.sites(&t.Samples, frames, d.byCategory); err != nil {
+	sums, err := t.samples.byStack(len(frames))
+	if err != nil {
 		return d, fmt.Errorf("samples: %w", err)
 	}
-	if d.Allocations, err = t.sites(&t.JSAllocations, frames, nil); err != nil {
+	d.Samples = t.bySite(sums, frames)
+	if !d.retained {
+		d.byCategory = t.byCategory(sums)
+	}
+	sums, err = t.allocations.byStack(len(frames))
+	if err != nil {
 		return d, fmt.Errorf("jsAllocations: %w", err)
 	}
-	if len(t.Samples.Time) > 0 {
-		d.life.end = max(d.life.end, slices.Max(t.Samples.Time))
-	}
-	if err := t.readMarkers(&d, gc); err != nil {
+	d.Allocations = t.bySite(sums, frames)
+	if err := t.digestMarkers(&d, gc); err != nil {
 		return d, err
 	}
 	if !validTime(d.life.start) || !validTime(d.life.end) {
@@ -63,24 +135,24 @@ func (t *rawThread) digest(gc *collections) (draft, error) {
 	return d, nil
 }
 
-func (t *rawThread) readMarkers(d *draft, gc *collections) error {
-	m := &t.Markers
-	if len(m.StartTime) != len(m.Data) || len(m.EndTime) != len(m.Data) {
+func (t *rawThread) digestMarkers(d *draft, gc *collections) error {
+	m := &t.markers
+	if m.start.length != m.kind.length || m.end.length != m.kind.length {
 		return errors.New("the columns of markers differ in length")
 	}
-	for i, data := range m.Data {
-		kind, _ := data.Type.(string)
-		e := event{m.StartTime[i], m.EndTime[i]}
+	nextStart, nextEnd := m.start.cursor(), m.end.cursor()
+	for i, kind := range m.kind.all() {
+		e := event{asTime(nextStart()), asTime(nextEnd())}
 		switch kind {
-		case "GC_START":
+		case gcStart:
 			gc.starts[e.start] = true
 			continue
-		case "GC_PAUSE":
+		case gcPause:
 			gc.pauses[e] = true
-		case "THREAD_STALLED":
+		case stalled:
 			d.stalls = append(d.stalls, e)
 			d.life.end = max(d.life.end, e.end)
-		case "THREAD_RUNNING", "THREAD_SUSPENDED":
+		case otherState:
 			d.life.end = max(d.life.end, e.end)
 		default:
 			continue
@@ -92,37 +164,67 @@ func (t *rawThread) readMarkers(d *draft, gc *collections) error {
 	return nil
 }
 
-// sites sums s by site, and by category unless byCategory is nil. Frames gives each stack's frame.
-func (t *rawThread) sites(s *samples, frames []int, byCategory map[int]int64) ([]Site, error) {
-	if s.Weight != nil && len(s.Weight) != len(s.Stack) {
-		return nil, errors.New("the columns differ in length")
-	}
-	sums := make(map[Site]Site) // equal frames can have several indexes
-	var total int64
-	for i, stack := range s.Stack {
-		weight := int64(1)
-		if s.Weight != nil {
-			weight = s.Weight[i]
+// A sum is some samples.
+type sum struct{ rows, weight int64 }
+
+// byStack sums the samples by the index of their stack, which is none for those that have no stack.
+func (s *samples) byStack(stacks int) (map[int32]sum, error) {
+	nextWeight := func() int64 { return 1 }
+	if s.weight.length > 0 {
+		if s.weight.length != s.stack.length {
+			return nil, errors.New("the columns differ in length")
 		}
+		nextWeight = s.weight.cursor()
+	}
+	sums := make(map[int32]sum)
+	var total int64
+	for i, stack := range s.stack.all() {
+		weight := nextWeight()
 		if weight < 0 || weight > math.MaxInt64-total {
 			return nil, fmt.Errorf("row %d has the weight %d, which is out of range", i, weight)
 		}
 		total += weight
-		var key Site
-		category := 0
-		if stack != nil {
-			if *stack < 0 || *stack >= len(frames) {
-				return nil, outOfRange("stack", *stack, len(frames))
-			}
-			key, category = t.site(frames[*stack]), t.StackTable.Category[*stack]
+		if stacks == 0 {
+			stack = none
 		}
-		if byCategory != nil {
-			byCategory[category] += weight
+		if stack < none || stack >= int64(stacks) {
+			return nil, outOfRange("stack", stack, stacks)
 		}
-		sum := sums[key]
-		sums[key] = Site{key.Function, key.File, key.Line, sum.Rows + 1, sum.Weight + weight}
+		before := sums[int32(stack)]
+		sums[int32(stack)] = sum{before.rows + 1, before.weight + weight}
 	}
-	return slices.SortedFunc(maps.Values(sums), func(a, b Site) int {
-		return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Function, b.Function), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
-	}), nil
+	return sums, nil
+}
+
+// bySite merges the sums of stacks that are at one place. Frames gives each stack's frame.
+func (t *tables) bySite(sums map[int32]sum, frames []int32) []Site {
+	sites := make(map[Site]Site) // equal frames can have several indexes
+	for stack, s := range sums {
+		var place Site
+		if stack != none {
+			place = t.site(frames[stack])
+		}
+		before := sites[place]
+		sites[place] = Site{place.Function, place.File, place.Line, before.Rows + s.rows, before.Weight + s.weight}
+	}
+	return slices.SortedFunc(maps.Values(sites), func(a, b Site) int {
+		return cmp.Or(
+			cmp.Compare(b.Weight, a.Weight),
+			cmp.Compare(a.Function, b.Function),
+			cmp.Compare(a.File, b.File),
+			cmp.Compare(a.Line, b.Line),
+		)
+	})
+}
+
+func (t *tables) byCategory(sums map[int32]sum) map[int]int64 {
+	ticks := make(map[int]int64)
+	for stack, s := range sums {
+		category := 0
+		if stack != none {
+			category = int(t.stacks.category[stack])
+		}
+		ticks[category] += s.weight
+	}
+	return ticks
 }

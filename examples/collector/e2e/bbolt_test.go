@@ -23,7 +23,7 @@ func TestHookPassesBboltsTests(t *testing.T) {
 	t.Chdir(copied)
 	run(t, "go", "mod", "edit", "-replace", version.Module+"="+fixture.Root())
 	run(t, "go", "mod", "tidy")
-	out, err := exec.Command(otelstats, "go", "test", "-short", "-v", "-count=1", "-timeout=30m", ".").CombinedOutput()
+	out, err := exec.Command(otelstats, "go", "test", "-short", "-v", "-vet=off", "-count=1", "-timeout=30m", ".").CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out[max(len(out)-10_000, 0):])
 	}

@@ -1,46 +1,66 @@
 package files
 
 import (
+	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
+	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
-// A rig is a Follower of a folder that does not exist yet.
+// A rig follows a folder, or one file in it. It begins at its first poll.
 type rig struct {
-	*Follower
-	Discard
+	FollowOptions
 	t        *testing.T
 	folder   string
-	seen     []string // the signatures
-	problems []string
+	followed string
+	reader   *Reader
+	follower *tail.Follower
+
+	seen            []string // the signatures
+	problems, notes []string
 }
 
 func newRig(t *testing.T, name string) *rig {
 	r := &rig{t: t, folder: filepath.Join(t.TempDir(), "later")}
-	reader := &Reader{Sink: r, Note: func(error) {}, Problem: func(_ string, err error) { r.problems = append(r.problems, fmt.Sprint(err)) }}
-	r.Follower = reader.NewFollower(filepath.Join(r.folder, name))
-	t.Cleanup(func() { r.Close(t.Context()) })
+	r.followed = r.path(name)
+	r.reader = &Reader{
+		Sink:    r,
+		Note:    func(err error) { r.notes = append(r.notes, err.Error()) },
+		Problem: func(_ string, err error) { r.problems = append(r.problems, fmt.Sprint(err)) },
+	}
+	t.Cleanup(r.stop)
 	return r
 }
 
-type recorder struct{ *rig }
+func (r *rig) Open(*Input) Items { return r }
+func (*rig) Close()              {}
 
-func (r *rig) Trace(*Input) Trace { return recorder{r} }
-func (recorder) Close()           {}
-func (r recorder) Statement(s juliatrace.Statement) {
-	r.seen = append(r.seen, strings.TrimSuffix(strings.TrimPrefix(s.Signature, "Tuple{"), "}"))
+func (r *rig) Take(item any) {
+	if s, ok := item.(*juliatrace.Statement); ok {
+		r.seen = append(r.seen, strings.TrimSuffix(strings.TrimPrefix(s.Signature, "Tuple{"), "}"))
+	}
+}
+
+func (r *rig) stop() {
+	if r.follower != nil {
+		r.follower.Close(context.Background())
+		r.follower = nil
+	}
 }
 
 func (r *rig) path(name string) string { return filepath.Join(r.folder, name) }
@@ -63,7 +83,10 @@ func (r *rig) rename(from, to string) {
 }
 
 func (r *rig) poll() Tally {
-	r.Poll(r.t.Context())
+	if r.follower == nil {
+		r.follower = r.reader.NewFollower([]string{r.followed}, r.FollowOptions)
+	}
+	r.follower.Poll(r.t.Context())
 	return r.reader.Tally()
 }
 
@@ -101,7 +124,7 @@ func TestHalfWrittenFilesCountOnceWhole(t *testing.T) {
 				data = []byte(strings.TrimSpace(string(data)))
 			}
 			for step := 0; len(data) > 0; step = 2*step + 1 {
-				if tally := r.poll(); tally != (Tally{}) {
+				if tally := r.poll(); tally.Files+tally.Problems != 0 {
 					t.Fatalf("with %d bytes to come: %+v, %v", len(data), tally, r.problems)
 				}
 				n := min(step, len(data)-1, 20_011)
@@ -112,8 +135,8 @@ func TestHalfWrittenFilesCountOnceWhole(t *testing.T) {
 				data, step = data[n:], n
 			}
 			r.poll()
-			r.Close(t.Context())
-			if tally := r.reader.Tally(); tally.Dumps+tally.Profiles != 1 || tally.Problems != 0 {
+			r.stop()
+			if tally := r.reader.Tally(); tally.Items["pystats"]+tally.Items["vernier"] != 1 || tally.Problems != 0 {
 				t.Errorf("got %+v, %v", tally, r.problems)
 			}
 		})
@@ -131,20 +154,25 @@ func TestAbandonedFilesAreNamedOnce(t *testing.T) {
 		r.add("quiet.log", []byte("nothing compiled yet\n"))
 		fixture.Equal(t, "at first", r.poll().Problems, 0)
 		for range 2 {
-			time.Sleep(2 * writerPatience)
+			time.Sleep(2 * tail.Patience)
 			tally := r.poll()
-			fixture.Equal(t, "dumps and problems", []int{tally.Dumps, tally.Problems}, []int{1, 4})
+			fixture.Equal(t, "dumps and problems", []int{tally.Items["pystats"], tally.Problems}, []int{1, 4})
 		}
 	})
 }
 
 func TestGrowingTraceByteByByte(t *testing.T) {
-	r := newRig(t, "trace")
-	for _, b := range append(statements("ab"), "noise\n"+string(statements("c"))...) {
-		r.poll()
-		r.add("trace", []byte{b})
+	trace := append(statements("ab"), "noise\n"+string(statements("c"))...)
+	for name, data := range fixture.Variants(trace) {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "trace")
+			for _, b := range data {
+				r.poll()
+				r.add("trace", []byte{b})
+			}
+			r.want("abc")
+		})
 	}
-	r.want("abc")
 }
 
 func TestLiveStreamThatBeginsWithJSON(t *testing.T) {
@@ -155,7 +183,7 @@ func TestLiveStreamThatBeginsWithJSON(t *testing.T) {
 	reading.Go(func() { r.reader.Read(t.Context(), []string{Stdin}) })
 	_, err := pw.Write(append([]byte(`{"level":"info"}`+"\n"), statements("a")...))
 	fixture.Check(t, err)
-	fixture.Eventually(t, "the statement", func() bool { return r.reader.Tally().Statements == 1 })
+	fixture.Eventually(t, "the statement", func() bool { return r.reader.Tally().Items["julia"] == 1 })
 	pw.Close()
 	reading.Wait()
 }
@@ -172,44 +200,16 @@ func TestTruncation(t *testing.T) {
 	r.want("abcdef")
 }
 
-func TestRotation(t *testing.T) {
-	for name, followed := range map[string]string{"a file": "trace", "its folder": ""} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, followed)
-			r.add("trace", statements("a"))
-			r.want("a")
-			r.add("trace", statements("b"))
-			r.rename("trace", "trace.1")
-			r.want("ab")
-			r.add("trace", statements("c"))
-			r.want("abc")
-			r.add("trace.1", statements("d")) // its writer has not noticed
-			r.want("abcd")
-			r.add("trace.1.gz", fixture.Gzip(statements("abd")))
-			fixture.Check(t, os.Remove(r.path("trace.1")))
-			r.want("abcd")
-			r.add("trace-20261225", statements("c")) // copytruncate
-			fixture.Write(t, r.path("trace"), statements("e"))
-			r.want("abcde")
-			fixture.Check(t, os.Remove(r.path("trace-20261225")))
-			r.add("trace-2", statements("fg")) // no copy, though it may get the identity of one
-			r.want(map[string]string{"trace": "abcde", "": "abcdefg"}[followed])
-		})
-	}
-}
-
 func TestDumpsThatComeAndGo(t *testing.T) {
 	r := newRig(t, "")
 	for i := range 20 {
 		r.add(dumpFile(i), dump(t)) // most file systems give it the identity of the one before
 		fixture.Check(t, os.Chtimes(r.path(dumpFile(i)), time.Time{}, time.Now().Add(time.Duration(i)*time.Second)))
-		fixture.Equal(t, "dumps", r.poll().Dumps, i+1)
+		fixture.Equal(t, "dumps", r.poll().Items["pystats"], i+1)
 		r.rename(dumpFile(i), dumpFile(1000+i))
-		fixture.Equal(t, "after a rename", r.poll().Dumps, i+1)
+		fixture.Equal(t, "after a rename", r.poll().Items["pystats"], i+1)
 		fixture.Check(t, os.Remove(r.path(dumpFile(1000+i))))
 	}
-	r.poll()
-	fixture.Equal(t, "files remembered and open", []int{len(r.tails), r.open}, []int{0, 0})
 }
 
 func TestSkipExisting(t *testing.T) {
@@ -224,7 +224,7 @@ func TestSkipExisting(t *testing.T) {
 	r.add(dumpFile(2), dump(t)[4096:])
 	r.add(dumpFile(3), dump(t))
 	r.want("b")
-	fixture.Equal(t, "dumps", r.poll().Dumps, 2)
+	fixture.Equal(t, "dumps", r.poll().Items["pystats"], 2)
 }
 
 func TestOldFileIsLeftUntilItIsRewritten(t *testing.T) {
@@ -237,15 +237,80 @@ func TestOldFileIsLeftUntilItIsRewritten(t *testing.T) {
 	r.want("abc")
 }
 
-func TestManyFilesStayWithinTheOpenLimit(t *testing.T) {
-	r := newRig(t, "")
-	for round := range 2 {
-		for i := range maxOpen + 10 {
-			r.add(fmt.Sprint("trace", i), statements("a"))
-		}
-		fixture.Equal(t, "statements", r.poll().Statements, (round+1)*(maxOpen+10))
-		fixture.Equal(t, "open", r.open, maxOpen)
+func TestLineNumbersAndLongLinesAcrossPolls(t *testing.T) {
+	r := newRig(t, "trace")
+	r.add("trace", statements("a"))
+	for range 3 {
+		r.poll()
+		r.add("trace", []byte(strings.Repeat("50%\r", lines.MaxLine/8)))
 	}
+	r.add("trace", append([]byte("\n"), statements("b")...))
+	r.poll()
+	r.add("trace", []byte("#= 1.0 ms =# precompile(Tuple{cut\n"))
+	r.poll()
+	fixture.Equal(t, "statements", r.seen, []string{"a", "b"})
+	fixture.Contains(t, strings.Join(r.problems, "\n"), "line 2: too large", "line 4: torn")
+}
+
+func heapInUse() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc + stats.StackInuse)
+}
+
+func TestLargeFolderOfIdleFiles(t *testing.T) {
+	const strays = 3000
+	r := newRig(t, "")
+	for i := range strays {
+		r.add(fmt.Sprint("job", i), fmt.Appendf(nil, `{"job": %d, "status": "ok"}`, i))
+	}
+	before := heapInUse()
+	r.poll()
+	if each := (heapInUse() - before) / strays; each > 2000 {
+		t.Errorf("an idle file takes %d bytes", each)
+	}
+	// One poll covers only a part of such a folder, but the system tells of what has changed.
+	if runtime.GOOS == "linux" {
+		r.add("job999", append([]byte("\n"), statements("a")...))
+		r.want("a")
+		r.add("new.log", statements("b"))
+		r.want("ab")
+	}
+}
+
+func TestFollowTakesItsBaselineAtOnce(t *testing.T) {
+	r := newRig(t, "")
+	r.add("old", statements("a"))
+	following := r.reader.Follow([]string{r.folder}, FollowOptions{SkipExisting: true})
+	r.add("old", statements("b"))
+	r.add("new", statements("c"))
+	fixture.Check(t, following.Stop(t.Context()))
+	slices.Sort(r.seen)
+	fixture.Equal(t, "statements", r.seen, []string{"b", "c"})
+}
+
+func TestBinaryFormatIsOneRow(t *testing.T) {
+	all := formats
+	t.Cleanup(func() { formats = all })
+	formats = append(slices.Clone(all), &format{
+		name: "toy", noun: "toy", item: "toy",
+		match: func(h head) lines.Match {
+			if bytes.HasPrefix(h.bytes, []byte("TOY\x00")) {
+				return lines.Yes
+			}
+			return lines.No
+		},
+		document: func(in *lines.Reader) (any, error) {
+			data, err := io.ReadAll(in)
+			return &juliatrace.Statement{Signature: string(data)}, err
+		},
+	})
+	r := newRig(t, "")
+	r.add("toy.gz", fixture.Gzip([]byte("TOY\x00\xff\r\n")))
+	r.want("TOY\x00\xff\r\n")
+	fixture.Equal(t, "tally", r.reader.Tally().String(), "read 1 file: 1 toy")
 }
 
 func TestStoppingInsideAnItemIsNoFailure(t *testing.T) {
@@ -253,6 +318,7 @@ func TestStoppingInsideAnItemIsNoFailure(t *testing.T) {
 	r.add("trace", statements("ab")[:60])
 	r.add(dumpFile(1), dump(t)[:4096])
 	r.add(dumpFile(2), nil)
-	r.Close(t.Context())
-	fixture.Equal(t, "tally", r.reader.Tally(), Tally{Files: 1, Statements: 1})
+	r.poll()
+	r.stop()
+	fixture.Equal(t, "tally", r.reader.Tally(), Tally{Files: 1, Items: map[string]int{"julia": 1}})
 }

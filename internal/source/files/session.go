@@ -1,166 +1,307 @@
 package files
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/lines"
+	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-var errUnknown = errors.New("it is no pystats dump, Julia compile trace, Vernier profile or perf map")
+// A source is where a session's bytes come from. A [tail.Reader] is one, and wholeInput is the other.
+type source interface {
+	io.Reader
+	Size() int64
+	Backlog() *tail.Backlog
+	Existed() bool
+	EndEarly()
+	Interrupted() bool
+}
 
-// A session is the reading of one input, which may pause at [lines.ErrWait].
+// A session is the reading of one input.
 type session struct {
 	Input
-	reader *Reader
-	file   file
-	stream *lines.Stream
+	reader       *Reader
+	named        bool // by the user
+	skipExisting bool
 
-	detector lines.Detector
-	format   lines.Format
-	step     func() error // reads one item; nil until the format is known
-	trace    Trace        // nil until the first statement
+	source source        // nil between reads
+	in     *lines.Reader // likewise
+	items  Items         // nil until the first
 
-	muted       bool        // items are read, but go nowhere
-	interrupted func() bool // the input ends because we stop, not because its writer did
-	counted     bool        // in Tally.Files
-	problems    int
-	untimed     bool // the hint has been given
+	// parsers are tried in order on each line. That of a format which owns the whole input is last.
+	parsers []formatParser
+	// boundary is where the item that is being read began.
+	boundary lines.Position
+	// events counts the items and bad items so far. If reading starts over, it passes over those it has had.
+	events, handled int
+
+	recognised       bool
+	isLog            bool // it has more than standalone items
+	problems         int
+	twoArgumentCalls int
+	toldOfUntimed    bool
 }
 
-func (r *Reader) newSession(f file, source io.Reader) *session {
-	return &session{Input: Input{Name: f.path}, reader: r, file: f, stream: lines.NewStream(source), interrupted: func() bool { return false }}
+type formatParser struct {
+	*format
+	parser
 }
 
-// detect finds the format, unless that is known.
-func (s *session) detect() error {
-	if s.step != nil {
-		return nil
-	}
-	var err error
-	switch s.format, err = s.detector.Detect(s.stream); s.format {
-	case lines.PystatsText, lines.PystatsJSON:
-		s.step = stepper(pystats.NewReader(s.stream).Next, s, s.dump)
-	case lines.JuliaTrace:
-		s.step = stepper(juliatrace.NewReader(s.stream).Next, s, s.statement)
-	case lines.PerfMap:
-		s.step = stepper(perfmap.NewReader(s.stream).Next, s, s.entry)
-	case lines.Vernier:
-		s.step = s.profile
-	case lines.Unknown:
-	}
-	return err
-}
-
-func stepper[T any](next func() (T, error), s *session, use func(T)) func() error {
-	return func() error {
-		item, err := next()
-		if err == nil && !s.muted {
-			use(item)
+func (r *Reader) newSession(path string, named bool) *session {
+	s := &session{reader: r, named: named}
+	s.Input = Input{Name: path, Backlog: func() *tail.Backlog {
+		if s.source == nil {
+			return nil
 		}
+		return s.source.Backlog()
+	}}
+	return s
+}
+
+// read reads on from the given position, and returns what stopped it. That is [io.EOF] if all is well.
+func (s *session) read(ctx context.Context, from source, at lines.Position) error {
+	s.source, s.boundary = from, at
+	s.in = lines.NewReader(from)
+	if at.Offset > 0 {
+		s.in = lines.Resume(from, at)
+	}
+	s.in.OnLongLine = func(err error) { s.skipItem(fmt.Errorf("%w, and is left out", err)) }
+	defer s.tellOfTwoArgumentCalls()
+	if at.Offset > 0 {
+		return s.readLines(ctx)
+	}
+
+	s.events = 0
+	owner, err := s.recognise()
+	if err != nil {
 		return err
 	}
+	if owner != nil && owner.document != nil {
+		return s.readDocument(owner)
+	}
+	s.parsers = nil
+	for _, f := range s.reader.formats() {
+		if f.match == nil {
+			s.parsers = append(s.parsers, formatParser{f, f.lines()})
+		}
+	}
+	if owner != nil {
+		s.parsers = append(s.parsers, formatParser{owner, owner.lines()})
+	}
+	return s.readLines(ctx)
 }
 
-// pump reads all that can be read now, and returns what stopped it: [io.EOF] if all is well.
-func (s *session) pump(ctx context.Context) error {
-	err := s.detect()
-	for err == nil {
-		if err = s.step(); err == nil {
-			err = ctx.Err()
+// pause lets go of the source and the buffer.
+func (s *session) pause() {
+	s.in.Release()
+	s.source, s.in = nil, nil
+}
+
+var (
+	errEmpty   = errors.New("it is empty")
+	errNotText = errors.New("only UTF-8, UTF-16 with a byte order mark, and gzip of those are read")
+	errUnknown = errors.New("it is no " + Recognised())
+)
+
+// recognise returns the format that owns the whole input, or nil if that is to be searched line by line.
+func (s *session) recognise() (owner *format, err error) {
+	err = s.in.Sniff(func(start []byte, final bool) (decided bool) {
+		h := head{path: s.Name, bytes: start, final: final, named: s.reader.Format != ""}
+		decided = true
+		for _, f := range s.reader.formats() {
+			if f.match == nil {
+				continue
+			}
+			switch f.match(h) {
+			case lines.Yes:
+				owner = f
+				return true
+			case lines.Undecided:
+				decided = false
+			case lines.No:
+			}
+		}
+		return decided
+	})
+	if err != nil || owner != nil {
+		return owner, err
+	}
+	start := s.in.Buffered()
+	if len(start) == 0 {
+		return nil, errEmpty
+	}
+	if bytes.IndexByte(start[:min(len(start), 64)], 0) >= 0 {
+		return nil, fmt.Errorf("%w, but a binary file; %w", errUnknown, errNotText)
+	}
+	return nil, nil
+}
+
+// errDocumentRead is what stops the reading of an input that is one item.
+var errDocumentRead = fmt.Errorf("the document has been read: %w", io.EOF)
+
+func (s *session) readDocument(f *format) error {
+	if s.source.Size() > lines.MaxSize {
+		return fmt.Errorf("%w: a %s may have %d GiB at most", lines.ErrLimit, f.noun, lines.MaxSize>>30)
+	}
+	s.source.EndEarly()
+	item, err := f.document(s.in)
+	if err != nil {
+		return err
+	}
+	s.take(f, item)
+	return errDocumentRead
+}
+
+func (s *session) readLines(ctx context.Context) error {
+	var lineStart [64]byte
+	claimed, i := 0, -1 // the latest line that was offered, and the index of its parser
+	for ctx.Err() == nil {
+		s.boundary = s.in.Position()
+		line, err := s.in.Peek()
+		if err != nil {
+			return err
+		}
+		// What a parser leaves of a line is its own. To offer it to all again would take quadratic time.
+		if s.in.Line() != claimed || i < 0 || !s.parsers[i].claims(line) {
+			claimed, i = s.in.Line(), s.claimant(line)
+		}
+		if i < 0 {
+			if isTwoArgumentCall(line) && s.isNews() {
+				s.twoArgumentCalls++
+			}
+			s.isLog = true
+			s.in.Skip()
 			continue
 		}
-		torn := errors.Is(err, juliatrace.ErrTorn)
-		if errors.Is(err, lines.ErrOtherFormat) {
-			s.step = nil
-			err = s.detect()
-		} else if torn || errors.Is(err, perfmap.ErrMalformed) || errors.Is(err, pystats.ErrBadDump) && s.format == lines.PystatsText {
-			s.skip(err, torn)
-			err = ctx.Err()
+		if isDockerRecord(line) {
+			return errDockerLog
+		}
+		p := s.parsers[i]
+		s.isLog = s.isLog || !p.standalone
+		s.disown(i)
+		n := copy(lineStart[:], line)
+		switch item, err := p.parse(s.in); {
+		case err == nil:
+			s.take(p.format, item)
+		case errors.Is(err, p.badItem):
+			s.skipItem(explain(err, lineStart[:n]))
+		case !errors.Is(err, lines.ErrNoItem):
+			return err
 		}
 	}
-	return err
+	return ctx.Err()
 }
 
-// skip reports one bad item among good ones.
-func (s *session) skip(err error, torn bool) {
-	if s.muted {
+// claimant returns the index of the parser for a line, or -1.
+func (s *session) claimant(line []byte) int {
+	return slices.IndexFunc(s.parsers, func(p formatParser) bool { return p.claims(line) })
+}
+
+// disown ends a format's hold on the whole input once another has an item in it. That is a log from
+// then on, whose other lines are no faults.
+func (s *session) disown(claimant int) {
+	if s.parsers[claimant].match != nil {
 		return
 	}
-	if s.interrupted() {
+	if last := len(s.parsers) - 1; s.parsers[last].match != nil {
+		s.parsers = s.parsers[:last]
+	}
+}
+
+// isNews counts an event, and reports whether it is to be passed on.
+func (s *session) isNews() bool {
+	s.events++
+	if s.events <= s.handled {
+		return false
+	}
+	s.handled = s.events
+	return !s.skipExisting || !s.source.Existed()
+}
+
+func (s *session) take(f *format, item any) {
+	s.recognised = true
+	if !s.isNews() {
+		return
+	}
+	first := s.items == nil
+	if first {
+		s.items = s.reader.Sink.Open(&s.Input)
+	}
+	count := 1
+	if f.remark != nil {
+		count = f.remark(s, item)
+	}
+	s.items.Take(item)
+	s.reader.countItems(f, count, first)
+}
+
+// skipItem reports one bad item among good ones.
+func (s *session) skipItem(err error) {
+	s.recognised = s.recognised || !errors.Is(err, lines.ErrLimit)
+	if !s.isNews() {
+		return
+	}
+	if s.source.Interrupted() {
 		s.reader.note("%s was still being written: %w", s.Name, err)
 		return
 	}
-	s.count(func(t *Tally) {
-		if t.Problems++; torn {
+	s.reader.count(func(t *Tally) {
+		t.Problems++
+		if errors.Is(err, juliatrace.ErrTorn) {
 			t.Torn++
 		}
 	})
-	if s.problems++; s.problems == maxTold {
-		err = fmt.Errorf("%w (further problems in this file are only counted)", err)
-	}
-	if s.problems <= maxTold {
-		s.reader.Problem("malformed", fmt.Errorf("%s: %w", s.Name, err))
-	} else {
-		s.reader.Problem("malformed", nil)
+	s.problems++
+	switch kind := errorType(err); {
+	case s.problems < maxTold:
+		s.reader.Problem(kind, fmt.Errorf("%s: %w", s.Name, err))
+	case s.problems == maxTold:
+		s.reader.Problem(kind, fmt.Errorf("%s: %w (further problems in this file are only counted)", s.Name, err))
+	default:
+		s.reader.Problem(kind, nil)
 	}
 }
 
-func (s *session) count(change func(*Tally)) {
-	s.reader.count(func(t *Tally) {
-		if change(t); !s.counted {
-			s.counted = true
-			t.Files++
-		}
-	})
+func (s *session) tellOfTwoArgumentCalls() {
+	if s.twoArgumentCalls > 0 {
+		s.reader.note("%s has %s in the form precompile(f, (types)), which Julia's --trace-compile does not write; those are not counted",
+			s.Name, text.Count(s.twoArgumentCalls, "statement"))
+		s.twoArgumentCalls = 0
+	}
 }
 
-// finish ends the session, which err has stopped.
-func (s *session) finish(err error) {
-	if s.trace != nil {
-		s.trace.Close()
-		s.trace = nil
+// conclude tells what there is to tell about an input whose reading err has stopped for good.
+func (s *session) conclude(err error) {
+	if errors.Is(err, io.EOF) && !s.recognised {
+		err = errUnknown
 	}
-	foreign := errors.Is(err, vernier.ErrNotProfile)
-	if s.format == lines.Unknown {
-		foreign = errors.Is(err, io.EOF) || errors.Is(err, lines.ErrNotText) || errors.Is(err, lines.ErrLimit)
-	}
-	if foreign && errors.Is(err, io.EOF) {
-		err = s.unrecognised()
+	foreign := errors.Is(err, errUnknown) || errors.Is(err, errEmpty) || errors.Is(err, vernier.ErrNotProfile)
+	if foreign && isDumpName(s.Name) {
+		err = fmt.Errorf("dump not counted: it is cut short or half-written: %w", err)
 	}
 	switch {
-	case s.muted, errors.Is(err, io.EOF), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
-	case foreign && !s.file.named && !s.file.namedLikeDump():
+	case errors.Is(err, io.EOF), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case s.skipExisting && s.source.Existed():
+	case foreign && !s.named && !isDumpName(s.Name):
 		s.reader.skipStray(s.Name, err)
-	case s.interrupted() && (errors.Is(err, errUnknown) || errors.Is(err, errEmpty) || errors.Is(err, io.ErrUnexpectedEOF)):
+	case s.source.Interrupted() && (foreign || errors.Is(err, io.ErrUnexpectedEOF)):
 		s.reader.hint("%s: nothing read so far: %w", s.Name, err)
 	default:
 		s.reader.fail(errorType(err), fmt.Errorf("%s: %w", s.Name, err))
 	}
 }
 
-var errEmpty = errors.New("it is empty")
-
-func (s *session) unrecognised() error {
-	err := errUnknown
-	if !s.stream.Used() {
-		err = errEmpty
-	}
-	if s.file.namedLikeDump() {
-		return fmt.Errorf("dump not counted: it is cut short or half-written: %w", err)
-	}
-	return err
-}
-
-// hint is a note about what an input lacks.
-func (r *Reader) hint(format string, args ...any) {
-	if !r.Quiet {
-		r.note(format, args...)
+// Close tells the sink that the input has ended.
+func (s *session) Close() {
+	if s.items != nil {
+		s.items.Close()
 	}
 }

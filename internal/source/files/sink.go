@@ -1,82 +1,51 @@
-// Package files finds inputs, recognises them by content, and feeds what they hold to a [Sink].
 package files
 
-import (
-	"io"
-	"time"
+import "github.com/otelstatsgo/otelstats-go/internal/source/tail"
 
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
-	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
-)
-
-// A Sink takes what the readers return.
+// A Sink takes what is read.
 type Sink interface {
-	Dump(pystats.Stats)
-	Entry(*Input, perfmap.Entry)
-	Profile(*Input, *vernier.Profile)
-	// Trace is called before the first statement of each Julia trace.
-	Trace(*Input) Trace
+	// Open is called before the first item of each input. A file that is truncated is another input from then on.
+	Open(*Input) Items
 }
 
-// A Trace takes the statements of one Julia trace, in order.
-type Trace interface {
-	Statement(juliatrace.Statement)
+// Items takes the items of one input, in order.
+type Items interface {
+	// Take gets a pointer to what a format's reader returns, such as a *pystats.Stats.
+	// The next item may overwrite it. It passes over the types that it has no use for.
+	Take(item any)
 	Close()
 }
 
 // An Input is a file or stream that is being read.
 type Input struct {
 	Name string
-	// Runtime is the jit.name that a perf map's first entry suggests, or empty.
-	Runtime string
-	// Backlog is the part of a file that was written before reading began, last at ModTime.
-	// It is nil for a stream, and becomes nil when a followed file has been caught up with.
-	Backlog *io.SectionReader
-	ModTime time.Time
+	// Backlog returns the part of a file that was written before reading began, while that part is being read.
+	// It returns nil for a stream, and for a followed file that has been caught up with.
+	Backlog func() *tail.Backlog
 }
 
-// A Tally counts what has been read.
-type Tally struct {
-	Files      int // that were recognised
-	Skipped    int // strays in folders
-	Problems   int // files, dumps, statements or lines that could not be read
-	Dumps      int
-	Statements int
-	Torn       int
-	Entries    int
-	Profiles   int
+// Sinks is a Sink that feeds all of its elements.
+type Sinks []Sink
+
+// Open implements [Sink].
+func (sinks Sinks) Open(in *Input) Items {
+	var all allItems
+	for _, sink := range sinks {
+		all = append(all, sink.Open(in))
+	}
+	return all
 }
 
-// Discard is a [Sink] that keeps nothing, to be embedded in one that wants a single format.
-type Discard struct{}
+type allItems []Items
 
-// Dump implements [Sink].
-func (Discard) Dump(pystats.Stats) {}
-
-// Entry implements [Sink].
-func (Discard) Entry(*Input, perfmap.Entry) {}
-
-// Profile implements [Sink].
-func (Discard) Profile(*Input, *vernier.Profile) {}
-
-// Trace implements [Sink].
-func (Discard) Trace(*Input) Trace { return Traces(nil) }
-
-// Traces is a [Trace] that passes each statement to all its elements.
-type Traces []Trace
-
-// Statement implements [Trace].
-func (ts Traces) Statement(s juliatrace.Statement) {
-	for _, t := range ts {
-		t.Statement(s)
+func (all allItems) Take(item any) {
+	for _, items := range all {
+		items.Take(item)
 	}
 }
 
-// Close implements [Trace].
-func (ts Traces) Close() {
-	for _, t := range ts {
-		t.Close()
+func (all allItems) Close() {
+	for _, items := range all {
+		items.Close()
 	}
 }

@@ -5,53 +5,53 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
 )
 
-// A file is an input that has been found.
-type file struct {
-	path  string
-	info  fs.FileInfo // nil for stdin
-	named bool        // by the user, rather than found in a folder
+// isDumpName reports whether CPython wrote a file, whatever it holds so far. It names them by 40 hex digits.
+func isDumpName(path string) bool {
+	digits, isText := strings.CutSuffix(filepath.Base(path), ".txt")
+	return isText && len(digits) == 40 && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
-func (f file) stream() bool { return f.info == nil || !f.info.Mode().IsRegular() }
-
-var dumpName = regexp.MustCompile(`^[0-9a-f]{40}\.txt$`)
-
-// namedLikeDump reports whether CPython wrote f, whatever it holds so far.
-func (f file) namedLikeDump() bool { return dumpName.MatchString(filepath.Base(f.path)) }
-
-// walk yields path, or the regular files in and below it. It passes over
-// hidden entries, and follows links to files but not to folders.
-func (r *Reader) walk(path string) iter.Seq2[file, error] {
-	return func(yield func(file, error) bool) {
-		if path == Stdin && r.Stdin != nil {
-			yield(file{path: "stdin", named: true}, nil)
-		} else if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			yield(file{path, info, true}, err)
-		} else {
-			walkFolder(path, yield)
+// walk yields a path and, if that is a folder, the folders and regular files in and below it. Unless the user has
+// named them, it passes over hidden entries, and follows links to files but not to folders.
+//
+// It uses package filepath, because an [fs.FS] refuses names that are not UTF-8.
+func walk(root string, named bool) iter.Seq2[tail.Entry, error] {
+	return func(yield func(tail.Entry, error) bool) {
+		if named {
+			info, err := os.Stat(root)
+			if !yield(tail.Entry{Path: root, Info: info, Named: true}, err) || err != nil || !info.IsDir() {
+				return
+			}
+			root += string(filepath.Separator) // which makes WalkDir follow it if it is a link
 		}
+		_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error { // each error is yielded
+			var info fs.FileInfo
+			switch {
+			case err != nil:
+			case named && path == root:
+				return nil
+			case strings.HasPrefix(entry.Name(), ".") && entry.IsDir():
+				return fs.SkipDir
+			case strings.HasPrefix(entry.Name(), "."):
+				return nil
+			default:
+				info, err = os.Stat(path)
+				if err == nil && !entry.IsDir() && !info.Mode().IsRegular() {
+					return nil
+				}
+			}
+			if !yield(tail.Entry{Path: path, Info: info}, err) {
+				return fs.SkipAll
+			}
+			return nil
+		})
 	}
-}
-
-func walkFolder(folder string, yield func(file, error) bool) bool {
-	entries, err := os.ReadDir(folder)
-	more := err == nil || yield(file{path: folder}, err)
-	for i := 0; i < len(entries) && more; i++ {
-		path := filepath.Join(folder, entries[i].Name())
-		if strings.HasPrefix(entries[i].Name(), ".") {
-			continue
-		} else if entries[i].IsDir() {
-			more = walkFolder(path, yield)
-		} else if info, err := os.Stat(path); err != nil || info.Mode().IsRegular() {
-			more = yield(file{path: path, info: info}, err)
-		}
-	}
-	return more
 }
 
 func unique(paths []string) []string {

@@ -31,6 +31,32 @@ type record struct {
 	TurnAgain                          int64
 }
 
+// A Summary is what the probe has seen. The buffer's figures are bytes, and zero if it was never allocated.
+type Summary struct {
+	JITBytes, CompileNanoseconds int64
+	Limit, PeakUsage, Samples    int64
+	Filled                       bool
+}
+
+func (s Summary) table() report.Table {
+	rows := []report.Row{
+		report.Figure("JIT bytes", report.Bytes, s.JITBytes, 0),
+		report.Figure("compile time", report.Nanoseconds, s.CompileNanoseconds, 0),
+	}
+	if s.Limit > 0 {
+		peak := "profile buffer, peak bytes"
+		if s.Filled {
+			peak += " (full: samples were lost)"
+		}
+		rows = append(rows,
+			report.Figure("profile buffer, bytes", report.Bytes, s.Limit, 0),
+			report.Figure(peak, report.Bytes, s.PeakUsage, s.Limit),
+			report.Figure("profile samples", report.Count, s.Samples, 0),
+		)
+	}
+	return report.Figures("julia.probe", "Julia", rows...)
+}
+
 // A Probe reads what probe.jl reports from inside Julia. It is safe for concurrent use.
 type Probe struct {
 	script string
@@ -38,7 +64,7 @@ type Probe struct {
 
 	mu      sync.Mutex
 	latest  record // zero until the first
-	summary report.Probe
+	summary Summary
 }
 
 // newProbe puts the probe's files in a private folder.
@@ -55,7 +81,7 @@ func newProbe(folder string) (*Probe, error) {
 }
 
 // Poll reads the latest record, and returns all that has been seen. It reports false if there has been none.
-func (p *Probe) Poll() (report.Probe, bool) {
+func (p *Probe) Poll() (Summary, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var r record

@@ -1,7 +1,6 @@
 package process
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // An ID names one process for good, though its pid may be used again.
@@ -19,51 +20,62 @@ type ID struct {
 	Start uint64 // in clock ticks since boot
 }
 
-// A State is the state of a process at one time.
-type State struct {
+// A status is the state of a process at one time.
+type status struct {
 	ID
-	Parent int
-	Zombie bool
+	parent int
+	zombie bool
 }
 
-func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+// isGone reports whether err means that the process has ended.
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) }
 
-// Gone reports whether err means that the process has ended.
-func Gone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ESRCH) }
-
-// Stat returns the state of a process.
-func Stat(pid int) (State, error) {
-	data, err := os.ReadFile(path(pid, "stat"))
+func allPIDs() ([]int, error) {
+	all, err := procfs.AllProcs()
 	if err != nil {
-		return State{}, err
+		return nil, fmt.Errorf("listing processes: %w", err)
 	}
-	return parseStat(pid, data)
+	pids := make([]int, len(all))
+	for i, p := range all {
+		pids[i] = p.PID
+	}
+	return pids, nil
 }
 
-func parseStat(pid int, data []byte) (State, error) {
-	const state, parent, start = 0, 1, 19 // the fields after the name, which may hold anything
-	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
-	if len(fields) > start {
-		ppid, err1 := strconv.Atoi(fields[parent])
-		ticks, err2 := strconv.ParseUint(fields[start], 10, 64)
-		if err1 == nil && err2 == nil {
-			return State{ID{pid, ticks}, ppid, fields[state] == "Z" || fields[state] == "X"}, nil
-		}
+func statusOf(pid int) (status, error) {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return status{}, err
 	}
-	return State{}, fmt.Errorf("%s is malformed: %.60q", path(pid, "stat"), data)
+	stat, err := p.Stat()
+	if err != nil {
+		return status{}, err
+	}
+	return status{ID{pid, stat.Starttime}, stat.PPID, stat.State == "Z" || stat.State == "X"}, nil
 }
 
 // Executable returns the base name of the program that a process runs.
 func Executable(pid int) (string, error) {
-	target, err := os.Readlink(path(pid, "exe"))
-	return filepath.Base(strings.TrimSuffix(target, " (deleted)")), err
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return "", err
+	}
+	target, err := p.Executable()
+	if err != nil {
+		return "", err
+	}
+	if target == "" { // as of a kernel thread, or of a process that is exiting
+		return "", fs.ErrNotExist
+	}
+	return filepath.Base(strings.TrimSuffix(target, " (deleted)")), nil
 }
 
-// Started returns about when the process began, never much later than it did.
-func (id ID) Started() time.Time {
+// started returns about when the process began, never much later than it did.
+// The start time that procfs gives is good only to a second, which would let in the perf map of an earlier process.
+func (id ID) started() time.Time {
 	const tick = 10 * time.Millisecond // USER_HZ is 100 on every architecture that Go supports
 	now := time.Now()
-	data, _ := os.ReadFile("/proc/uptime") // without it, the result is the zero time
+	data, _ := os.ReadFile(filepath.Join(procfs.DefaultMountPoint, "uptime")) // without it, the result is the zero time
 	var uptime float64
 	if _, err := fmt.Sscan(string(data), &uptime); err != nil {
 		return time.Time{}
@@ -71,20 +83,26 @@ func (id ID) Started() time.Time {
 	return now.Add(time.Duration(id.Start)*tick - time.Duration(uptime*float64(time.Second)) - 3*tick)
 }
 
-// PerfMap returns where the process would write its perf map, even if it is in a container.
-func PerfMap(pid int) string {
-	inner := strconv.Itoa(pid)
-	status, _ := os.ReadFile(path(pid, "status")) // without it, the pid is taken as it is
-	for line := range strings.Lines(string(status)) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "NSpid:" {
-			inner = fields[len(fields)-1]
-		}
-	}
-	folder := path(pid, "root/tmp")
-	theirs, err1 := os.Stat(folder)
-	ours, err2 := os.Stat("/tmp")
-	if err1 != nil || err2 == nil && os.SameFile(theirs, ours) {
+// perfMapPath returns where the process would write its perf map, even if it is in a container.
+func perfMapPath(pid int) string {
+	folder := filepath.Join(procfs.DefaultMountPoint, strconv.Itoa(pid), "root", "tmp")
+	theirs, theirErr := os.Stat(folder)
+	ours, ourErr := os.Stat("/tmp")
+	if theirErr != nil || ourErr == nil && os.SameFile(theirs, ours) {
 		folder = "/tmp" // which is still there after the process
 	}
-	return folder + "/perf-" + inner + ".map"
+	return fmt.Sprintf("%s/perf-%d.map", folder, ownPID(pid))
+}
+
+// ownPID returns the pid by which a process knows itself, or failing that the one that we know it by.
+func ownPID(pid int) int {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return pid
+	}
+	status, err := p.NewStatus()
+	if err != nil || len(status.NSpids) == 0 {
+		return pid
+	}
+	return int(status.NSpids[len(status.NSpids)-1])
 }

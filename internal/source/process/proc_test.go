@@ -9,21 +9,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-func TestNameCannotShiftTheFields(t *testing.T) {
-	p, err := parseStat(7, []byte("7 (a) Z 9\n(b) S 3 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 4242 1000 1"))
-	fixture.Check(t, err)
-	fixture.Equal(t, "process", p, State{ID{7, 4242}, 3, false})
-	if _, err := parseStat(7, []byte("7 (a) S")); err == nil {
-		t.Error("a short line was accepted")
-	}
-}
-
 func TestFamily(t *testing.T) {
-	table := make(map[int]State)
-	start := func(pid, parent int, at uint64) { table[pid] = State{ID: ID{pid, at}, Parent: parent} }
-	var f Family
+	table := make(map[int]status)
+	start := func(pid, parent int, at uint64) { table[pid] = status{ID: ID{pid, at}, parent: parent} }
+	var f family
 	scan := func() []ID {
-		ids := f.update(slices.Collect(maps.Keys(table)), func(pid int) (State, error) { return table[pid], nil })
+		ids := f.update(slices.Collect(maps.Keys(table)), func(pid int) (status, error) { return table[pid], nil })
 		return slices.SortedFunc(slices.Values(ids), func(a, b ID) int { return cmp.Compare(a.PID, b.PID) })
 	}
 	start(10, 1, 100)

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
@@ -24,12 +25,12 @@ type process struct {
 
 	measured    bool // it has a JIT whose mappings mean something
 	bytes, peak int64
-	unseen      bool // no collection has had the latest bytes
+	uncollected bool // no collection has had the latest bytes
 	refused     bool // that it cannot be read has been told
 
 	perfPath string
-	perf     *files.Follower // nil until there is a perf map
-	sizes    sizes
+	perf     *tail.Follower  // nil until there is a perf map
+	sizes    *emit.CodeSizes // nil until its first entry
 }
 
 // sample reads the process's mappings.
@@ -52,12 +53,14 @@ func (p *process) sample() error {
 	if after, err := Executable(p.id.PID); err != nil || after != executable {
 		return err
 	}
-	if p.age = time.Since(p.found); runtime != p.runtime {
+	p.age = time.Since(p.found)
+	if runtime != p.runtime {
 		p.measured, p.peak = false, 0
 	}
-	if p.executable, p.runtime = executable, runtime; runtime.bytes != nil {
+	p.executable, p.runtime = executable, runtime
+	if runtime.bytes != nil {
 		p.bytes = runtime.bytes(usage)
-		p.peak, p.unseen = max(p.peak, p.bytes), true
+		p.peak, p.uncollected = max(p.peak, p.bytes), true
 		p.measured = runtime != unknown || p.peak > 0
 	}
 	return nil
@@ -70,18 +73,18 @@ func (p *process) origin(source string) emit.Origin {
 }
 
 // followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(losses *collect.Ledger) {
+func (p *process) followPerfMap(e *bridge.Engine) {
 	if p.perf == nil {
 		if p.perfPath == "" {
-			p.perfPath = PerfMap(p.id.PID)
+			p.perfPath = perfMapPath(p.id.PID)
 		}
 		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
 			return
 		}
-		reader := files.NewReader(&p.sizes, losses, "perfmap")
-		reader.Quiet = true
-		p.perf = reader.NewFollower(p.perfPath)
-		p.perf.Since = p.id.Started() // a map outlives its process, and the pid is used again
+		reader := files.NewReader(perfMapSink{p, e.JIT}, e.Losses, "perfmap")
+		reader.Format, reader.Quiet = "perfmap", true
+		// A map outlives its process, and the pid is used again.
+		p.perf = reader.NewFollower([]string{p.perfPath}, files.FollowOptions{Since: p.id.started()})
 	}
 	p.perf.Poll(context.Background())
 }
@@ -92,17 +95,17 @@ func (p *process) close() {
 	}
 }
 
-// sizes is an [files.Sink] for one process's perf map.
-type sizes struct {
-	files.Discard
-	collect.Histogram
-	from  *files.Input
-	start time.Time
+// A perfMapSink is a [files.Sink] for one process's perf map.
+type perfMapSink struct {
+	process  *process
+	recorder *emit.JITRecorder
 }
 
-func (s *sizes) Entry(in *files.Input, e perfmap.Entry) {
-	if in != s.from { // the JVM writes its whole map again each time that it is asked
-		*s = sizes{from: in, start: time.Now()}
-	}
-	s.Record(e.Size)
+// Open starts the series afresh, since the JVM writes its whole map again each time that it is asked.
+func (s perfMapSink) Open(*files.Input) files.Items {
+	s.process.sizes = s.recorder.NewCodeSizes(s.process.origin("perfmap"))
+	return s
 }
+
+func (s perfMapSink) Take(item any) { s.process.sizes.Record(item.(*perfmap.Entry).Size) }
+func (perfMapSink) Close()          {}

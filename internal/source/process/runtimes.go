@@ -38,5 +38,5 @@ func recognise(executable string) *runtime {
 	return unknown
 }
 
-// IsJulia reports whether executable is the base name of Julia's.
-func IsJulia(executable string) bool { return recognise(executable).name == "julia" }
+// RuntimeOf returns the jit.name for the base name of an executable.
+func RuntimeOf(executable string) string { return recognise(executable).name }

@@ -3,11 +3,10 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -26,20 +25,30 @@ type Engine struct {
 	JIT     *emit.JITRecorder
 	Losses  *collect.Ledger
 	Sources collect.Set
+	// Counted reaches a reader through a [Producer].
+	Counted *collect.CountedSources
 
 	registration metric.Registration
 	instruments  map[*schema.Metric]metric.Observable
+}
 
-	mu      sync.Mutex
-	counted []func() []collect.Counted
+// Config holds what an Engine is made of. Only Counted may be left out.
+type Config struct {
+	Meters  metric.MeterProvider
+	Tracers trace.TracerProvider
+	Policy  emit.WaitPolicy
+	Losses  *collect.Ledger
+	// Counted is what the producer in a pipeline of our own reads.
+	Counted *collect.CountedSources
 }
 
 // New returns a running Engine, which the caller must close.
-func New(mp metric.MeterProvider, tp trace.TracerProvider, policy emit.WaitPolicy, losses *collect.Ledger) (*Engine, error) {
-	meter := mp.Meter(schema.Scope, metric.WithInstrumentationVersion(version.String()))
+func New(c Config) (*Engine, error) {
+	meter := c.Meters.Meter(schema.Scope, metric.WithInstrumentationVersion(version.String()))
 	e := &Engine{
-		Tracer:      tp.Tracer(schema.Scope, trace.WithInstrumentationVersion(version.String())),
-		Losses:      losses,
+		Tracer:      c.Tracers.Tracer(schema.Scope, trace.WithInstrumentationVersion(version.String())),
+		Losses:      c.Losses,
+		Counted:     cmp.Or(c.Counted, new(collect.CountedSources)),
 		instruments: make(map[*schema.Metric]metric.Observable),
 	}
 	var all []metric.Observable
@@ -57,8 +66,9 @@ func New(mp metric.MeterProvider, tp trace.TracerProvider, policy emit.WaitPolic
 	if e.registration, err = meter.RegisterCallback(e.collect, all...); err != nil {
 		return nil, fmt.Errorf("registering the metric callback: %w", err)
 	}
-	e.Waits = emit.NewWaitRecorder(meter, e.Tracer, policy, losses)
-	e.JIT = emit.NewJITRecorder(meter, e.Tracer, losses)
+	e.Waits = emit.NewWaitRecorder(meter, e.Tracer, c.Policy, c.Losses)
+	e.JIT = emit.NewJITRecorder(meter, e.Tracer, c.Losses)
+	e.JIT.HasProducer = c.Counted != nil
 	return e, nil
 }
 
@@ -91,27 +101,6 @@ func (e *Engine) collect(_ context.Context, observer metric.Observer) error {
 		}
 	}
 	return nil
-}
-
-// AddCounted adds a source of histograms that were counted elsewhere. They reach a reader through a [Producer].
-func (e *Engine) AddCounted(source func() []collect.Counted) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.counted = append(e.counted, source)
-}
-
-// Counted returns the histograms that were counted elsewhere. A nil Engine has none.
-func (e *Engine) Counted() (all []collect.Counted) {
-	if e == nil {
-		return nil
-	}
-	e.mu.Lock()
-	sources := slices.Clone(e.counted)
-	e.mu.Unlock()
-	for _, source := range sources {
-		all = append(all, source()...)
-	}
-	return all
 }
 
 // Close stops the sources, makes spans of the queued waits, calls flush for a last collection, and leaves

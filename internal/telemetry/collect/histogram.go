@@ -2,6 +2,7 @@ package collect
 
 import (
 	"math/bits"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -52,4 +53,32 @@ type Counted struct {
 	Attrs attribute.Set
 	Start time.Time
 	Histogram
+}
+
+// CountedSources lists the sources of histograms that were counted outside the SDK.
+// The zero value is empty, and safe for concurrent use.
+type CountedSources struct {
+	mu      sync.Mutex
+	sources []func() []Counted
+}
+
+// Add adds a source for good.
+func (c *CountedSources) Add(source func() []Counted) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sources = append(c.sources, source)
+}
+
+// Read returns the histograms of all sources. A nil CountedSources has none.
+func (c *CountedSources) Read() (all []Counted) {
+	if c == nil {
+		return nil
+	}
+	c.mu.Lock()
+	sources := c.sources
+	c.mu.Unlock()
+	for _, source := range sources {
+		all = append(all, source()...)
+	}
+	return all
 }

@@ -40,6 +40,9 @@ func (o Origin) Allocated(ps *collect.Points, memoryType string, bytes int64) {
 
 // A JITRecorder turns compilations into histogram values and spans. It is safe for concurrent use.
 type JITRecorder struct {
+	// HasProducer says that the pipeline is known to export histograms that were counted elsewhere.
+	HasProducer bool
+
 	tracer         trace.Tracer
 	size, duration metric.Float64Histogram
 	losses         *collect.Ledger
@@ -47,7 +50,12 @@ type JITRecorder struct {
 
 // NewJITRecorder returns a JITRecorder.
 func NewJITRecorder(meter metric.Meter, tracer trace.Tracer, losses *collect.Ledger) *JITRecorder {
-	return &JITRecorder{tracer, schema.TraceSize.NewHistogram(meter), schema.CompileDuration.NewHistogram(meter), losses}
+	return &JITRecorder{
+		tracer:   tracer,
+		size:     schema.TraceSize.NewHistogram(meter),
+		duration: schema.CompileDuration.NewHistogram(meter),
+		losses:   losses,
+	}
 }
 
 // Size records the size of one compiled unit.

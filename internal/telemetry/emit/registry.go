@@ -13,8 +13,8 @@ var Sources collect.Set
 type Plugin struct {
 	Waits *WaitRecorder
 	JIT   *JITRecorder
-	// Counted returns the histograms for the program's own producers.
-	Counted func() []collect.Counted
+	// Counted has the histograms for the program's own producers.
+	Counted *collect.CountedSources
 }
 
 // running is the one value that says which plugin runs. It is global because a

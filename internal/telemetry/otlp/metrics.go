@@ -19,7 +19,7 @@ func meterOptions(exporter sdkmetric.Exporter, r *route) []sdkmetric.Option {
 	temporality := exporter.Temporality(sdkmetric.InstrumentKindHistogram)
 	reader := []sdkmetric.PeriodicReaderOption{
 		sdkmetric.WithMaxExportBatchSize(pointBatch),
-		sdkmetric.WithProducer(bridge.NewProducer(temporality, c.Counted)),
+		sdkmetric.WithProducer(bridge.NewProducer(temporality, r.pipeline.counted.Read)),
 	}
 	if c.Interval > 0 {
 		reader = append(reader, sdkmetric.WithInterval(c.Interval))

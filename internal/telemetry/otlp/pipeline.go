@@ -14,12 +14,15 @@ import (
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
-// Config holds what the environment does not say, or is overruled on. Losses and Counted are required.
+// Config holds what the environment does not say, or is overruled on. Losses is required.
 type Config struct {
 	// These win over the environment, if set.
 	Endpoint, Protocol, ServiceName string
@@ -30,35 +33,40 @@ type Config struct {
 
 	// Off builds providers that export nothing.
 	Off bool
-	// OneShot gives up on an endpoint at its first timeout, and leaves all reporting to Shutdown.
+	// OneShot gives up on a signal at its first timeout, and leaves all reporting to Shutdown.
 	OneShot bool
 
+	// Tracers, if not nil, gets the spans in place of an exporter of our own.
+	Tracers trace.TracerProvider
+	Policy  emit.WaitPolicy
 	Losses  *collect.Ledger
-	Counted func() []collect.Counted
 }
 
-// A Pipeline is a pair of providers that export to OTLP.
+// A Pipeline is a pair of providers that export to OTLP, and the engine on top of them.
 type Pipeline struct {
+	Engine  *bridge.Engine
 	Meters  *sdkmetric.MeterProvider
 	Tracers *sdktrace.TracerProvider
 
 	config        Config
+	counted       collect.CountedSources
 	points, spans *route // nil if switched off
 	closing       atomic.Bool
 	alive         context.Context // ends every export when it is done
 	abort         context.CancelFunc
-	dead          sync.Map // target to error, in a one-shot pipeline
 }
 
-// New returns a running Pipeline, which the caller must shut down. It does not wait for the endpoint.
+// New returns a running Pipeline, which the caller must close. It does not wait for the endpoint.
 func New(ctx context.Context, c Config) (*Pipeline, error) {
 	p := &Pipeline{config: c}
 	var err error
 	if p.points, err = p.newRoute("metrics", "metric point"); err != nil {
 		return nil, err
 	}
-	if p.spans, err = p.newRoute("traces", "span"); err != nil {
-		return nil, err
+	if c.Tracers == nil {
+		if p.spans, err = p.newRoute("traces", "span"); err != nil {
+			return nil, err
+		}
 	}
 	res, err := newResource(ctx, &c)
 	if err != nil {
@@ -87,6 +95,14 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		metering = append(metering, meterOptions(exporter, p.points)...)
 	}
 	p.Meters = sdkmetric.NewMeterProvider(metering...)
+
+	engine := bridge.Config{Meters: p.Meters, Tracers: c.Tracers, Policy: c.Policy, Losses: c.Losses, Counted: &p.counted}
+	if c.Tracers == nil {
+		engine.Tracers = p.Tracers
+	}
+	if p.Engine, err = bridge.New(engine); err != nil {
+		return nil, errors.Join(err, p.Shutdown(ctx))
+	}
 	return p, nil
 }
 
@@ -138,6 +154,14 @@ func (p *Pipeline) Timeout() (longest time.Duration) {
 	}
 	return longest
 }
+
+// Close stops the engine's sources, and then does what [Pipeline.Shutdown] does.
+func (p *Pipeline) Close(ctx context.Context, stops ...func(context.Context) error) error {
+	return p.Engine.Close(ctx, p.Shutdown, stops...)
+}
+
+// FlushSpans waits until the spans made so far have been sent. The pipeline keeps account of failures.
+func (p *Pipeline) FlushSpans() { _ = p.Tracers.ForceFlush(context.Background()) }
 
 // Shutdown delivers what is left, within ctx and within [Pipeline.Timeout]. Its error tells all that was
 // ever lost: every span, and every metric point that no later export made up for.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/text"
@@ -19,6 +20,7 @@ type route struct {
 	*settings
 	pipeline *Pipeline
 	noun     string
+	givenUp  atomic.Pointer[timeoutError] // in a one-shot pipeline, once an export has timed out
 
 	mu             sync.Mutex
 	accepted, lost int64
@@ -67,14 +69,14 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 var errNotTried = errors.New("no time was left to try")
 
 func (r *route) attempt(ctx context.Context, export func(context.Context) error) error {
-	if cause, dead := r.pipeline.dead.Load(r.target); dead {
-		return cause.(error)
+	if cause := r.givenUp.Load(); cause != nil {
+		return cause
 	}
 	if r.pipeline.alive.Err() != nil {
 		return errNotTried
 	}
 	// The SDK cancels an export in flight when it shuts down. Only our own deadline should.
-	deadline := time.Now().Add(r.timeout)
+	deadline := time.Now().Add(r.patience())
 	if d, ok := ctx.Deadline(); ok && d.Before(deadline) {
 		deadline = d
 	}
@@ -85,11 +87,22 @@ func (r *route) attempt(ctx context.Context, export func(context.Context) error)
 	if err == nil || ctx.Err() == nil && time.Now().Before(deadline) {
 		return err
 	}
-	err = &timeoutError{time.Since(began), err}
+	timeout := &timeoutError{time.Since(began), err}
 	if r.pipeline.config.OneShot {
-		r.pipeline.dead.Store(r.target, err)
+		r.givenUp.Store(timeout)
 	}
-	return err
+	return timeout
+}
+
+// patience returns the time for one export. If the other signal has been given up on at the same
+// endpoint, this one still gets its chance, but the user is not kept waiting for a second whole timeout.
+func (r *route) patience() time.Duration {
+	for _, other := range []*route{r.pipeline.points, r.pipeline.spans} {
+		if other != nil && other.target == r.target && other.givenUp.Load() != nil {
+			return r.timeout / 5
+		}
+	}
+	return r.timeout
 }
 
 // A timeoutError ends a series of retries.
@@ -119,7 +132,8 @@ func (e *timeoutError) Error() string {
 func (r *route) drop(n int64, cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lost += n; r.cause == nil {
+	r.lost += n
+	if r.cause == nil {
 		r.cause = cause
 	}
 }

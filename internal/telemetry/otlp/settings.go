@@ -41,6 +41,9 @@ func (s signalName) env(suffix string) (name, value string) {
 
 func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
+// Disabled reports whether the environment switches all of OpenTelemetry off.
+func Disabled() bool { return strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") }
+
 // EndpointInEnv reports whether the environment names an endpoint.
 func EndpointInEnv() bool {
 	_, metrics := signalName("metrics").env("ENDPOINT")
@@ -80,7 +83,7 @@ type settings struct {
 
 // readSettings returns nil for a signal that is switched off.
 func readSettings(signal signalName, c *Config) (*settings, error) {
-	if strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") {
+	if Disabled() {
 		return nil, nil
 	}
 	name := "OTEL_" + strings.ToUpper(string(signal)) + "_EXPORTER"

@@ -73,22 +73,19 @@ type placed struct {
 	start time.Time
 }
 
-// Trace implements [files.Sink].
-func (s *Sink) Trace(in *files.Input) files.Trace { return &timeline{sink: s, in: in} }
-
-func (t *timeline) Statement(s juliatrace.Statement) {
-	t.sink.julia.count(&s)
+func (t *timeline) add(s *juliatrace.Statement) {
+	t.sink.julia.count(s)
 	if !s.Timed {
 		return
 	}
-	n := &node{Statement: s, function: text.Name(s.Function())}
+	n := &node{Statement: *s, function: text.Name(s.Function())}
 	n.Signature = text.Cut(s.Signature, emit.MaxSignature)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.place(t.forest.add(n))
 }
 
-func (t *timeline) Close() {
+func (t *timeline) close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.place(t.forest.rest())
@@ -98,16 +95,18 @@ func (t *timeline) Close() {
 func (t *timeline) place(trees []*node) {
 	for _, n := range trees {
 		start := time.Now().Add(-n.Duration)
-		if backlog := t.in.Backlog; backlog != nil {
+		if backlog := t.in.Backlog(); backlog != nil {
 			if t.cursor.IsZero() {
-				t.cursor = t.in.ModTime.Add(-length(io.NewSectionReader(backlog, 0, backlog.Size())))
+				t.cursor = backlog.ModTime.Add(-length(io.NewSectionReader(backlog.File, 0, backlog.Size)))
 			}
 			start, t.cursor = t.cursor, t.cursor.Add(n.Duration)
 		} else if !t.cursor.IsZero() { // the backlog, which may be days old, gets its own root
 			t.cursor = time.Time{}
 			t.flush()
 		}
-		if t.batch, t.spans = append(t.batch, placed{n, start}), t.spans+n.spans; t.spans >= batchSpans {
+		t.batch = append(t.batch, placed{n, start})
+		t.spans += n.spans
+		if t.spans >= batchSpans {
 			t.flush()
 		} else if t.timer == nil {
 			t.timer = time.AfterFunc(t.sink.config.BatchInterval, func() {
@@ -124,8 +123,15 @@ func (t *timeline) flush() {
 	if t.timer != nil {
 		t.timer.Stop()
 	}
-	batch := t.batch
-	if t.batch, t.spans, t.timer = nil, 0, nil; len(batch) == 0 {
+	s, batch, spans := t.sink, t.batch, t.spans
+	t.batch, t.spans, t.timer = nil, 0, nil
+	if len(batch) == 0 {
+		return
+	}
+	if !s.pacer.admit(1 + spans) {
+		for _, p := range batch {
+			s.countCompilation(p.node)
+		}
 		return
 	}
 	start, end := batch[0].start, batch[0].start
@@ -137,7 +143,6 @@ func (t *timeline) flush() {
 			end = e
 		}
 	}
-	s := t.sink
 	defer s.engine.Losses.Recover("files")
 	attrs := collect.With(s.julia.origin.Attrs, schema.Input.String(text.Name(t.in.Name)), schema.Inferred.Bool(true))
 	ctx, root := s.engine.Tracer.Start(s.config.Parent, schema.CompileBatchSpan.Name, trace.WithTimestamp(start), trace.WithAttributes(attrs...))
@@ -145,11 +150,10 @@ func (t *timeline) flush() {
 		s.compile(ctx, p.node, p.start)
 	}
 	root.End(trace.WithTimestamp(end))
-	s.pace()
+	s.pacer.made()
 }
 
-// compile records one tree: first the wait for the lock, then the nested compilations.
-func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
+func (s *Sink) describe(n *node, start time.Time) emit.Compilation {
 	c := emit.Compilation{Origin: s.julia.origin, Start: start, Function: n.function, Signature: n.Signature, Inferred: true}
 	if n.HasRecompile {
 		c.Recompile = &n.Recompile
@@ -157,10 +161,28 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	if n.HasLevel {
 		c.Nesting = &n.Level
 	}
+	return c
+}
+
+// countCompilation records one tree in the histograms alone.
+func (s *Sink) countCompilation(n *node) {
+	if n.Wait > 0 {
+		s.julia.codegen.Count(emit.Exclusive, n.Wait)
+	}
+	for _, child := range n.children {
+		s.countCompilation(child)
+	}
+	c := s.describe(n, time.Time{})
+	s.engine.JIT.End(&c, n.Duration, nil)
+}
+
+// compile records one tree with its spans: first the wait for the lock, then the nested compilations.
+func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
+	c := s.describe(n, start)
 	ctx = s.engine.JIT.StartSpan(ctx, &c)
 	if n.Wait > 0 {
 		s.julia.codegen.Replay(emit.Wait{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
-		s.pace()
+		s.pacer.made()
 	}
 	start = start.Add(n.Wait)
 	for _, child := range n.children {
@@ -168,5 +190,5 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 		start = start.Add(child.Duration)
 	}
 	s.engine.JIT.End(&c, n.Duration, nil)
-	s.pace()
+	s.pacer.made()
 }

@@ -19,11 +19,10 @@ type dumps struct {
 	sum pystats.Stats
 }
 
-// Dump adds a dump to the running totals.
-func (s *Sink) Dump(d pystats.Stats) {
-	s.dumps.mu.Lock()
-	defer s.dumps.mu.Unlock()
-	s.dumps.sum.Add(d)
+func (d *dumps) add(dump *pystats.Stats) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sum.Add(*dump)
 }
 
 var memoryTypes = map[pystats.Key]string{pystats.Code: "code", pystats.Trampoline: "trampoline", pystats.Data: "data", pystats.Padding: "padding"}

@@ -1,10 +1,9 @@
-// Package replay maps what the readers return onto an engine's metrics and spans.
+// Package replay maps the items that are read from files onto an engine's metrics and spans.
 package replay
 
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -13,7 +12,10 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
+	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
 // Config holds a Sink's settings. The zero value is valid.
@@ -26,22 +28,20 @@ type Config struct {
 	BatchInterval time.Duration
 	// AllocationInterval is the number of objects that a Vernier allocation sample stands for, or 0 if unknown.
 	AllocationInterval int64
-	// Flush, if not nil, waits until the spans made so far are exported. A file yields
-	// spans far faster than they can be sent, and the SDK drops what it cannot queue.
-	Flush func()
+	// Pacing keeps spans from coming faster than they can be sent.
+	Pacing Pacing
 }
 
-// A Sink is an [files.Sink] that is safe for concurrent use.
+// A Sink is a [files.Sink] that is safe for concurrent use.
 type Sink struct {
 	engine *bridge.Engine
 	config Config
-	spans  atomic.Int64
+	pacer  *pacer
 
 	dumps    dumps
 	julia    *julia
 	profiles *profiles
-
-	perfMaps sync.Map // jit.name to emit.Origin
+	perfMaps sync.Map // jit.name to *emit.CodeSizes
 }
 
 // NewSink returns a Sink that records through e. The caller adds [Sink.Observe] to e's sources.
@@ -52,32 +52,72 @@ func NewSink(e *bridge.Engine, c Config) *Sink {
 	if c.BatchInterval <= 0 {
 		c.BatchInterval = 5 * time.Second
 	}
-	s := &Sink{engine: e, config: c, julia: newJulia(e, c.Attrs), profiles: newProfiles(e)}
-	s.dumps.origin, s.dumps.start = emit.NewOrigin("cpython", "pystats"), time.Now()
-	e.AddCounted(s.dumps.counted)
+	s := &Sink{
+		engine:   e,
+		config:   c,
+		pacer:    &pacer{Pacing: c.Pacing, losses: e.Losses},
+		dumps:    dumps{origin: emit.NewOrigin("cpython", "pystats"), start: time.Now()},
+		julia:    newJulia(e, c.Attrs),
+		profiles: newProfiles(e),
+	}
+	e.Counted.Add(s.counted)
 	return s
 }
 
-// Observe is an [collect.Source] for the running totals.
+// Observe is a [collect.Source] for the running totals.
 func (s *Sink) Observe(ps *collect.Points) {
 	s.dumps.observe(ps)
 	s.julia.observe(ps)
 	s.profiles.observe(ps)
 }
 
-// Entry records the size of one piece of code.
-func (s *Sink) Entry(in *files.Input, e perfmap.Entry) {
-	origin, ok := s.perfMaps.Load(in.Runtime)
-	if !ok {
-		origin, _ = s.perfMaps.LoadOrStore(in.Runtime, emit.NewOrigin(in.Runtime, "perfmap"))
+func (s *Sink) counted() []collect.Counted {
+	all := s.dumps.counted()
+	for _, sizes := range s.perfMaps.Range {
+		all = sizes.(*emit.CodeSizes).AppendCounted(all)
 	}
-	s.engine.JIT.Size(origin.(emit.Origin), e.Size)
+	return all
 }
 
-// pace is called after each span.
-func (s *Sink) pace() {
-	const flushEvery = 512 // a quarter of the SDK's default queue
-	if s.spans.Add(1)%flushEvery == 0 && s.config.Flush != nil {
-		s.config.Flush()
+// Open implements [files.Sink].
+func (s *Sink) Open(in *files.Input) files.Items {
+	return &input{sink: s, Input: in}
+}
+
+// An input maps the items of one file or stream.
+type input struct {
+	*files.Input
+	sink     *Sink
+	timeline *timeline       // nil until the first Julia statement
+	code     *emit.CodeSizes // nil until the first entry of a perf map
+}
+
+func (in *input) Take(item any) {
+	switch item := item.(type) {
+	case *pystats.Stats:
+		in.sink.dumps.add(item)
+	case *juliatrace.Statement:
+		if in.timeline == nil {
+			in.timeline = &timeline{sink: in.sink, in: in.Input}
+		}
+		in.timeline.add(item)
+	case *vernier.Profile:
+		in.sink.profile(in.Input, item)
+	case *perfmap.Entry:
+		if in.code == nil {
+			in.code = in.sink.codeSizesOf(files.PerfMapRuntime(item))
+		}
+		in.code.Record(item.Size)
 	}
+}
+
+func (in *input) Close() {
+	if in.timeline != nil {
+		in.timeline.close()
+	}
+}
+
+func (s *Sink) codeSizesOf(runtime string) *emit.CodeSizes {
+	sizes, _ := s.perfMaps.LoadOrStore(runtime, s.engine.JIT.NewCodeSizes(emit.NewOrigin(runtime, "perfmap")))
+	return sizes.(*emit.CodeSizes)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
@@ -30,7 +31,8 @@ func (f *forest) add(n *node) []*node {
 	for first > 0 && f.waiting[first-1].Level > n.Level {
 		first--
 	}
-	if n.spans = 1; n.Wait > 0 {
+	n.spans = 1
+	if n.Wait > 0 {
 		n.spans++
 	}
 	f.spans += n.spans
@@ -40,7 +42,8 @@ func (f *forest) add(n *node) []*node {
 			n.spans += child.spans
 		}
 	}
-	if f.waiting = append(f.waiting[:first], n); n.Level > 0 && f.spans < maxWaiting {
+	f.waiting = append(f.waiting[:first], n)
+	if n.Level > 0 && f.spans < maxWaiting {
 		return nil
 	}
 	return f.rest()
@@ -66,7 +69,7 @@ func length(trace io.Reader) (total time.Duration) {
 	}
 	for r := juliatrace.NewReader(trace); ; {
 		s, err := r.Next()
-		if err != nil && !errors.Is(err, juliatrace.ErrTorn) { // the real reading reports it
+		if err != nil && !errors.Is(err, juliatrace.ErrTorn) && !errors.Is(err, lines.ErrLongLine) { // the real reading reports it
 			sum(f.rest())
 			return total
 		}

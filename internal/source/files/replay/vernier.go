@@ -29,7 +29,8 @@ type profiles struct {
 	mu                       sync.Mutex
 	wall                     bool
 	ticks, allocationSamples int64
-	allocated, retained      emit.AllocTotals
+	allocated                emit.AllocTotals
+	retained                 files.Snapshots
 	sites                    *emit.AllocReporter
 	tickBuffer, allocBuffer  *emit.BufferReporter
 }
@@ -37,43 +38,48 @@ type profiles struct {
 func newProfiles(e *bridge.Engine) *profiles {
 	return &profiles{
 		gvl: e.Waits.NewSeries("gvl"), sites: emit.NewAllocReporter("vernier"),
-		allocated: make(emit.AllocTotals), retained: make(emit.AllocTotals),
+		allocated:  make(emit.AllocTotals),
 		tickBuffer: emit.NewBufferReporter("vernier"), allocBuffer: emit.NewBufferReporter("vernier.allocations"),
 	}
 }
 
-// Profile implements [files.Sink].
-func (s *Sink) Profile(in *files.Input, p *vernier.Profile) {
+func (s *Sink) profile(in *files.Input, p *vernier.Profile) {
 	interval := s.config.AllocationInterval
+	s.profiles.add(p, interval)
+	if p.Retained {
+		return
+	}
 	for i := range p.Threads {
 		t := &p.Threads[i]
-		if s.profiles.add(t, p.Retained, interval); !p.Retained {
-			s.thread(in, p.PID, t)
-		}
+		s.thread(in, p.PID, t)
 		if len(t.Allocations) > 0 && interval == 0 {
 			s.profiles.hint.Do(func() {
-				s.engine.Losses.Warn(errors.New(in.Name + " has allocation samples but does not say how many objects each stands for; set the allocation interval to get alloc.site.allocations"))
+				s.engine.Losses.Warn(errors.New(in.Name + " has allocation samples but does not say how many objects each stands for; " +
+					"set the allocation interval to get alloc.site.allocations"))
 			})
 		}
 	}
 }
 
-func (p *profiles) add(t *vernier.Thread, retained bool, interval int64) {
-	at := func(s vernier.Site) callsite.Site {
-		return callsite.Site{Function: s.Function, File: s.File, Line: s.Line}
-	}
+func place(s vernier.Site) callsite.Site {
+	return callsite.Site{Function: s.Function, File: s.File, Line: s.Line}
+}
+
+func (p *profiles) add(profile *vernier.Profile, interval int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if retained {
-		for _, s := range t.Samples {
-			p.retained.Add(at(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
-		}
+	if profile.Retained {
+		p.retained.Add(profile)
 		return
 	}
-	p.wall, p.ticks = true, collect.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
-	for _, s := range t.Allocations {
-		if p.allocationSamples = collect.Sum(p.allocationSamples, s.Weight); interval > 0 {
-			p.allocated.Add(at(s), emit.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
+	for _, t := range profile.Threads {
+		p.wall = true
+		p.ticks = collect.Sum(p.ticks, t.Running+t.Idle+t.Stalled)
+		for _, s := range t.Allocations {
+			p.allocationSamples = collect.Sum(p.allocationSamples, s.Weight)
+			if interval > 0 {
+				p.allocated.Add(place(s), emit.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
+			}
 		}
 	}
 }
@@ -89,7 +95,11 @@ func (p *profiles) observe(ps *collect.Points) {
 		p.allocBuffer.ObserveSamples(ps, p.allocationSamples, unknown)
 	}
 	p.sites.Allocated(ps, p.allocated)
-	p.sites.Retained(ps, p.retained)
+	retained := make(emit.AllocTotals)
+	for s := range p.retained.Sites() {
+		retained.Add(place(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
+	}
+	p.sites.Retained(ps, retained)
 }
 
 // thread makes the span of t, with its stalls below it.
@@ -102,17 +112,22 @@ func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 	}
 	for more := true; more; {
 		stalls, end := rest, t.Life.Start.Add(t.Life.Duration)
-		if more = len(rest) > threadSpans; more {
+		more = len(rest) > threadSpans
+		if more {
 			stalls, rest = rest[:threadSpans], rest[threadSpans:]
 			end = rest[0].Start
 		}
 		_, span := s.engine.Tracer.Start(context.Background(), schema.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
 		for _, stall := range stalls {
+			if !s.pacer.admit(1) {
+				s.profiles.gvl.Count(emit.Exclusive, stall.Duration)
+				continue
+			}
 			s.profiles.gvl.Replay(emit.Wait{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
-			s.pace()
+			s.pacer.made()
 		}
 		span.End(trace.WithTimestamp(end))
-		s.pace()
+		s.pacer.made()
 		start = end
 	}
 }

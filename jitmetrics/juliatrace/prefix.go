@@ -1,4 +1,4 @@
-package lines
+package juliatrace
 
 import "regexp"
 
@@ -7,5 +7,5 @@ var logPrefix = regexp.MustCompile(`^(?:(?:\x1b\[[\d;]*m)?[\w.-]+ +\|(?: \x1b\[0
 	`(?:(?:(?:[A-Z][a-z]{2} )?\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d:\d\d[\d.:+Z-]*(?: [A-Z]{3,4})?|\[ *\d+\.\d{6}\]|\d{10}\.\d{6}) ` + // a time
 	`(?:std(?:out|err) F |\S+ \S+\[\d+\]: )?)?`) // the stream, or the host and the program
 
-// TrimLogPrefix removes the timestamp or service name that a log system put before a line.
-func TrimLogPrefix(line []byte) []byte { return line[len(logPrefix.Find(line)):] }
+// trimLogPrefix removes the timestamp or service name that a log system put before a line.
+func trimLogPrefix(line []byte) []byte { return line[len(logPrefix.Find(line)):] }

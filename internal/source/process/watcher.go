@@ -10,7 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
@@ -24,32 +26,39 @@ const (
 
 // A Watcher samples a family of processes. It is safe for concurrent use.
 type Watcher struct {
-	losses *collect.Ledger
+	engine *bridge.Engine
 
-	mu      sync.Mutex
-	family  Family
-	alive   map[ID]*process
-	ended   map[int]*process // by pid, until a collection has had their last figures
-	counted []collect.Counted
-	peaks   map[string]int64
-	settled map[*runtime]bool     // it has shown JIT memory, or the hint has been given
-	idle    map[*runtime]*process // the oldest process of each of the others
-	refused int
+	mu         sync.Mutex
+	family     family
+	alive      map[ID]*process
+	ended      map[int]*process        // by pid, until a collection has had their last figures
+	endedSizes map[int]*emit.CodeSizes // likewise, until the producer has had them
+	peaks      map[string]int64
+	noHint     map[*runtime]bool     // it has shown JIT memory, or the hint has been given
+	idle       map[*runtime]*process // the oldest process of each of the others
+	refused    int
 }
 
-// New returns a Watcher of no processes.
-func New(losses *collect.Ledger) *Watcher {
-	return &Watcher{
-		losses: losses,
-		alive:  make(map[ID]*process), ended: make(map[int]*process), peaks: make(map[string]int64),
-		settled: make(map[*runtime]bool), idle: make(map[*runtime]*process),
+// New returns a Watcher of no processes, which reports through e.
+func New(e *bridge.Engine) *Watcher {
+	w := &Watcher{
+		engine:     e,
+		alive:      make(map[ID]*process),
+		ended:      make(map[int]*process),
+		endedSizes: make(map[int]*emit.CodeSizes),
+		peaks:      make(map[string]int64),
+		noHint:     make(map[*runtime]bool),
+		idle:       make(map[*runtime]*process),
 	}
+	e.Sources.Add(w.observe)
+	e.Counted.Add(w.counted)
+	return w
 }
 
 // Check reports why a process cannot be watched, if it cannot.
 func Check(pid int) error {
-	p, err := Stat(pid)
-	if err == nil && p.Zombie {
+	p, err := statusOf(pid)
+	if err == nil && p.zombie {
 		return fmt.Errorf("process %d has ended", pid)
 	} else if err == nil {
 		_, err = procmaps.Process(pid)
@@ -61,7 +70,7 @@ func explain(pid int, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case Gone(err):
+	case isGone(err):
 		return fmt.Errorf("there is no process %d", pid)
 	case errors.Is(err, fs.ErrPermission):
 		return fmt.Errorf("no right to read process %d: run otelstats as the same user, or with CAP_SYS_PTRACE: %w", pid, err)
@@ -71,7 +80,7 @@ func explain(pid int, err error) error {
 
 // Add watches a process and its descendants.
 func (w *Watcher) Add(pid int) error {
-	p, err := Stat(pid)
+	p, err := statusOf(pid)
 	if err != nil {
 		return explain(pid, err)
 	}
@@ -88,34 +97,35 @@ func (w *Watcher) Sample() {
 	w.sample()
 }
 
-// Alive returns the number of processes at the latest sample, and one of their IDs if there is any.
-func (w *Watcher) Alive() (example ID, n int) {
+// anyAlive returns a process that was alive at the latest sample, if one was.
+func (w *Watcher) anyAlive() (id ID, found bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for id := range w.alive {
-		return id, len(w.alive)
+		return id, true
 	}
-	return ID{}, 0
+	return ID{}, false
 }
 
 func (w *Watcher) sample() {
 	ids, err := w.family.Scan()
 	if err != nil {
-		w.losses.Error("procmaps", "unreadable", err)
+		w.engine.Losses.Error("procmaps", "unreadable", err)
 		return
 	}
 	before := w.alive
 	w.alive = make(map[ID]*process, len(ids))
 	for _, id := range ids {
 		p := before[id]
-		if delete(before, id); p == nil {
+		delete(before, id)
+		if p == nil {
 			p = &process{id: id, found: time.Now(), runtime: unknown}
 		}
 		w.alive[id] = p
 		if err := p.sample(); err == nil {
-			p.followPerfMap(w.losses)
+			p.followPerfMap(w.engine)
 			w.review(p)
-		} else if !Gone(err) {
+		} else if !isGone(err) {
 			w.refuse(p, err)
 		}
 	}
@@ -123,20 +133,24 @@ func (w *Watcher) sample() {
 		w.retire(p)
 	}
 	for id := range w.alive {
-		delete(w.ended, id.PID) // its series now belong to the pid's new owner
+		// The series now belong to the pid's new owner.
+		delete(w.ended, id.PID)
+		delete(w.endedSizes, id.PID)
 	}
 }
 
 func (w *Watcher) refuse(p *process, err error) {
 	const maxTold = 10
-	if p.measured = false; p.refused {
+	p.measured = false
+	if p.refused {
 		return
 	}
 	p.refused = true
-	if w.refused++; w.refused > maxTold {
+	w.refused++
+	if w.refused > maxTold {
 		err = nil
 	}
-	w.losses.Error("procmaps", "unreadable", explain(p.id.PID, err))
+	w.engine.Losses.Error("procmaps", "unreadable", explain(p.id.PID, err))
 }
 
 // review keeps the peak, and tells once of a JIT that seems to be off.
@@ -144,15 +158,16 @@ func (w *Watcher) review(p *process) {
 	r := p.runtime
 	switch {
 	case p.peak > 0:
-		w.settled[r] = true
-		if w.peaks[p.String()] = p.peak; len(w.peaks) > 2*maxEnded {
+		w.noHint[r] = true
+		w.peaks[p.String()] = p.peak
+		if len(w.peaks) > 2*maxEnded {
 			floor := slices.Sorted(maps.Values(w.peaks))[maxEnded]
 			maps.DeleteFunc(w.peaks, func(_ string, peak int64) bool { return peak <= floor && len(w.peaks) > maxEnded })
 		}
-	case r.bytes == nil && !w.settled[r]:
-		w.settled[r] = true
-		w.losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it directly, as in 'otelstats run -- julia app.jl'", p))
-	case r.hint != "" && !w.settled[r]:
+	case r.bytes == nil && !w.noHint[r]:
+		w.noHint[r] = true
+		w.engine.Losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it directly, as in 'otelstats run -- julia app.jl'", p))
+	case r.hint != "" && !w.noHint[r]:
 		if w.idle[r] == nil || w.idle[r].age <= p.age {
 			w.idle[r] = new(*p)
 		}
@@ -163,47 +178,52 @@ func (w *Watcher) review(p *process) {
 }
 
 func (w *Watcher) hint(p *process) {
-	if w.settled[p.runtime] {
+	if w.noHint[p.runtime] {
 		return
 	}
-	w.settled[p.runtime] = true
+	w.noHint[p.runtime] = true
 	caveat := ""
 	if p.age < time.Second {
 		caveat = ", but was watched for under a second, which may be too short"
 	}
-	w.losses.Warn(fmt.Errorf("%v showed no JIT memory%s; if its JIT is off, %s", p, caveat, p.runtime.hint))
+	w.engine.Losses.Warn(fmt.Errorf("%v showed no JIT memory%s; if its JIT is off, %s", p, caveat, p.runtime.hint))
 }
 
-// ExpectJulia says that Julia is measured by other means, so that the user need not be told.
-func (w *Watcher) ExpectJulia() {
+// Expect says that the runtime with this jit.name is measured by other means, so that the user need not be told.
+func (w *Watcher) Expect(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.settled[recognise("julia")] = true
+	for _, r := range runtimes {
+		if r.name == name {
+			w.noHint[r] = true
+		}
+	}
 }
 
 func (w *Watcher) retire(p *process) {
-	if p.executable != "" {
-		p.followPerfMap(w.losses)
+	if p.executable != "" && p.perf == nil {
+		p.followPerfMap(w.engine)
 	}
-	if p.close(); len(w.ended) < maxEnded && (p.measured && p.unseen || p.perf != nil) {
+	p.close()
+	if p.measured && p.uncollected && len(w.ended) < maxEnded {
 		w.ended[p.id.PID] = p
+	}
+	if p.sizes != nil && len(w.endedSizes) < maxEnded {
+		w.endedSizes[p.id.PID] = p.sizes
 	}
 }
 
-// Observe is an [collect.Source] that takes a sample. A process that has ended is reported once more,
+// observe is a [collect.Source] that takes a sample. A process that has ended is reported once more,
 // if it was sampled since the last collection: for a short program, that is the only figure there is.
-func (w *Watcher) Observe(ps *collect.Points) {
+func (w *Watcher) observe(ps *collect.Points) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sample()
-	w.counted = nil
 	report := func(p *process) {
-		if p.measured && p.unseen {
+		if p.measured && p.uncollected {
 			ps.Int(schema.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
 		}
-		if p.unseen = false; p.sizes.Count() > 0 {
-			w.counted = append(w.counted, collect.Counted{Attrs: collect.NewAttrs(p.origin("perfmap").Attrs), Start: p.sizes.start, Histogram: p.sizes.Histogram})
-		}
+		p.uncollected = false
 	}
 	for _, p := range w.alive {
 		report(p)
@@ -214,11 +234,18 @@ func (w *Watcher) Observe(ps *collect.Points) {
 	clear(w.ended)
 }
 
-// Counted returns the sizes in the perf maps, as of the latest collection.
-func (w *Watcher) Counted() []collect.Counted {
+// counted returns the sizes in the perf maps, as of the latest sample. Those of a process that has ended come once more.
+func (w *Watcher) counted() (all []collect.Counted) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.counted
+	for _, p := range w.alive {
+		all = p.sizes.AppendCounted(all)
+	}
+	for _, sizes := range w.endedSizes {
+		all = sizes.AppendCounted(all)
+	}
+	clear(w.endedSizes)
+	return all
 }
 
 // Finish gives the hints that are still due, and returns each process's peak.

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+)
+
+// An inputFormat is the value of --input-format. It is empty if the content is to tell.
+type inputFormat string
+
+func (f *inputFormat) flag(cmd *cobra.Command) {
+	names := files.FormatNames()
+	cmd.Flags().Var(f, "input-format", "read all inputs as one of "+strings.Join(names, ", ")+", where their content cannot tell")
+	complete(cmd, "input-format", names...)
+}
+
+func (f *inputFormat) String() string { return string(*f) }
+func (*inputFormat) Type() string     { return "name" }
+
+func (f *inputFormat) Set(name string) error {
+	if names := files.FormatNames(); !slices.Contains(names, name) {
+		return fmt.Errorf("it must be one of %s", strings.Join(names, ", "))
+	}
+	*f = inputFormat(name)
+	return nil
+}

@@ -1,0 +1,254 @@
+package lines
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+)
+
+const bufferSize = 64 << 10
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// A Position is a place in decoded text.
+type Position struct {
+	Offset int64 // the bytes before it
+	Lines  int   // the newlines before it
+}
+
+// A Reader reads decoded text by lines, with lookahead. A slice that it returns is valid until it next reads.
+type Reader struct {
+	// OnLongLine, if not nil, is told of each line over [MaxLine]. Otherwise
+	// such a line is an error. Either way, reading goes on with the line after it.
+	OnLongLine func(error)
+
+	raw  io.Reader
+	text io.Reader // raw, decoded; nil until the first read
+	err  error     // that text has ended with
+
+	buf        []byte
+	start, end int      // the part of buf that is not yet consumed
+	at         Position // of start
+	lineLength int      // of the next line, once its newline has been found
+	inLongLine bool     // whose rest is still to be passed over
+}
+
+// NewReader returns a Reader that decodes r.
+func NewReader(r io.Reader) *Reader {
+	return &Reader{raw: r}
+}
+
+// Resume returns a Reader for the rest of some plain UTF-8, which begins at the given position.
+func Resume(rest io.Reader, at Position) *Reader {
+	return &Reader{text: rest, at: at}
+}
+
+// Position returns how much has been consumed.
+func (r *Reader) Position() Position { return r.at }
+
+// Line returns the number of the next line, from 1.
+func (r *Reader) Line() int { return r.at.Lines + 1 }
+
+// Buffered returns the text that has been read but not consumed.
+func (r *Reader) Buffered() []byte { return r.buf[r.start:r.end] }
+
+// Peek returns the next line, with its newline. Only the last line can lack one.
+func (r *Reader) Peek() ([]byte, error) {
+	if r.lineLength == 0 {
+		r.lineLength = bytes.IndexByte(r.Buffered(), '\n') + 1
+	}
+	if r.lineLength == 0 {
+		if err := r.readLine(); err != nil {
+			return nil, err
+		}
+	}
+	return r.buf[r.start : r.start+r.lineLength], nil
+}
+
+// Skip consumes the line that Peek has returned.
+func (r *Reader) Skip() {
+	r.at.Lines++
+	r.SkipPart(r.lineLength)
+}
+
+// SkipPart consumes the first n bytes of the line that Peek has returned. The rest is then the next line.
+func (r *Reader) SkipPart(n int) {
+	r.start += n
+	r.at.Offset += int64(n)
+	r.lineLength -= n
+}
+
+// Next consumes and returns a line.
+func (r *Reader) Next() ([]byte, error) {
+	line, err := r.Peek()
+	if err == nil {
+		r.Skip()
+	}
+	return line, err
+}
+
+// readLine reads until it knows the length of the next line.
+func (r *Reader) readLine() (err error) {
+	for {
+		if r.inLongLine {
+			if err := r.passLongLine(); err != nil {
+				return err
+			}
+		}
+		r.lineLength, err = r.lineEnd(0)
+		if !errors.Is(err, errBufferFull) {
+			return err
+		}
+		err = fmt.Errorf("line %d: %w", r.Line(), ErrLongLine)
+		r.discard(len(r.Buffered()))
+		r.inLongLine = true
+		if r.OnLongLine == nil {
+			return err
+		}
+		r.OnLongLine(err)
+	}
+}
+
+func (r *Reader) passLongLine() error {
+	for {
+		if i := bytes.IndexByte(r.Buffered(), '\n'); i >= 0 {
+			r.discard(i + 1)
+			r.inLongLine = false
+			return nil
+		}
+		r.discard(len(r.Buffered()))
+		if err := r.fill(); err != nil {
+			return err
+		}
+	}
+}
+
+// lineEnd returns where the line ends that begins at the given place. Both count from the first byte that is not consumed.
+func (r *Reader) lineEnd(from int) (int, error) {
+	for searched := from; ; {
+		if i := bytes.IndexByte(r.Buffered()[searched:], '\n'); i >= 0 {
+			return searched + i + 1, nil
+		}
+		searched = len(r.Buffered())
+		err := r.fill()
+		if errors.Is(err, io.EOF) && searched > from {
+			return searched, nil
+		} else if err != nil {
+			return 0, err
+		}
+	}
+}
+
+// PeekAhead returns the line that is n lines after the next. It returns [io.EOF] if there is none within [MaxLine].
+func (r *Reader) PeekAhead(n int) ([]byte, error) {
+	var from, to int
+	for range n + 1 {
+		end, err := r.lineEnd(to)
+		if errors.Is(err, errBufferFull) {
+			return nil, io.EOF
+		} else if err != nil {
+			return nil, err
+		}
+		from, to = to, end
+	}
+	return r.Buffered()[from:to], nil
+}
+
+// HeadSize is how much of an input is enough to tell its format.
+const HeadSize = 8 << 10
+
+// Sniff shows decide more and more of the start of the text, until it returns true or the
+// head is final. It reads no more than decide needs, since a live log may say no more for hours.
+func (r *Reader) Sniff(decide func(head []byte, final bool) bool) error {
+	for {
+		err := r.fill()
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		head := r.Buffered()
+		final := err != nil || len(head) >= HeadSize
+		if decide(head[:min(len(head), HeadSize)], final) || final {
+			return nil
+		}
+	}
+}
+
+// Read implements [io.Reader].
+func (r *Reader) Read(p []byte) (int, error) {
+	if r.start == r.end {
+		if err := r.fill(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.Buffered())
+	r.discard(n)
+	return n, nil
+}
+
+func (r *Reader) discard(n int) {
+	r.at.Lines += bytes.Count(r.Buffered()[:n], []byte{'\n'})
+	r.at.Offset += int64(n)
+	r.start += n
+	r.lineLength = 0
+}
+
+var errBufferFull = errors.New("the buffer is full")
+
+// fill buffers at least one more byte, or returns an error.
+func (r *Reader) fill() error {
+	if r.text == nil && r.err == nil {
+		r.text, r.err = decode(r.raw)
+	}
+	if r.err != nil {
+		return r.err
+	}
+	if !r.makeRoom() {
+		return errBufferFull
+	}
+	var n int
+	for n == 0 && r.err == nil {
+		n, r.err = r.text.Read(r.buf[r.end:])
+	}
+	r.end += n
+	if n == 0 {
+		return r.err
+	}
+	return nil
+}
+
+func (r *Reader) makeRoom() bool {
+	unread := r.Buffered()
+	switch {
+	case r.buf == nil:
+		r.buf = buffers.Get().(*[bufferSize]byte)[:]
+	case r.start > 0:
+		r.start, r.end = 0, copy(r.buf, unread)
+	case r.end < len(r.buf):
+	case len(r.buf) >= MaxLine:
+		return false
+	default:
+		r.buf = make([]byte, 2*len(r.buf))
+		copy(r.buf, unread)
+	}
+	return true
+}
+
+// Release lets another Reader have the buffer. Only Position and Line may be called afterwards.
+func (r *Reader) Release() {
+	if len(r.buf) == bufferSize {
+		buffers.Put((*[bufferSize]byte)(r.buf))
+	}
+	r.buf, r.start, r.end = nil, 0, 0
+}
+
+// Trim removes a line's LF or CRLF.
+func Trim(line []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+}
+
+// Whole reports whether line has its newline.
+func Whole(line []byte) bool {
+	return bytes.HasSuffix(line, []byte("\n"))
+}

@@ -1,0 +1,184 @@
+//go:build unix
+
+package files
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+)
+
+func TestRotationStepByStep(t *testing.T) {
+	for name, followed := range map[string]string{"a file": "trace", "its folder": ""} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, followed)
+			r.add("trace", statements("a"))
+			r.want("a")
+			r.add("trace", statements("b"))
+			r.rename("trace", "moved")
+			r.want("ab")
+			r.add("trace", statements("c"))
+			r.want("abc")
+			r.add("moved", statements("d")) // its writer has not noticed
+			r.want("abcd")
+
+			packed := fixture.Gzip(statements("abd"))
+			r.add("packed", packed[:30])
+			r.want("abcd")
+			r.add("packed", packed[30:])
+			r.want("abcd") // the original is still there
+			fixture.Check(t, os.Remove(r.path("moved")))
+			r.want("abcd")
+
+			r.add("copy", statements("c"))
+			r.want("abcd")
+			r.add("trace", statements("e")) // between the copy and the truncation
+			r.want("abcde")
+			fixture.Write(t, r.path("trace"), statements("f"))
+			r.want("abcdef")
+			r.stop()
+			fixture.Equal(t, "at the end", strings.Join(r.seen, ""), "abcdef")
+		})
+	}
+}
+
+func TestRealLogrotate(t *testing.T) {
+	if _, err := exec.LookPath("logrotate"); err != nil {
+		fixture.Missing(t, "logrotate is not installed")
+	}
+	for _, directives := range []string{
+		"create", "create,compress", "create,compress,delaycompress", "create,compress,olddir old", "create,compress,extension .log",
+		"create,compress,dateext,dateformat -ROUND-%s", "copytruncate", "copytruncate,compress", "copytruncate,compress,delaycompress",
+		"copytruncate,olddir old", "copytruncate,extension .log",
+	} {
+		for _, followed := range []string{"", "app.log"} {
+			if followed != "" && strings.Contains(directives, "olddir") && strings.Contains(directives, "copytruncate") {
+				continue // TestTruncationWithNoCopyIsTold has that
+			}
+			t.Run(directives+"/"+followed, func(t *testing.T) {
+				r, work := newRig(t, followed), t.TempDir()
+				fixture.Check(t, os.MkdirAll(r.path("old"), 0o700))
+				var written []string
+				write := func() {
+					for range 3 {
+						written = append(written, fmt.Sprint("F", len(written)))
+						r.add("app.log", fmt.Appendf(nil, "#= 1.0 ms =# precompile(Tuple{%s})\n", written[len(written)-1]))
+					}
+				}
+				for round := range 4 {
+					write()
+					r.poll()
+					write() // only the rotated file has these by the next poll
+					config := r.path("app.log") + " {\nrotate 9\n" + strings.NewReplacer(",", "\n", "ROUND", fmt.Sprint(round)).Replace(directives) + "\n}\n"
+					rotate := exec.Command("logrotate", "-f", "-s", filepath.Join(work, "state"), fixture.Write(t, filepath.Join(work, "config"), []byte(config)))
+					if out, err := rotate.CombinedOutput(); err != nil {
+						t.Fatalf("%v\n%s", err, out)
+					}
+					if round%2 == 0 {
+						r.poll()
+					}
+				}
+				r.stop()
+				slices.Sort(r.seen)
+				slices.Sort(written)
+				fixture.Equal(t, "statements", r.seen, written)
+				fixture.Equal(t, "problems", r.problems, nil)
+			})
+		}
+	}
+}
+
+func TestTruncationWithNoCopyIsTold(t *testing.T) {
+	r := newRig(t, "trace")
+	r.add("trace", statements("a"))
+	r.want("a")
+	fixture.Check(t, os.Truncate(r.path("trace"), 0))
+	r.stop()
+	fixture.Contains(t, fmt.Sprint(r.notes), "was truncated, and no copy was found")
+}
+
+func TestWriterThatKeepsItsOffsetLeavesAHole(t *testing.T) {
+	for _, hole := range []int64{1, 513, 1 << 20} {
+		r := newRig(t, "")
+		r.add("trace", statements("a"))
+		r.want("a")
+		fixture.Check(t, os.Truncate(r.path("trace"), 0))
+		fixture.Check(t, os.Truncate(r.path("trace"), hole))
+		r.want("a")
+		r.add("trace", statements("bc"))
+		r.want("abc")
+	}
+}
+
+func TestLogsThatBeginAlikeBothCount(t *testing.T) {
+	t.Run("and then differ", func(t *testing.T) {
+		r := newRig(t, "")
+		r.add("worker.1", statements("ab"))
+		r.want("ab")
+		r.add("worker.2", statements("ab"))
+		r.want("ab")
+		r.add("worker.2", statements("c"))
+		r.want("ababc")
+	})
+	t.Run("and stay alike", func(t *testing.T) {
+		r := newRig(t, "")
+		r.add("worker.1", statements("ab"))
+		r.want("ab")
+		r.add("worker.2", statements("ab"))
+		r.stop()
+		fixture.Equal(t, "statements", strings.Join(r.seen, ""), "abab")
+		fixture.Contains(t, fmt.Sprint(r.notes), "which is still there, so both are counted")
+	})
+	t.Run("after the first is deleted", func(t *testing.T) {
+		r := newRig(t, "")
+		r.add("run.1", statements("abc"))
+		r.want("abc")
+		fixture.Check(t, os.Remove(r.path("run.1")))
+		r.add("run.2", statements("a"))
+		r.poll()
+		time.Sleep(20 * time.Millisecond) // for the file system's clock
+		r.add("run.2", statements("bc"))
+		r.want("abcabc")
+	})
+}
+
+func TestMovedLogsAreReadOrTold(t *testing.T) {
+	const logs = 600
+	var limit syscall.Rlimit
+	fixture.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	defer syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit) //nolint:errcheck // it was allowed before
+	for openFiles, lost := range map[uint64]int{4 * logs: 0, 4 * (logs - 5): 5} {
+		fixture.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: openFiles, Max: limit.Max}))
+		r := newRig(t, "in")
+		fixture.Check(t, os.MkdirAll(r.path("in"), 0o700))
+		for i := range logs {
+			r.add(fmt.Sprint("in/", i), statements("a"))
+		}
+		r.poll()
+		for i := range logs {
+			r.rename(fmt.Sprint("in/", i), fmt.Sprint(i))
+			r.add(fmt.Sprint(i), statements("b"))
+		}
+		r.stop()
+		fixture.Equal(t, "statements and problems", []int{len(r.seen), len(r.problems)}, []int{2*logs - lost, lost})
+	}
+}
+
+func TestPipeThatIsMadeLater(t *testing.T) {
+	r := newRig(t, "pipe")
+	following := r.reader.Follow([]string{r.followed}, FollowOptions{})
+	fixture.Check(t, os.MkdirAll(r.folder, 0o700))
+	fixture.Check(t, syscall.Mkfifo(r.followed, 0o600))
+	r.add("pipe", statements("ab"))
+	<-following.Done()
+	fixture.Check(t, following.Stop(t.Context()))
+	fixture.Equal(t, "statements", r.seen, []string{"a", "b"})
+}

@@ -1,0 +1,105 @@
+package tail
+
+import (
+	"context"
+	"io"
+	"iter"
+	"strings"
+	"time"
+)
+
+// A Handler reads one content.
+type Handler interface {
+	// Read reads until r returns an error. It is called again, with another Reader, when there is more.
+	Read(r *Reader)
+	// Progress returns the offset at which the next Reader must begin if this one, now at the given
+	// offset, ends. It is called between reads, and from inside them.
+	Progress(offset int64) (resumeAt int64, status Status)
+	// Close says that there will be no more.
+	Close()
+}
+
+// A Status is what a Handler has made of its content so far.
+type Status int
+
+// The statuses.
+const (
+	Silent     Status = iota // it holds nothing of interest, but a log may yet
+	Active                   // it is a log of interest, and worth keeping open
+	Unfinished               // its writer is expected to finish it soon
+	Complete                 // no more is expected
+)
+
+// A content is one run of bytes, and how far it has been read.
+type content struct {
+	handler  Handler // nil for a copy that holds nothing new
+	status   Status
+	seen     fingerprint // of all that has been read
+	resumeAt int64
+	size     int64 // of its file
+	packed   bool  // its file is gzipped; offsets count unpacked bytes
+
+	existing int64 // how much was there when following began
+	backlog  *Backlog
+
+	// The Reader that is blocked, if one is.
+	reader *Reader
+	resume func() (struct{}, bool)
+	stop   func()
+
+	file      *file     // nil once it is lost
+	path      string    // where it was last seen
+	named     bool      // by the user
+	departed  time.Time // when it was truncated away, or its file left the paths; zero before
+	truncated bool      // it departed that way, and no copy of it has been looked for to the end
+	wasCopied bool
+}
+
+// offset returns where in the content reading goes on.
+func (c *content) offset() int64 {
+	if c.reader != nil {
+		return c.reader.offset
+	}
+	return c.resumeAt
+}
+
+// read lets the handler read source, which begins at the content's offset. It returns when that has been used up.
+func (c *content) read(ctx context.Context, source io.Reader, end ending) {
+	if c.reader == nil {
+		r := &Reader{content: c, start: c.resumeAt, offset: c.resumeAt}
+		c.reader = r
+		c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
+			r.block = func() bool { return yield(struct{}{}) }
+			c.handler.Read(r)
+		})
+	}
+	c.reader.ctx, c.reader.source, c.reader.end = ctx, source, end
+	if _, blocked := c.resume(); blocked {
+		_, c.status = c.handler.Progress(c.reader.offset)
+	} else {
+		c.rest()
+	}
+}
+
+// rest ends the Reader, if there is one.
+func (c *content) rest() {
+	if c.reader == nil {
+		return
+	}
+	c.stop()
+	c.resumeAt, c.status = c.handler.Progress(c.reader.offset)
+	c.reader, c.resume, c.stop = nil, nil, nil
+}
+
+// isResting reports whether no Reader is blocked. That is so of a nil content too.
+func (c *content) isResting() bool {
+	return c == nil || c.reader == nil
+}
+
+// hasUnread reports whether some bytes have been read but not handled, as those of a line without its end.
+func (c *content) hasUnread() bool {
+	return c.handler != nil && (c.resumeAt < c.seen.length || c.status == Unfinished)
+}
+
+// nothing is a source with no bytes.
+func nothing() io.Reader { return strings.NewReader("") }

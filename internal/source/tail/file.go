@@ -1,0 +1,130 @@
+package tail
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
+)
+
+// An Entry is a file or folder that has been found.
+type Entry struct {
+	Path  string
+	Info  fs.FileInfo
+	Named bool // by the user, rather than found in a folder
+}
+
+// A state says what is known of a file's relation to the others.
+type state int
+
+const (
+	// unjudged is a file that has appeared, and is too short yet to tell whether it is a copy.
+	unjudged state = iota
+	// packing is a gzip file that is not yet whole, and so cannot be judged.
+	packing
+	// suspected is a file that repeats another, which is still there. It may be a copy
+	// whose original is about to be truncated or deleted, or a second log that begins alike.
+	suspected
+	// copied is a rotated copy that holds nothing new. If it ever changes, it was not one.
+	copied
+	// followed is a file whose content is being read.
+	followed
+)
+
+// A file is one inode that has been found in the paths.
+type file struct {
+	id    ID
+	path  string
+	named bool
+	state state
+
+	original  bool      // it cannot be a copy
+	suspicion suspicion // while it is suspected
+	content   *content  // nil until it is followed or copied
+	baseline  *Backlog  // what it held when following began, until its content takes that over
+
+	handle  *os.File // nil while it is closed
+	size    int64    // at the latest look
+	modTime time.Time
+	changed time.Time // when a look last found those different
+	hole    int64     // the NULs before its content
+	packed  bool
+	tailEnd []byte // its last bytes, which show whether it has been rewritten since
+
+	putOff     bool // it has changed, and is read once it stands still
+	overBudget bool // it would be kept open if fewer files were
+
+	pass int       // the latest listing that found it
+	left time.Time // when it was found to have left the paths; zero while it is in them
+}
+
+func (f *file) differs(info fs.FileInfo) bool {
+	return info.Size() != f.size || !info.ModTime().Equal(f.modTime)
+}
+
+// readTail returns the last bytes before an offset, or fewer if the file is shorter.
+func (f *file) readTail(end int64) []byte {
+	const length = 64
+	buf := make([]byte, min(end, length))
+	n, _ := f.handle.ReadAt(buf, end-int64(len(buf))) // a failure shows as a difference
+	return buf[:n]
+}
+
+// rewritten reports whether the file has lost what it held at the last look.
+// Its size alone would miss a file that was truncated and has grown again.
+func (f *file) rewritten() bool {
+	return f.tailEnd != nil && !bytes.Equal(f.readTail(f.size), f.tailEnd)
+}
+
+// probe finds where the content begins, and whether it is packed.
+func (f *file) probe() {
+	start := bufio.NewReaderSize(io.NewSectionReader(f.handle, 0, f.size), int(min(f.size, 64<<10)))
+	f.hole = lines.SkipHole(start)
+	magic, _ := start.Peek(len(lines.GzipMagic))
+	f.packed = string(magic) == lines.GzipMagic
+}
+
+// from returns the content from an offset to the size at the latest look.
+func (f *file) from(offset int64) io.Reader {
+	if !f.packed {
+		return io.NewSectionReader(f.handle, f.hole+offset, max(f.size-f.hole-offset, 0))
+	}
+	unpacked, err := lines.Gunzip(io.NewSectionReader(f.handle, f.hole, f.size-f.hole))
+	if err != nil {
+		return failing{err}
+	}
+	r := bufio.NewReader(unpacked)
+	lines.SkipHole(r)
+	if _, err := io.CopyN(io.Discard, r, offset); err != nil {
+		return failing{err}
+	}
+	return r
+}
+
+type failing struct{ error }
+
+func (f failing) Read([]byte) (int, error) { return 0, f.error }
+
+// isCutShort reports whether the file is gzip that lacks its end.
+func (f *file) isCutShort() bool {
+	if !f.packed {
+		return false
+	}
+	_, err := io.Copy(io.Discard, f.from(0))
+	return errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// awaitsWriter reports whether the file's writer is expected to finish it.
+func (f *file) awaitsWriter() bool {
+	return f.state == packing || f.state == followed && f.content.status == Unfinished
+}
+
+// isSettled reports whether nothing more is expected of the file, so that a change under another name means another file.
+func (f *file) isSettled() bool {
+	return f.state != followed || f.content.status == Complete
+}

@@ -1,0 +1,91 @@
+package tail
+
+import (
+	"context"
+	"iter"
+	"time"
+)
+
+const (
+	// Patience is how long a file that is unfinished may stand still before it counts as cut.
+	Patience = 30 * time.Second
+	// Linger is how long a file that has left the paths is still read after its last change,
+	// and how long a content that is gone is remembered, in case a copy of it turns up.
+	Linger = 5 * time.Minute
+	// maxOpenSilent bounds the files that are kept open though they hold nothing of interest yet.
+	maxOpenSilent = 256
+)
+
+// Config describes what to follow. Only Since may be left out.
+type Config struct {
+	// Paths are files and folders, which need not exist yet.
+	Paths []string
+	// Since, if not zero, leaves a file alone while it is older. All that it then holds counts as new.
+	Since time.Time
+
+	// Walk yields a path, and if that is a folder all that is in and below it.
+	Walk func(path string, named bool) iter.Seq2[Entry, error]
+	// NewHandler is called for each content.
+	NewHandler func(path string, named bool) Handler
+	// IsOriginal reports whether a file is known by its name to be no copy.
+	IsOriginal func(path string) bool
+
+	// Note is told of what the user should know, Hint of what may be normal for some writers, and Fail of what is lost.
+	Note, Hint func(format string, args ...any)
+	Fail       func(error)
+}
+
+// A Follower reads files as they grow, and folders as they fill, each byte once. It is not safe for concurrent use.
+type Follower struct {
+	config  Config
+	ctx     context.Context // of the poll in progress
+	closing bool
+
+	files map[ID]*file
+	// watched holds the files that are looked at in each poll. The others wait for the listing, or for a notice.
+	watched map[*file]struct{}
+	listing listing
+	history history
+
+	open, maxOpen int
+}
+
+// NewFollower notes what the paths hold now, and reads nothing. The caller must close the result.
+func NewFollower(c Config) *Follower {
+	f := &Follower{
+		config:  c,
+		files:   make(map[ID]*file),
+		watched: make(map[*file]struct{}),
+		history: newHistory(),
+		maxOpen: openFileBudget(),
+	}
+	f.takeBaseline()
+	return f
+}
+
+// Poll reads what is new.
+func (f *Follower) Poll(ctx context.Context) {
+	f.ctx = ctx
+	for file := range f.watched {
+		f.lookAgain(file)
+	}
+	f.list()
+	f.lookBesideNamedFiles(false)
+	f.forgetOldContents()
+}
+
+// Close reads what is new one last time, and then takes each file to have ended.
+func (f *Follower) Close(ctx context.Context) {
+	f.listing.restart()
+	f.Poll(ctx)
+	f.lookBesideNamedFiles(true)
+	f.closing = true
+	for _, file := range f.files {
+		f.lookAgain(file)
+	}
+	for _, file := range f.files {
+		f.forget(file)
+	}
+	f.forgetOldContents()
+	f.listing.close()
+}

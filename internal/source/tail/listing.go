@@ -1,0 +1,148 @@
+package tail
+
+import (
+	"errors"
+	"io/fs"
+	"iter"
+)
+
+// listedPerPoll bounds the entries that one poll looks at, so that a large folder costs about 1% of a core.
+// Its listing then takes many polls, and meanwhile the system's notices tell of its changes, where there are any.
+const listedPerPoll = 400
+
+// A listing is a pass over all the paths, which may be spread over several polls.
+type listing struct {
+	pass  int
+	next  func() (Entry, error, bool) // nil between passes
+	stop  func()
+	whole bool // this pass must end in the next poll
+
+	notices         notices
+	failing, toldOf map[string]bool // the paths whose errors have been met in this pass, and in the one before
+}
+
+// restart abandons the pass in progress, and makes the next poll do a whole one.
+func (l *listing) restart() {
+	l.endPass()
+	l.whole = true
+}
+
+func (l *listing) endPass() {
+	if l.stop != nil {
+		l.stop()
+	}
+	l.next, l.stop = nil, nil
+}
+
+func (l *listing) close() {
+	l.endPass()
+	l.notices.close()
+}
+
+// entries yields all that is in the paths.
+func (f *Follower) entries(yield func(Entry, error) bool) {
+	for _, path := range f.config.Paths {
+		for entry, err := range f.config.Walk(path, true) {
+			if !yield(entry, err) {
+				return
+			}
+		}
+	}
+}
+
+// takeBaseline notes the files that are there before following begins, and how much each holds.
+func (f *Follower) takeBaseline() {
+	var folders []string
+	for entry, err := range f.entries {
+		switch {
+		case err != nil: // the first poll tells of it
+		case entry.Info.IsDir():
+			folders = append(folders, entry.Path)
+		case f.wants(entry) && f.files[entry.ID()] == nil && f.config.Since.IsZero():
+			file := f.add(entry)
+			file.original = true
+			file.baseline = &Backlog{Size: entry.Info.Size(), ModTime: entry.Info.ModTime()}
+		}
+	}
+	if len(f.files)+len(folders) >= listedPerPoll {
+		f.listing.notices.start()
+	}
+	f.listing.restart()
+}
+
+func (f *Follower) wants(entry Entry) bool {
+	return entry.Info.Mode().IsRegular() && !entry.Info.ModTime().Before(f.config.Since)
+}
+
+// list looks at the paths that the system has told of, and goes on with the pass.
+func (f *Follower) list() {
+	l := &f.listing
+	changed, complete := l.notices.read()
+	if !complete {
+		l.restart()
+	}
+	for _, path := range changed {
+		for entry, err := range f.config.Walk(path, false) {
+			f.found(entry, err)
+		}
+	}
+
+	if l.next == nil {
+		l.pass++
+		l.toldOf, l.failing = l.failing, nil
+		l.next, l.stop = iter.Pull2(f.entries)
+	}
+	for n := 0; n < listedPerPoll || l.whole; n++ {
+		entry, err, more := l.next()
+		if !more {
+			f.finishPass()
+			return
+		}
+		if f.ctx.Err() != nil {
+			return
+		}
+		f.found(entry, err)
+	}
+	if l.notices.start() {
+		l.restart() // to ask for notices about every folder
+	}
+}
+
+// finishPass looks for the files that the pass has not come across.
+func (f *Follower) finishPass() {
+	f.listing.endPass()
+	f.listing.whole = false
+	for _, file := range f.files {
+		if file.pass != f.listing.pass {
+			f.lookAgain(file)
+		}
+	}
+}
+
+func (f *Follower) found(entry Entry, err error) {
+	switch {
+	case err != nil:
+		f.fail(entry.Path, err)
+	case entry.Info.IsDir():
+		f.listing.notices.watch(entry.Path)
+	case f.wants(entry):
+		file := f.fileOf(entry)
+		file.pass = f.listing.pass
+		f.look(file, entry.Info)
+	}
+}
+
+// fail tells of an error once, for as long as it lasts. That a file is not there is none.
+func (f *Follower) fail(path string, err error) {
+	l := &f.listing
+	if errors.Is(err, fs.ErrNotExist) || l.failing[path] {
+		return
+	}
+	if l.failing == nil {
+		l.failing = make(map[string]bool)
+	}
+	l.failing[path] = true
+	if !l.toldOf[path] {
+		f.config.Fail(err)
+	}
+}

@@ -1,0 +1,249 @@
+package tail
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+)
+
+// renameTime is how long a file that has left its path is given to turn up under another.
+const renameTime = time.Second
+
+// largeFile is the size from which a file that is checked as a whole is left alone while it keeps changing.
+const largeFile = 1 << 20
+
+func (f *Follower) add(entry Entry) *file {
+	file := &file{id: entry.ID(), path: entry.Path, named: entry.Named, size: -1}
+	file.original = entry.Named || f.config.IsOriginal(entry.Path)
+	f.files[file.id] = file
+	return file
+}
+
+// fileOf returns the file that an entry is a name of.
+func (f *Follower) fileOf(entry Entry) *file {
+	file := f.files[entry.ID()]
+	if file == nil {
+		return f.add(entry)
+	}
+	// Unless we hold it open, a deleted file can pass its identity on to a new one.
+	mayBeAnother := file.handle == nil && file.path != entry.Path && file.differs(entry.Info)
+	if mayBeAnother && file.isSettled() && file.size >= 0 {
+		f.forget(file)
+		return f.add(entry)
+	}
+	file.path, file.left = entry.Path, time.Time{}
+	file.named = file.named || entry.Named
+	if c := file.content; c != nil {
+		c.path, c.departed = entry.Path, time.Time{}
+	}
+	return file
+}
+
+// lookAgain looks at a file where it was last seen or, if it is no longer there, through its handle.
+func (f *Follower) lookAgain(file *file) {
+	if f.files[file.id] != file {
+		return
+	}
+	if file.left.IsZero() {
+		info, err := os.Stat(file.path)
+		if err == nil && (Entry{Path: file.path, Info: info}).ID() == file.id {
+			f.look(file, info)
+			return
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			f.fail(file.path, err)
+			return
+		}
+		file.left = time.Now()
+		if file.content != nil {
+			file.content.departed = file.left
+		}
+		f.watched[file] = struct{}{}
+	}
+	// Its writer may not have noticed that it has moved.
+	if file.handle != nil {
+		if info, err := file.handle.Stat(); err == nil {
+			f.look(file, info)
+		}
+	}
+	if time.Since(file.left) > renameTime || f.closing {
+		f.tellIfUnreadable(file)
+	}
+	if time.Since(file.left) > Linger && time.Since(file.changed) > Linger {
+		f.forget(file)
+	}
+}
+
+// look reads what is new in a file, and does what the passing of time has made due.
+func (f *Follower) look(file *file, info fs.FileInfo) {
+	changed := file.differs(info)
+	if !changed && !f.isDue(file) {
+		f.updateWatch(file)
+		return
+	}
+	if err := f.openFile(file, info); err != nil {
+		f.fail(file.path, err)
+		return
+	}
+	defer f.updateHandle(file)
+	defer f.updateWatch(file)
+
+	file.putOff = false
+	if changed {
+		f.noteChange(file, info)
+		// Checking a large file from its start at each poll while it is written would take quadratic time.
+		if file.size > largeFile && (file.awaitsWriter() || file.state == suspected) && file.content.isResting() {
+			file.putOff = !f.closing
+		}
+	}
+	if file.putOff {
+		return
+	}
+	end := f.endingOf(file)
+	if file.state != followed && file.state != copied {
+		f.judge(file, end)
+	}
+	if file.state == followed {
+		f.advance(file, end)
+	}
+}
+
+// isDue reports whether a file that has not changed needs attention.
+func (f *Follower) isDue(file *file) bool {
+	switch {
+	case file.putOff, file.state == suspected:
+		return true
+	case f.closing:
+		return file.state != copied && (file.content == nil || file.content.hasUnread())
+	}
+	return file.awaitsWriter() && time.Since(file.changed) > Patience
+}
+
+func (f *Follower) endingOf(file *file) ending {
+	switch {
+	case file.awaitsWriter() && time.Since(file.changed) > Patience:
+		return ended
+	case f.closing:
+		return stopping
+	}
+	return growing
+}
+
+// noteChange brings a file's record up to date, and starts it afresh if it has lost its content.
+func (f *Follower) noteChange(file *file, info fs.FileInfo) {
+	if file.state == copied || file.content != nil && file.rewritten() {
+		file.original = file.state == followed
+		f.detach(file)
+		file.state = unjudged
+	}
+	file.size, file.modTime, file.changed = info.Size(), info.ModTime(), time.Now()
+	file.tailEnd = file.readTail(file.size)
+	if c := file.content; c == nil {
+		file.probe()
+	} else if c.seen.length < minKnown && c.resumeAt == 0 {
+		// So little has been read that it may have been the first byte of a hole, or of gzip.
+		c.seen = fingerprint{}
+		file.probe()
+	}
+}
+
+// advance lets the handler read what is new.
+func (f *Follower) advance(file *file, end ending) {
+	c := file.content
+	c.size, c.packed = file.size, file.packed
+	if file.packed && end == growing {
+		if file.isCutShort() {
+			c.status = Unfinished
+			return
+		}
+		end = ended
+	}
+	if c.backlog != nil {
+		c.backlog.File = file.handle
+	}
+	c.read(f.ctx, file.from(c.offset()), end)
+	f.history.add(c)
+}
+
+func (f *Follower) openFile(file *file, info fs.FileInfo) error {
+	if file.handle != nil {
+		return nil
+	}
+	handle, err := os.Open(file.path)
+	if err != nil {
+		return err
+	}
+	if opened, err := handle.Stat(); err != nil || !os.SameFile(opened, info) {
+		handle.Close()
+		return fs.ErrNotExist // it was replaced just now, and the next poll will see that
+	}
+	file.handle = handle
+	f.open++
+	return nil
+}
+
+// updateHandle closes a file unless it is worth keeping open. Only an open file can be read after it has been moved away.
+func (f *Follower) updateHandle(file *file) {
+	keep := false
+	if c := file.content; file.state == followed {
+		switch c.status {
+		case Active:
+			keep = f.open <= f.maxOpen
+			file.overBudget = !keep
+		case Silent:
+			keep = f.open <= min(maxOpenSilent, f.maxOpen)
+		case Unfinished, Complete:
+		}
+		keep = keep || c.reader != nil || file.named
+	}
+	if !keep && (file.state != unjudged || !file.named) {
+		f.closeFile(file)
+	}
+}
+
+func (f *Follower) closeFile(file *file) {
+	if file.handle != nil {
+		file.handle.Close()
+		file.handle = nil
+		f.open--
+	}
+}
+
+// updateWatch decides whether a file is looked at in each poll.
+func (f *Follower) updateWatch(file *file) {
+	isLively := file.handle != nil && time.Since(file.changed) < Linger
+	if isLively || file.named || !file.left.IsZero() || file.putOff || file.awaitsWriter() || file.state == suspected {
+		f.watched[file] = struct{}{}
+	} else {
+		delete(f.watched, file)
+	}
+}
+
+// forget ends a file. Its content is remembered for a while, unless following stops.
+func (f *Follower) forget(file *file) {
+	if c := file.content; c != nil && c.handler != nil && (f.closing || file.handle != nil) {
+		source, end := nothing(), ended
+		if file.handle != nil {
+			source = file.from(c.offset())
+		}
+		if f.closing {
+			end = stopping
+		}
+		c.read(f.ctx, source, end)
+	}
+	f.detach(file)
+	f.closeFile(file)
+	delete(f.watched, file)
+	delete(f.files, file.id)
+}
+
+// tellIfUnreadable tells of a log that has left the paths, if it was one too many to be kept open.
+func (f *Follower) tellIfUnreadable(file *file) {
+	if file.overBudget && time.Since(file.changed) < Linger {
+		f.config.Fail(fmt.Errorf("%s was moved or deleted, and could not be kept open, so its last lines may be lost; "+
+			"at most %d logs are kept open, a quarter of the limit on open files", file.path, f.maxOpen))
+	}
+	file.overBudget = false
+}

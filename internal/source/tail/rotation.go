@@ -1,0 +1,144 @@
+package tail
+
+import (
+	"math"
+	"time"
+)
+
+// A suspicion is why a file is suspected, and since when.
+type suspicion struct {
+	of    *content
+	since time.Time
+	size  int64 // of the file, when it was compared
+}
+
+// expired reports whether the original has stayed for longer than it would after being copied.
+func (s suspicion) expired(file *file) bool {
+	const syncRate = 50 << 20 // bytes a second, for the copy to reach the disk before the original goes
+	grace := 2*time.Second + time.Duration(file.size/syncRate)*time.Second
+	return time.Since(file.changed) > grace || time.Since(s.since) > grace+Patience
+}
+
+// judge decides whether a file holds a new content or carries on an old one, if that can be told yet.
+//
+// A copy repeats a content that has been read, and that content has left its place since.
+// A file that repeats one which stays is another log that begins alike.
+func (f *Follower) judge(file *file, end ending) {
+	if file.original {
+		f.begin(file)
+		return
+	}
+	if end == growing && !file.packed && file.size-file.hole < minKnown {
+		return
+	}
+	if file.state == suspected && end == growing && !file.suspicion.expired(file) {
+		f.refresh(file.suspicion.of)
+		if file.suspicion.of.departed.IsZero() && file.size == file.suspicion.size {
+			return
+		}
+	}
+	if end == growing && file.isCutShort() {
+		file.state = packing
+		return
+	}
+
+	original, theirs := f.findOriginal(file)
+	switch {
+	case original == nil:
+		f.begin(file)
+	case !original.departed.IsZero():
+		f.carryOn(file, original, theirs)
+	case end == growing && file.state != suspected:
+		file.state, file.suspicion = suspected, suspicion{original, time.Now(), file.size}
+	case end == growing && !file.suspicion.expired(file):
+		file.suspicion.of, file.suspicion.size = original, file.size
+	default:
+		f.config.Note("%s repeats %s, which is still there, so both are counted; if it is a copy, keep it out of the paths", file.path, original.path)
+		f.begin(file)
+	}
+}
+
+// refresh looks at the file of a content now, since a large listing may be far behind.
+func (f *Follower) refresh(c *content) {
+	if c.file != nil {
+		f.lookAgain(c.file)
+	}
+}
+
+// findOriginal returns a content that the file repeats, and the file's own fingerprint. One that has departed comes first.
+func (f *Follower) findOriginal(file *file) (original *content, theirs fingerprint) {
+	const maxLive = 8 // that are checked, if very many logs begin alike
+	theirs = fingerprintOf(file.from(0), minKnown)
+	if len(theirs.marks) == 0 || len(f.history.byStart[theirs.marks[0]]) == 0 {
+		return nil, theirs
+	}
+	theirs = fingerprintOf(file.from(0), math.MaxInt64)
+	live := 0
+	for c := range f.history.byStart[theirs.marks[0]] {
+		if !c.seen.beginsAlike(&theirs) {
+			continue
+		}
+		f.refresh(c)
+		switch {
+		case !c.departed.IsZero():
+			if c.couldBeCopiedTo(file) && c.isRepeatedBy(file, &theirs) {
+				return c, theirs
+			}
+		case c.status == Complete && !file.packed: // only logs are copied and then truncated
+		case original == nil && live < maxLive && theirs.length <= c.seen.length:
+			live++
+			if c.isRepeatedBy(file, &theirs) {
+				original = c
+			}
+		}
+	}
+	return original, theirs
+}
+
+// couldBeCopiedTo reports whether the file could have been made from a content that has departed. A file in
+// the same place is the next run's. So is one that was written afterwards, unless it is packed, which takes time.
+func (c *content) couldBeCopiedTo(file *file) bool {
+	return file.path != c.path && (file.packed || !file.modTime.After(c.departed))
+}
+
+// isRepeatedBy reports whether the file begins with all that was read of c, or is itself a beginning of that.
+func (c *content) isRepeatedBy(file *file, theirs *fingerprint) bool {
+	switch {
+	case theirs.length < c.seen.length:
+		return c.beginsWith(theirs)
+	case theirs.length == c.seen.length:
+		return theirs.sum == c.seen.sum
+	}
+	return fingerprintOf(file.from(0), c.seen.length).sum == c.seen.sum
+}
+
+// beginsWith reports whether c begins with a shorter run of bytes. Once its file has lost it, only the marks can tell.
+func (c *content) beginsWith(theirs *fingerprint) bool {
+	if holder := c.file; holder != nil && holder.handle != nil {
+		ours := fingerprintOf(holder.from(0), theirs.length)
+		if !holder.rewritten() {
+			return ours.sum == theirs.sum
+		}
+	}
+	return c.seen.beginsAlike(theirs)
+}
+
+// carryOn makes a file the copy of a content. If it may hold more than has been handled, reading goes on in it.
+func (f *Follower) carryOn(file *file, original *content, theirs fingerprint) {
+	f.config.Note("%s is a rotated copy of %s; what was read there is not counted again", file.path, original.path)
+	stillOpen := original.file != nil && original.file.handle != nil
+	if stillOpen || original.handler == nil || theirs.length < original.seen.length {
+		c := &content{status: Complete, seen: theirs} // so that a copy of the copy is known too
+		f.attach(file, c, copied)
+		f.history.add(c)
+		original.wasCopied = true
+		return
+	}
+	if former := original.file; former != nil {
+		former.overBudget = false
+		f.forget(former)
+	}
+	delete(f.history.lost, original)
+	original.backlog = nil
+	f.attach(file, original, followed)
+}
