@@ -1,4 +1,5 @@
 # make test       every module, with nothing but Go
+# make test-more  the Collector under the race detector, the next Go, and 32 bits
 # make e2e        the same example and command against Prometheus, Jaeger and real runtimes, and hooked builds
 # make runtimes   install those runtimes, with micromamba
 # make stack      keep the Collector, Prometheus, Jaeger and the example running, without Docker
@@ -17,15 +18,22 @@ FUZZTIME ?= 30s
 ROUNDS ?= 20
 BUILD_ROUNDS ?= 3
 BENCH ?= .
+NEXT_GO ?= go1.27.0
 export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
 
 # The race detector needs cgo.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: test e2e runtimes stack lint bench soak fuzz generate dist
+.PHONY: test test-more e2e runtimes stack lint bench soak fuzz generate dist
 
 test:
-	set -e; for m in $(MODULES); do go -C $$m test $(RACE) -timeout 20m ./...; done
+	go test $(RACE) -timeout 20m ./...
+	go -C examples/collector test -timeout 20m ./...
+	go -C benchmarks test -timeout 20m ./...
+
+test-more:
+	set -e; for m in examples/collector benchmarks; do go -C $$m test $(RACE) -timeout 20m ./...; done
+	GOTOOLCHAIN=$(NEXT_GO) go test -timeout 20m ./...
 ifeq ($(shell go env GOOS GOARCH),linux amd64)
 	GOARCH=386 go test ./sampler/... ./lockwait ./jitmetrics/...
 endif

@@ -118,7 +118,8 @@ func BenchmarkTrack(b *testing.B) {
 					live, tracer := make([]*object, count), sampler.NewTracer[object](sampler.TracerConfig{})
 					before, start := heap(), time.Now()
 					for i := range live {
-						if live[i] = new(object); impl == "otelstats" {
+						live[i] = new(object)
+						if impl == "otelstats" {
 							tracer.Track(live[i], 0)
 						} else {
 							var stack [128]uintptr

@@ -46,7 +46,8 @@ func (c *Compilation) start(r *Recorder) {
 }
 
 func (c *Compilation) startTraced(ctx context.Context, r *Recorder, function string) context.Context {
-	if c.start(r); c.timing == nil {
+	c.start(r)
+	if c.timing == nil {
 		return ctx
 	}
 	c.timing.Function = function

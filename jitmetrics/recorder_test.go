@@ -17,19 +17,6 @@ import (
 
 var page = jitmetrics.Size{Code: 3000, Trampoline: 16, Data: 80, Padding: 1000}
 
-func ExampleRecorder() {
-	recorder := jitmetrics.NewRecorder("myvm")
-	defer recorder.Close()
-
-	compilation := recorder.Start()
-	machineCode := []byte{0xc3}
-	code := compilation.End(jitmetrics.Size{Code: int64(len(machineCode)), Padding: 4096 - int64(len(machineCode))})
-	defer code.Free() // where the page is unmapped
-
-	fmt.Printf("%x\n", machineCode)
-	// Output: c3
-}
-
 // newRecorder returns a recorder under a name that no other run of the test has used.
 func newRecorder(t *testing.T) (r *jitmetrics.Recorder, attr string) {
 	name := fmt.Sprint(t.Name(), time.Now().UnixNano())

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
 	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 
 func ExampleMutex() {
@@ -24,17 +28,25 @@ func ExampleMutex() {
 }
 
 func ExampleRecord() {
-	slots := make(chan struct{}, 8)
-	acquire := func(ctx context.Context) {
-		select {
-		case slots <- struct{}{}:
-		default:
-			start := time.Now()
-			slots <- struct{}{}
-			lockwait.Record(ctx, lockwait.Wait{Name: "uploads", Start: start, Duration: time.Since(start)})
-		}
+	spans := tracetest.NewSpanRecorder()
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	stats, _ := otelstats.Register(otelstats.WithTracerProvider(tracers))
+	ctx, request := tracers.Tracer("shop").Start(context.Background(), "POST /upload")
+
+	slots := make(chan struct{}, 1) // a semaphore, which is taken for the next 10 ms
+	slots <- struct{}{}
+	start := time.Now()
+	time.AfterFunc(10*time.Millisecond, func() { <-slots })
+
+	slots <- struct{}{}
+	lockwait.Record(ctx, lockwait.Wait{Name: "uploads", Start: start, Duration: time.Since(start)})
+
+	stats.Shutdown(ctx)
+	request.End()
+	for _, span := range spans.Ended() {
+		fmt.Println(span.Name())
 	}
-	acquire(context.Background())
-	fmt.Println(len(slots))
-	// Output: 1
+	// Output:
+	// lock.wait uploads
+	// POST /upload
 }

@@ -106,7 +106,8 @@ func TestConcurrentSafeAcrossRegistrations(t *testing.T) {
 				underM++
 				m.Unlock()
 				rw.RLockTraced(ctx)
-				if _ = under; i%64 == 0 {
+				_ = under
+				if i%64 == 0 {
 					time.Sleep(time.Microsecond)
 				}
 				rw.RUnlock()

@@ -89,15 +89,15 @@ func TestCond(t *testing.T) {
 	for _, c := range []struct{ waiter, writer sync.Locker }{{&m, &m}, {&rw, &rw}, {rw.RLocker(), &rw}} {
 		cond, value := sync.NewCond(c.waiter), 0
 		var all sync.WaitGroup
-		var woken atomic.Int32
-		for range 4 {
+		var seen [4]int
+		for i := range seen {
 			all.Go(func() {
 				c.waiter.Lock()
 				defer c.waiter.Unlock()
 				for value < 100 {
 					cond.Wait()
 				}
-				woken.Add(1)
+				seen[i] = value
 			})
 		}
 		for range 100 {
@@ -108,7 +108,10 @@ func TestCond(t *testing.T) {
 			runtime.Gosched()
 		}
 		all.Wait()
-		fixture.Equal(t, "woken", woken.Load(), 4)
+		fixture.Equal(t, "what each waiter saw", seen, [4]int{100, 100, 100, 100})
+		fixture.Equal(t, "the locks are free", m.TryLock() && rw.TryLock(), true)
+		m.Unlock()
+		rw.Unlock()
 	}
 }
 

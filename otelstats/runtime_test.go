@@ -25,12 +25,15 @@ func holdUnwrapped() (waited time.Duration) {
 	var mu sync.Mutex
 	var waiter sync.WaitGroup
 	mu.Lock()
+	began := make(chan struct{})
 	waiter.Go(func() {
 		start := time.Now()
+		close(began)
 		mu.Lock()
 		defer mu.Unlock()
 		waited = time.Since(start)
 	})
+	<-began
 	time.Sleep(200 * time.Millisecond)
 	mu.Unlock()
 	waiter.Wait()
@@ -45,10 +48,10 @@ func TestMutexProfile(t *testing.T) {
 
 	sdk := plugintest.Register(t, otelstats.WithMutexProfile(1))
 	site := func() float64 {
-		return sdk.Collect().Value("lock.site.wait.time", "code.function.name="+pkg+"holdUnwrapped")
+		return max(sdk.Collect().Value("lock.site.wait.time", "code.function.name="+pkg+"holdUnwrapped"), 0)
 	}
 	before, waited := site(), holdUnwrapped()
-	fixture.Near(t, "the site's time", site()-before, waited.Seconds(), waited.Seconds()/2)
+	fixture.Near(t, "the site's time", site()-before, waited.Seconds(), waited.Seconds()/4)
 	sdk.Finish("")
 	fixture.Equal(t, "the rate afterwards", runtime.SetMutexProfileFraction(-1), 0)
 }

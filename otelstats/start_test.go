@@ -57,7 +57,7 @@ func TestStartHonoursTheEnvironment(t *testing.T) {
 		fixture.Check(t, exportOneWait(t, otelstats.WithFiles(fixture.Path(t, "cpython/a-small/py_stats"))))
 		fixture.Equal(t, "received", received(server), [2]int{1, 1})
 		fixture.Equal(t, "the global is untouched", otel.GetMeterProvider() == global, true)
-		fixture.Equal(t, "compressed", protocol == "grpc" || server.Compressed.Load() == 2, true)
+		fixture.Equal(t, "compressed requests", server.Compressed.Load(), 2)
 		for _, name := range []string{"lock.wait.duration", "jit.trace.size"} {
 			p := server.Series(name)[0]
 			if !p.Delta || !p.Resource.Has("service.name=shop", "region=eu") || len(p.Resource["service.instance.id"]) != 36 || p.Exponential == nil || p.Exponential.GetScale() > 8 {

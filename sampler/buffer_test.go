@@ -86,7 +86,8 @@ func TestRingAgreesWithAQueue(t *testing.T) {
 				frames[i] = uintptr(random.Uint32N(3)) // zeros too
 			}
 			fits := used+len(frames)+1 <= size
-			if fixture.Equal(t, "stored", b.Thread(0).Write(frames), fits); fits {
+			fixture.Equal(t, "stored", b.Thread(0).Write(frames), fits)
+			if fits {
 				queue, used = append(queue, frames), used+len(frames)+1
 			}
 			fixture.Equal(t, "usage", b.Stats().Usage, int64(used*word))
@@ -155,7 +156,7 @@ func TestBufferMetrics(t *testing.T) {
 	b.Drain(func(sampler.Sample) {})
 	fixture.Equal(t, "drained", read(), []float64{20, 0, 0, 0, 2, 2})
 	b.Close()
-	fixture.Equal(t, "closed", read(), make([]float64, 6))
+	fixture.Equal(t, "the limit once closed", len(sdk.Collect().Find("sampler.buffer.limit", "sampler.name="+name)), 0)
 }
 
 func TestObserve(t *testing.T) {

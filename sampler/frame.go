@@ -18,7 +18,8 @@ func goFrames(stack []uintptr) []Frame {
 	frames := runtime.CallersFrames(stack)
 	for more := len(stack) > 0; more; {
 		var f runtime.Frame
-		if f, more = frames.Next(); f.Function != "" {
+		f, more = frames.Next()
+		if f.Function != "" {
 			out = append(out, Frame{f.Function, f.File, f.Line})
 		}
 	}

@@ -58,7 +58,9 @@ func (l *ledger) allocate(pcs []uintptr, size int64) *stack {
 
 func (l *ledger) free(s *stack, size int64) {
 	l.freed++
-	if s.live.Objects, s.live.Bytes = s.live.Objects-1, s.live.Bytes-size; s.live.Objects == 0 {
+	s.live.Objects--
+	s.live.Bytes -= size
+	if s.live.Objects == 0 {
 		l.idle++
 	}
 }

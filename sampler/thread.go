@@ -74,7 +74,8 @@ func (t *Thread) findRoom(frames int) bool {
 		t.ring = make([]uintptr, t.size)
 	}
 	tail := t.tail.Load()
-	if t.free = t.size - t.used(cursor(tail), cursor(t.head.Load())); frames < int(t.free) {
+	t.free = t.size - t.used(cursor(tail), cursor(t.head.Load()))
+	if frames < int(t.free) {
 		return true
 	}
 	if frames < int(t.size) { // one that can never fit does not make the ring full
@@ -93,7 +94,8 @@ func (t *Thread) index(c cursor) uint32 {
 
 // advance moves c past one sample.
 func (t *Thread) advance(c cursor, words uint32) cursor {
-	if c += 1<<32 + cursor(words); c.position() >= 2*t.size {
+	c += 1<<32 + cursor(words)
+	if c.position() >= 2*t.size {
 		c -= cursor(2 * t.size)
 	}
 	return c

@@ -204,7 +204,8 @@ func (t *Tracer[T]) Stop() { t.enter(stopped) }
 
 // Close stops the Tracer and ends its series. The result can still be read.
 func (t *Tracer[T]) Close() {
-	if t.Stop(); t != nil && t.remove != nil {
+	t.Stop()
+	if t != nil && t.remove != nil {
 		t.remove()
 	}
 }

@@ -128,7 +128,8 @@ func TestOddPointers(t *testing.T) {
 		s := sampler.Retained(sampler.TracerConfig{}, func(tracer *sampler.Tracer[int32]) {
 			for i := range 1000 {
 				p := new(int32)
-				if tracer.Track(p, 0); i == 500 {
+				tracer.Track(p, 0)
+				if i == 500 {
 					kept = p
 				}
 			}
@@ -175,7 +176,8 @@ func TestTracerMetricsSurviveForgottenStacks(t *testing.T) {
 	for worker := range 2 {
 		all.Go(func() {
 			for path := worker; path < 8192; path += 2 {
-				if branch(tracer, path, 13); path%1000 == 0 {
+				branch(tracer, path, 13)
+				if path%1000 == 0 {
 					runtime.GC()
 					tracer.Snapshot()
 				}

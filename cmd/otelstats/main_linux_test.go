@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
@@ -32,7 +33,8 @@ func TestMain(m *testing.M) {
 	}
 	fmt.Println("ready", os.Getpid(), "!")
 	for s := range signals {
-		if fmt.Println("got", s); s == syscall.SIGTERM {
+		fmt.Println("got", s)
+		if s == syscall.SIGTERM {
 			os.Exit(42)
 		}
 	}
@@ -251,15 +253,19 @@ func testAttach(t *testing.T, otelstats string, server *otlptest.Server) {
 	fixture.Equal(t, "status", gone.status(), 1)
 	fixture.Contains(t, gone.output(), "there is no process "+pid)
 
-	if os.Getuid() == 0 { // only root can start a process as another user
+	// The command is to read this process, and lack the right.
+	stranger := command(t, otelstats, "attach", strconv.Itoa(os.Getpid()))
+	if os.Getuid() == 0 {
 		for folder := filepath.Dir(otelstats); folder != os.TempDir(); folder = filepath.Dir(folder) {
 			fixture.Check(t, os.Chmod(folder, 0o755))
 		}
-		stranger := command(t, otelstats, "attach", strconv.Itoa(os.Getpid()))
 		stranger.Dir, stranger.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
-		fixture.Equal(t, "status", stranger.start().status(), 1)
-		fixture.Contains(t, stranger.output(), "no right to read process")
+	} else {
+		fixture.Check(t, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0))
+		defer func() { fixture.Check(t, unix.Prctl(unix.PR_SET_DUMPABLE, 1, 0, 0, 0)) }()
 	}
+	fixture.Equal(t, "status", stranger.start().status(), 1)
+	fixture.Contains(t, stranger.output(), "no right to read process")
 }
 
 func testFollow(t *testing.T, otelstats string, server *otlptest.Server) {

@@ -41,7 +41,8 @@ func main() {
 	} else {
 		err = demonstrate(ctx, *profile)
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

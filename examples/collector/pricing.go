@@ -83,7 +83,8 @@ func (r *rules) unload(ctx context.Context) error {
 	r.module = nil
 	for range 20 {
 		runtime.GC()
-		if time.Sleep(2 * time.Millisecond); executableBytes() < before {
+		time.Sleep(2 * time.Millisecond)
+		if executableBytes() < before {
 			r.code.Free()
 			break
 		}

@@ -90,7 +90,8 @@ func TestEndpointFaultsNameTheEndpointAndTheCount(t *testing.T) {
 	for _, protocol := range otlptest.Protocols {
 		for _, fault := range []otlptest.Fault{otlptest.Down, otlptest.Hang, otlptest.RejectOne} {
 			server, count := otlptest.Start(t, otlptest.Config{Protocol: protocol}), "5010 spans"
-			if server.Set(fault); fault == otlptest.RejectOne {
+			server.Set(fault)
+			if fault == otlptest.RejectOne {
 				count = "10 spans"
 			} else {
 				t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300")

@@ -42,7 +42,7 @@ func (it Items[T]) Next() (item T, err error) {
 	}
 }
 
-func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar }
+func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar } //nolint:unused // GrammarOf calls it through the readers that embed Items.
 
 // GrammarOf returns the grammar of a public reader.
 func GrammarOf[T any](reader interface{ ownGrammar() Grammar[T] }) Grammar[T] {

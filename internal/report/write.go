@@ -59,7 +59,8 @@ func (r Report) Markdown() []byte {
 		}
 		lines, rule := make([]string, len(t.Rows)+1), ""
 		for _, c := range t.columns(r.Compared) {
-			if rule += "|---"; c.right {
+			rule += "|---"
+			if c.right {
 				rule += ":"
 			}
 			for j, cell := range c.cells {

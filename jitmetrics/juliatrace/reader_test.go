@@ -94,7 +94,8 @@ func FuzzReader(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		all, torn, err := readAll(bytes.NewReader(data))
 		for _, s := range all {
-			if _ = s.Function(); s.Duration < 0 || s.Wait < 0 || s.Level < 0 || !strings.HasPrefix(s.Signature, "Tuple{") {
+			_ = s.Function()
+			if s.Duration < 0 || s.Wait < 0 || s.Level < 0 || !strings.HasPrefix(s.Signature, "Tuple{") {
 				t.Errorf("got %+v", s)
 			}
 		}

@@ -74,7 +74,8 @@ func cutArgument(s string) (first, rest string) {
 		case '(', '{':
 			depth++
 		case ')', '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return s[:i], ""
 			}
 		case ',':

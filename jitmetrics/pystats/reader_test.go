@@ -41,7 +41,8 @@ func readAll(r io.Reader) (sum pystats.Stats, problems error) {
 		if errors.Is(err, io.EOF) {
 			return sum, problems
 		}
-		if problems = errors.Join(problems, err); err != nil && !errors.Is(err, pystats.ErrBadDump) {
+		problems = errors.Join(problems, err)
+		if err != nil && !errors.Is(err, pystats.ErrBadDump) {
 			return sum, problems
 		}
 		sum.Add(stats)

@@ -60,7 +60,8 @@ func background(t *testing.T, command ...string) {
 	fixture.Check(t, cmd.Start())
 	t.Cleanup(func() {
 		stop()
-		if _ = cmd.Wait(); t.Failed() {
+		_ = cmd.Wait()
+		if t.Failed() {
 			t.Logf("%s wrote:\n%s", command[0], log.Bytes()[max(log.Len()-2000, 0):])
 		}
 	})

@@ -19,7 +19,8 @@ import (
 // ProcessWaitTime is an [collect.Source] for the runtime's total of lock waits.
 func ProcessWaitTime(ps *collect.Points) {
 	sample := []metrics.Sample{{Name: "/sync/mutex/wait/total:seconds"}}
-	if metrics.Read(sample); sample[0].Value.Kind() == metrics.KindFloat64 {
+	metrics.Read(sample)
+	if sample[0].Value.Kind() == metrics.KindFloat64 {
 		ps.Float(schema.ProcessWaitTime, sample[0].Value.Float64())
 	}
 }

@@ -15,6 +15,9 @@ import (
 //
 // The race detector cannot know of that distance in time, so under it every write takes the guard.
 
+// noHolder is the holder of a lock that is free, or that was taken without a context.
+var noHolder context.Context
+
 // SetHolder keeps ctx as the context of the goroutine that has just acquired the lock.
 func (w *Watch) SetHolder(ctx context.Context) {
 	w.Marked = true

@@ -207,13 +207,13 @@ func (w *Watch) Release(l Lock) {
 	if w.Awaited() {
 		now := emit.Now()
 		if w.parked || now-w.acquired >= minHold {
-			w.endHold(l, holder, now)
+			w.endHold(holder, l, now)
 		}
 		l.Readers.admitted(now)
 	}
 	w.Marked, w.parked, w.polled, w.acquired = false, false, 0, 0
 	if holder != nil {
-		w.setHolderGuarded(nil)
+		w.setHolderGuarded(noHolder)
 	}
 	l.Inner.Unlock()
 
@@ -225,7 +225,7 @@ func (w *Watch) Release(l Lock) {
 	}
 }
 
-func (w *Watch) endHold(l Lock, holder context.Context, now time.Duration) {
+func (w *Watch) endHold(holder context.Context, l Lock, now time.Duration) {
 	r, _ := requestOf(holder)
 	lock := l.address()
 	s := shardOf(lock)

@@ -65,7 +65,8 @@ func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 			data.DataPoints = append(data.DataPoints, point(&added, c.Attrs, last.at, now))
 		}
 	}
-	if p.series = next; len(all) == 0 {
+	p.series = next
+	if len(all) == 0 {
 		return nil, nil
 	}
 	m := schema.TraceSize

@@ -25,7 +25,8 @@ func TestEachValueLandsInItsBucket(t *testing.T) {
 		c, want, zeros := collect.Counted{}, make(map[int32]uint64), uint64(0)
 		for range random.IntN(20) {
 			v := int64(1)<<random.IntN(40) + random.Int64N(3) - 1
-			if c.Record(v); v == 0 {
+			c.Record(v)
+			if v == 0 {
 				zeros++
 			} else {
 				want[int32(math.Ceil(math.Log2(float64(v))))-1]++
@@ -34,7 +35,8 @@ func TestEachValueLandsInItsBucket(t *testing.T) {
 		p := produce(t, NewProducer(0, func() []collect.Counted { return []collect.Counted{c} }))
 		got, count, counts := make(map[int32]uint64), p.ZeroCount, p.PositiveBucket.Counts
 		for i, n := range counts {
-			if count += n; n > 0 {
+			count += n
+			if n > 0 {
 				got[p.PositiveBucket.Offset+int32(i)] = n
 			}
 		}

@@ -42,7 +42,8 @@ func (l *Ledger) Errors(source, cause string) *atomic.Int64 {
 
 // Error counts an error, and reports err unless that is nil.
 func (l *Ledger) Error(source, cause string, err error) {
-	if l.Errors(source, cause).Add(1); err != nil {
+	l.Errors(source, cause).Add(1)
+	if err != nil {
 		l.Warn(err)
 	}
 }
@@ -64,7 +65,7 @@ func (l *Ledger) Recover(source string) {
 	}
 }
 
-// Observe is an [Source].
+// Observe is a [Source].
 func (l *Ledger) Observe(ps *Points) {
 	for k, c := range l.counters.Range {
 		e := k.(entry)

@@ -27,14 +27,14 @@ func (t AllocTotals) Ranked() []callsite.Site {
 	return RankSites(t, func(a Amount) int64 { return max(a.Bytes, a.Objects) })
 }
 
-// A AllocReporter reports the sites of one source.
+// An AllocReporter reports the sites of one source.
 type AllocReporter struct {
 	attrs   []attribute.KeyValue
 	sites   SiteCap
 	highest AllocTotals // estimates can fall, and counters must not
 }
 
-// NewAllocReporter returns a AllocReporter with the given alloc.source and further attributes.
+// NewAllocReporter returns an AllocReporter with the given alloc.source and further attributes.
 func NewAllocReporter(source string, extra ...attribute.KeyValue) *AllocReporter {
 	return &AllocReporter{attrs: collect.With(extra, schema.AllocSource.String(source)), highest: make(AllocTotals)}
 }

@@ -23,9 +23,12 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 // A Fault is a way for a Server to misbehave.
@@ -55,7 +58,7 @@ type Config struct {
 type Server struct {
 	Store
 	URL string
-	// Refused counts the requests and connections that met a fault, and Compressed the gzipped HTTP requests.
+	// Refused counts the requests and connections that met a fault, and Compressed the gzipped requests.
 	Refused, Compressed atomic.Int64
 
 	config Config
@@ -69,7 +72,7 @@ func Start(t testing.TB, c Config) *Server {
 	c.Protocol = cmp.Or(c.Protocol, "grpc")
 	inner, err := net.Listen("tcp", cmp.Or(c.Address, "127.0.0.1:0"))
 	if err != nil && c.Address != "" {
-		t.Skipf("something else has %s: %v", c.Address, err)
+		fixture.Missing(t, "something else has %s: %v", c.Address, err)
 	} else if err != nil {
 		t.Fatal(err)
 	}
@@ -81,7 +84,7 @@ func Start(t testing.TB, c Config) *Server {
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
 	if c.Protocol == "grpc" {
-		var options []grpc.ServerOption
+		options := []grpc.ServerOption{grpc.StatsHandler(compressionCounter{&s.Compressed})}
 		if c.TLS != nil {
 			options = append(options, grpc.Creds(credentials.NewTLS(c.TLS)))
 		}
@@ -115,7 +118,8 @@ func Aim(t testing.TB, url, protocol string) {
 
 // Set changes the fault.
 func (s *Server) Set(f Fault) {
-	if s.fault.Store(int32(f)); f == Down {
+	s.fault.Store(int32(f))
+	if f == Down {
 		for conn := range s.conns.Range {
 			conn.(net.Conn).Close()
 		}
@@ -133,7 +137,8 @@ func (g gate) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if g.s.conns.Store(conn, nil); Fault(g.s.fault.Load()) != Down {
+		g.s.conns.Store(conn, nil)
+		if Fault(g.s.fault.Load()) != Down {
 			return conn, nil
 		}
 		g.s.Refused.Add(1)
@@ -227,3 +232,20 @@ func (s *Server) serve(r *http.Request) (response proto.Message, err error) {
 	}
 	return nil, status.Errorf(codes.InvalidArgument, "no OTLP request for %s", r.URL.Path)
 }
+
+// A compressionCounter counts gzipped gRPC requests. A service is not shown that header.
+type compressionCounter struct{ count *atomic.Int64 }
+
+func (c compressionCounter) HandleRPC(_ context.Context, event stats.RPCStats) {
+	if header, ok := event.(*stats.InHeader); ok && header.Compression == "gzip" {
+		c.count.Add(1)
+	}
+}
+
+func (compressionCounter) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
+	return ctx
+}
+func (compressionCounter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
+	return ctx
+}
+func (compressionCounter) HandleConn(context.Context, stats.ConnStats) {}

@@ -156,8 +156,14 @@ func (s *Store) Total(name string, pairs ...string) (value float64, count uint64
 	return value, count
 }
 
-// Value is the first result of Total.
+// Absent is the value of a metric that has no such series, so that a test cannot take it for zero. No figure is negative.
+const Absent = -1
+
+// Value is the first result of Total, or Absent.
 func (s *Store) Value(name string, pairs ...string) float64 {
+	if len(s.History(name, pairs...)) == 0 {
+		return Absent
+	}
 	value, _ := s.Total(name, pairs...)
 	return value
 }

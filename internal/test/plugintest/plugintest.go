@@ -149,9 +149,13 @@ func (ps Points) Find(name string, pairs ...string) Points {
 	return slices.DeleteFunc(slices.Clone(ps), func(p Point) bool { return p.Name != name || !p.Attrs.Has(pairs...) })
 }
 
-// Value sums the values that Find returns.
+// Value sums the values that Find returns. If there are none, it returns [otlptest.Absent].
 func (ps Points) Value(name string, pairs ...string) (sum float64) {
-	for _, p := range ps.Find(name, pairs...) {
+	found := ps.Find(name, pairs...)
+	if len(found) == 0 {
+		return otlptest.Absent
+	}
+	for _, p := range found {
 		sum += p.Value
 	}
 	return sum

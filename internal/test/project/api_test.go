@@ -23,7 +23,8 @@ func TestPublicAPI(t *testing.T) {
 	slices.Sort(now)
 	released, _ := os.ReadFile(path) // Golden tells if it is missing
 	for line := range strings.Lines(string(released)) {
-		if line = strings.TrimSpace(line); !slices.Contains(now, line) {
+		line = strings.TrimSpace(line)
+		if !slices.Contains(now, line) {
 			t.Fatalf("this breaks the released API: %s", line)
 		}
 	}

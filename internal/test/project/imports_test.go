@@ -3,6 +3,7 @@ package project
 import (
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,23 +23,38 @@ func runIn(t *testing.T, folder string, command ...string) string {
 	return string(out)
 }
 
+func dependencies(t *testing.T, packages string) []string {
+	t.Helper()
+	return strings.Fields(runIn(t, fixture.Root(), append([]string{"go", "list", "-deps"}, strings.Fields(packages)...)...))
+}
+
 func TestImportRules(t *testing.T) {
-	const (
-		ours    = version.Module + "/"
-		command = `cobra|` + ours + `internal/(cli|child|source/process|source/julia|report)$`
-		testing = `^testing$|` + ours + `internal/test/`
-		heavy   = `otel/sdk|otel/exporters|grpc|protobuf|` + ours + `otelstats$|` + command
+	const ours = version.Module + "/"
+	var (
+		command = []string{"cobra", ours + "internal/cli$", ours + "internal/child$", ours + "internal/report$", ours + "internal/source/process$", ours + "internal/source/julia$"}
+		tests   = []string{"^testing$", ours + "internal/test/"}
+		heavy   = append([]string{"otel/sdk", "otel/exporters", "grpc", "protobuf", ours + "otelstats$"}, command...)
+		readers = "./jitmetrics/pystats ./jitmetrics/juliatrace ./jitmetrics/perfmap ./jitmetrics/procmaps ./sampler/vernier"
 	)
-	for packages, forbidden := range map[string]string{
-		"./jitmetrics/pystats ./jitmetrics/juliatrace ./jitmetrics/perfmap ./jitmetrics/procmaps ./sampler/vernier": `opentelemetry|` + heavy,
-		"./jitmetrics ./lockwait": `google/pprof|` + heavy,
-		"./sampler":               heavy,
-		"./otelstats":             command + "|" + testing,
-		"./cmd/otelstats":         testing,
+	everything := dependencies(t, "./...")
+	for packages, patterns := range map[string][]string{
+		readers:                    append([]string{"opentelemetry"}, heavy...),
+		"./jitmetrics ./lockwait":  append([]string{"google/pprof"}, heavy...),
+		"./sampler":                heavy,
+		"./otelstats":              slices.Concat(command, tests),
+		"./cmd/otelstats":          tests,
+		"./internal/lines":         {ours + "jitmetrics/", ours + "sampler/", ours + "internal/source/"},
+		"./internal/source/tail":   {ours + "jitmetrics/", ours + "sampler/", "opentelemetry"},
+		"./internal/telemetry/...": {ours + "internal/source/files", ours + "internal/source/locks", ours + "internal/cli$"},
 	} {
-		for dependency := range strings.FieldsSeq(runIn(t, fixture.Root(), append([]string{"go", "list", "-deps"}, strings.Fields(packages)...)...)) {
-			if regexp.MustCompile(forbidden).MatchString(dependency) {
-				t.Errorf("%s must not link %s", packages, dependency)
+		linked := dependencies(t, packages)
+		for _, pattern := range patterns {
+			forbidden := regexp.MustCompile(pattern).MatchString
+			if !slices.ContainsFunc(everything, forbidden) {
+				t.Errorf("%s matches no package, so it forbids nothing", pattern)
+			}
+			if i := slices.IndexFunc(linked, forbidden); i >= 0 {
+				t.Errorf("%s must not link %s", packages, linked[i])
 			}
 		}
 	}
