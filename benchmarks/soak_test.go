@@ -46,8 +46,11 @@ func TestSoak(t *testing.T) {
 	for range 8 {
 		workers.Go(func() {
 			for ctx.Err() == nil {
-				vm := jitmetrics.NewRecorder("vm")
-				buffer, _ := sampler.NewBuffer(sampler.Config{Name: "vm", Size: 256})
+				name := "vm" + strconv.FormatInt(requests.Load(), 10)
+				vm := jitmetrics.NewRecorder(name)
+				buffer, _ := sampler.NewBuffer(sampler.Config{Name: name, Size: 256})
+				tracer := sampler.NewTracer[[256]byte](sampler.TracerConfig{Name: name, MaxObjects: 100})
+				tracer.Track(new([256]byte), 0)
 				for range 100 {
 					request, span := plugin.TracerProvider().Tracer("soak").Start(ctx, "request")
 					hot.LockTraced(request)
@@ -62,6 +65,7 @@ func TestSoak(t *testing.T) {
 				}
 				buffer.Drain(func(sampler.Sample) {})
 				buffer.Close()
+				tracer.Close()
 				vm.Close()
 			}
 		})

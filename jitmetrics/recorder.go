@@ -9,7 +9,6 @@ package jitmetrics
 
 import (
 	"sync/atomic"
-	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -42,11 +41,15 @@ type Recorder struct {
 	active       atomic.Int64
 }
 
+var names collect.Names
+
 // NewRecorder returns a Recorder that reports under the given jit.name until it is closed.
-// Recorders with one name are summed.
+// Recorders with one name are summed. The first 256 names in a process get their own series,
+// and the rest are summed as "_OTHER".
 func NewRecorder(name string) *Recorder {
-	r := &Recorder{origin: emit.NewOrigin(name, "recorder")}
-	r.remove = emit.Sources.Join(collect.Group{Key: "recorder " + text.NameOrUnknown(name), Linger: 5 * time.Minute}, r.observe)
+	r := &Recorder{origin: emit.NewOrigin(names.Fold(name), "recorder")}
+	r.origin.SpanName = text.NameOrUnknown(name)
+	r.remove = emit.Sources.Add(r.observe)
 	return r
 }
 
@@ -61,8 +64,8 @@ func (r *Recorder) Loaded(size Size) *Code {
 	return &Code{recorder: r, bytes: r.add(size, false)}
 }
 
-// Close ends the Recorder. Memory that it still holds counts as freed. Its counters stay for five
-// minutes, and a new Recorder of that name carries on from them. Later calls to any method do nothing.
+// Close ends the Recorder. Memory that it still holds counts as freed. Its counters
+// stay, and a new Recorder of that name carries on from them. Later calls to any method do nothing.
 func (r *Recorder) Close() {
 	if r.open() {
 		r.closed.Store(true)

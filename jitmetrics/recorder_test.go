@@ -3,6 +3,7 @@ package jitmetrics_test
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"testing"
 	"time"
@@ -129,4 +130,14 @@ func TestConcurrentSafe(t *testing.T) {
 	all.Wait()
 	points := sdk.Collect()
 	fixture.Equal(t, "usage and freed", []float64{points.Value("jit.memory.usage", name), points.Value("jit.memory.freed", name)}, []float64{0, 4000 * 4096})
+}
+
+func TestErrorTypeLooksThroughWrappers(t *testing.T) {
+	sdk := plugintest.Register(t)
+	r, name := newRecorder(t)
+	cause := &fs.PathError{Err: fs.ErrNotExist}
+	for _, err := range []error{cause, fmt.Errorf("a: %w", fmt.Errorf("b: %w", cause)), errors.Join(cause, fs.ErrClosed), fmt.Errorf("%w, %w", cause, fs.ErrClosed)} {
+		r.Start().Fail(err)
+	}
+	fixture.Equal(t, "failures", sdk.Collect().Count("jit.compile.duration", name, "error.type=*fs.PathError"), 4)
 }

@@ -18,6 +18,7 @@ type config struct {
 	meters      metric.MeterProvider
 	tracers     trace.TracerProvider
 	temporality metricdata.Temporality
+	export      export
 
 	policy             emit.WaitPolicy
 	mutexFraction      int
@@ -26,6 +27,12 @@ type config struct {
 	paths              []string
 	skipExisting       bool
 	allocationInterval int64
+}
+
+// export holds the options that only Start takes.
+type export struct {
+	endpoint, protocol, serviceName string
+	interval                        time.Duration
 }
 
 func newConfig(options []Option) *config {
@@ -43,7 +50,7 @@ func (c *config) check() error {
 		return errors.New("WithTemporality is for NewProducer; Start follows OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")
 	}
 	p := c.policy
-	if p.Threshold < 0 || p.RootThreshold < 0 || p.StuckThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 {
+	if p.Threshold < 0 || p.RootThreshold < 0 || p.StuckThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 || c.export.interval < 0 {
 		return errors.New("thresholds, limits, fractions and intervals must not be negative")
 	}
 	return nil
@@ -55,6 +62,19 @@ func WithMeterProvider(mp metric.MeterProvider) Option { return func(c *config) 
 // WithTracerProvider makes [Register] use tp instead of the global provider. It makes [Start] send
 // spans to tp instead of its own exporter, for a program that has a pipeline for traces alone.
 func WithTracerProvider(tp trace.TracerProvider) Option { return func(c *config) { c.tracers = tp } }
+
+// WithEndpoint gives [Start] the collector's URL or host:port, in place of OTEL_EXPORTER_OTLP_ENDPOINT.
+// Like the next three options, it leaves the choice to the environment if its value is zero.
+func WithEndpoint(endpoint string) Option { return func(c *config) { c.export.endpoint = endpoint } }
+
+// WithProtocol gives [Start] its protocol, "grpc" or "http/protobuf", in place of OTEL_EXPORTER_OTLP_PROTOCOL.
+func WithProtocol(protocol string) Option { return func(c *config) { c.export.protocol = protocol } }
+
+// WithServiceName gives [Start] the service.name of all that it exports, in place of OTEL_SERVICE_NAME.
+func WithServiceName(name string) Option { return func(c *config) { c.export.serviceName = name } }
+
+// WithInterval gives [Start] the time between exports, in place of OTEL_METRIC_EXPORT_INTERVAL and OTEL_BSP_SCHEDULE_DELAY.
+func WithInterval(d time.Duration) Option { return func(c *config) { c.export.interval = d } }
 
 // WithTemporality tells [NewProducer] what its reader's exporter wants for histograms. The default is cumulative.
 func WithTemporality(t metricdata.Temporality) Option { return func(c *config) { c.temporality = t } }

@@ -64,7 +64,8 @@ func TestPlainRegisterUsesGlobalsThatAreSetLater(t *testing.T) {
 		t.Errorf("got %+v, want explicit buckets that suit seconds", waits)
 	}
 	fixture.Equal(t, "spans flushed", len(spans.GetSpans()), 1)
-	fixture.Equal(t, "points after Shutdown", len(plugintest.Collect(t, reader).Find("lock.process.wait.time")), 0)
+	newRecorder(t)
+	fixture.Equal(t, "sources that are read after Shutdown", len(plugintest.Collect(t, reader).Find("jit.memory.usage")), 0)
 	_, span := tracers.Tracer("host").Start(t.Context(), "later")
 	fixture.Equal(t, "the borrowed provider still works", span.IsRecording(), true)
 }
@@ -86,7 +87,7 @@ func TestBadOptions(t *testing.T) {
 	for i, option := range []otelstats.Option{
 		otelstats.WithSpanThreshold(-1), otelstats.WithRootSpanThreshold(-1), otelstats.WithSpanLimit(math.NaN(), 1),
 		otelstats.WithSpanLimit(1, -1), otelstats.WithMutexProfile(-1), otelstats.WithAllocationInterval(-1),
-		otelstats.WithTemporality(metricdata.DeltaTemporality),
+		otelstats.WithTemporality(metricdata.DeltaTemporality), otelstats.WithServiceName("only for Start"),
 	} {
 		if _, err := otelstats.Register(option); err == nil {
 			t.Fatalf("option %d was accepted", i)

@@ -2,6 +2,7 @@ package otelstats_test
 
 import (
 	"bytes"
+	"encoding/xml"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -87,4 +89,21 @@ func TestHeapProfileAgreesWithPprof(t *testing.T) {
 		want, _ := strconv.ParseFloat(string(flat[1]), 64)
 		fixture.Equal(t, metric, points.Value(metric, "alloc.source=heap_profile", "code.function.name="+pkg+"leakLate"), want)
 	}
+}
+
+type chain struct {
+	Text string `xml:"t"`
+	Next *chain `xml:"n"`
+}
+
+func TestHeapSiteIsFoundBelowADeepStack(t *testing.T) {
+	sdk := plugintest.Register(t, otelstats.WithHeapProfile())
+	const depth, size = 14, 8 << 20 // which makes over 32 frames of encoding/xml
+	document := []byte(strings.Repeat("<n>", depth) + "<t>" + strings.Repeat("x", size) + "</t>" + strings.Repeat("</n>", depth))
+	var kept chain
+	fixture.Check(t, xml.Unmarshal(document, &kept))
+	runtime.GC()
+	runtime.GC()
+	fixture.Near(t, "retained", sdk.Collect().Value("alloc.site.retained", "code.function.name="+pkg+t.Name()), size, size/10)
+	runtime.KeepAlive(&kept)
 }

@@ -19,16 +19,16 @@ import (
 // addSources gives e the process's own sources, and those that the options ask for.
 func (p *Plugin) addSources(e *bridge.Engine) {
 	c := p.config
-	e.Sources.Add(func(ps *collect.Points) {
+	e.Process.Add(func(ps *collect.Points) {
 		if err := emit.Sources.Collect(ps); err != nil {
 			e.Losses.Error("callback", "panic", err)
 		}
 	})
-	monitor := locks.StartMonitor(e.Waits, e.Losses)
-	e.Sources.Add(monitor.Observe)
-	p.stops = append(p.stops, monitor.Stop)
-	e.Sources.Add(goruntime.ProcessWaitTime)
-	e.Sources.Add(goruntime.MutexSites())
+	p.monitor = locks.StartMonitor(e.Waits, e.Losses)
+	e.Sources.Add(p.monitor.Observe)
+	p.stops = append(p.stops, p.monitor.Stop)
+	e.Process.Add(goruntime.ProcessWaitTime)
+	e.Process.Add(goruntime.MutexSites())
 	if c.mutexFraction > 0 {
 		before := runtime.SetMutexProfileFraction(c.mutexFraction)
 		p.stops = append(p.stops, func(context.Context) error {
@@ -39,7 +39,7 @@ func (p *Plugin) addSources(e *bridge.Engine) {
 		})
 	}
 	if c.heapSites {
-		e.Sources.Add(goruntime.HeapSites())
+		e.Process.Add(goruntime.HeapSites(e.Losses))
 	}
 	if c.processJIT != nil {
 		e.Sources.Add(goruntime.ExecutableMemory(*c.processJIT, e.Losses))

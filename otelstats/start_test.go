@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 
@@ -101,10 +103,7 @@ func TestSwitches(t *testing.T) {
 
 func TestBadSettingsAreNamedWithoutTheirSecrets(t *testing.T) {
 	for setting, want := range map[string]string{
-		"PROTOCOL=http/json":                           "metrics need grpc or http/protobuf",
-		"TIMEOUT=10s":                                  "no number of milliseconds",
 		"HEADERS=a=b,s3cret":                           "entry 2 of OTEL_EXPORTER_OTLP_HEADERS",
-		"ENDPOINT=ftp://s3cret":                        "neither an http or https URL",
 		"ENDPOINT=https://me:s3cret@127.0.0.1":         "holds credentials",
 		"TRACES_CERTIFICATE=missing.pem":               "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE: open missing.pem",
 		"CERTIFICATE=start_test.go":                    "holds no PEM certificate",
@@ -120,4 +119,43 @@ func TestBadSettingsAreNamedWithoutTheirSecrets(t *testing.T) {
 			fixture.Equal(t, "has the secret", strings.Contains(fmt.Sprint(err), "s3cret"), false)
 		})
 	}
+}
+
+func TestOptionsWinOverTheEnvironment(t *testing.T) {
+	server := otlptest.Start(t, otlptest.Config{Protocol: "http/protobuf"})
+	other := otlptest.Start(t, otlptest.Config{})
+	setenv(t, "OTEL_SERVICE_NAME=other", "OTEL_METRIC_EXPORT_INTERVAL=3600000")
+	plugin := start(t, otelstats.WithEndpoint(server.URL), otelstats.WithProtocol("http/protobuf"),
+		otelstats.WithServiceName("shop"), otelstats.WithInterval(10*time.Millisecond))
+	orders, err := plugin.MeterProvider().Meter("shop").Int64Counter("orders")
+	fixture.Check(t, err)
+	orders.Add(t.Context(), 7)
+	fixture.Eventually(t, "the program's own metric", func() bool { return server.Value("orders") == 7 })
+	fixture.Equal(t, "service", server.Series("orders")[0].Resource["service.name"], "shop")
+	fixture.Equal(t, "series at the other endpoint", len(other.Series("orders")), 0)
+}
+
+func TestTheProgramsOwnSettingsStopNothing(t *testing.T) {
+	warnings := plugintest.Warnings(t)
+	server := otlptest.Start(t, otlptest.Config{Protocol: "http/protobuf"})
+	setenv(t, "OTEL_EXPORTER_OTLP_PROTOCOL=HTTP/PROTOBUF", "OTEL_EXPORTER_OTLP_COMPRESSION=GZIP", "OTEL_EXPORTER_OTLP_TIMEOUT=0", "OTEL_TRACES_EXPORTER=console")
+	fixture.Check(t, exportOneWait(t))
+	fixture.Equal(t, "received", received(server), [2]int{1, 1})
+	fixture.Equal(t, "compressed requests", server.Compressed.Load(), 2)
+	fixture.Equal(t, "warnings", strings.Count(warnings(), "\n"), 1)
+}
+
+func TestGRPCAtAnHTTPServerSaysWhatToSet(t *testing.T) {
+	otlptest.Start(t, otlptest.Config{Protocol: "http/protobuf"})
+	setenv(t, "OTEL_EXPORTER_OTLP_PROTOCOL=", "OTEL_EXPORTER_OTLP_TIMEOUT=1000")
+	fixture.Contains(t, fmt.Sprint(exportOneWait(t)), "set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf")
+}
+
+func TestRedactionLeavesTheLossCountAlone(t *testing.T) {
+	server := otlptest.Start(t, otlptest.Config{})
+	server.Set(otlptest.RejectOne)
+	setenv(t, "OTEL_EXPORTER_OTLP_HEADERS=x-dataset=spans")
+	plugin := start(t, otelstats.WithInterval(time.Hour))
+	slowWait(10)
+	fixture.Contains(t, fmt.Sprint(plugin.Shutdown(t.Context())), "1 span not delivered")
 }

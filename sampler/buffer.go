@@ -27,6 +27,7 @@ const (
 // Config describes a [Buffer]. A field that is zero takes its default.
 type Config struct {
 	// Name is the sampler.name of the buffer's metrics. Buffers with one name are summed.
+	// The first 256 names in a process get their own series, and the rest are summed as "_OTHER".
 	Name string
 	// Threads is the number of writers, each with its own space. The default is 1, the limit 65,536.
 	Threads int
@@ -40,6 +41,7 @@ type Config struct {
 }
 
 // A Buffer holds stack samples, in separate space for each thread. Its methods are safe for concurrent use.
+// A nil Buffer stores nothing, and its threads are nil too.
 type Buffer struct {
 	config  Config
 	delay   atomic.Int64
@@ -84,6 +86,9 @@ func NewBuffer(c Config) (*Buffer, error) {
 // Config returns the configuration as it was given, with the defaults filled in and the current delay.
 // Passing it to [NewBuffer] gives an equal Buffer.
 func (b *Buffer) Config() Config {
+	if b == nil {
+		return Config{}
+	}
 	c := b.config
 	c.Delay = time.Duration(b.delay.Load())
 	return c
@@ -91,18 +96,28 @@ func (b *Buffer) Config() Config {
 
 // SetDelay changes the delay and nothing else. A value that is not positive stands for the default.
 func (b *Buffer) SetDelay(d time.Duration) {
-	b.delay.Store(int64(cmp.Or(max(d, 0), defaultDelay)))
+	if b != nil {
+		b.delay.Store(int64(cmp.Or(max(d, 0), defaultDelay)))
+	}
 }
 
 // Capacity returns the number of instruction pointers that each thread has room for,
 // and whether that is less than the configuration asked for.
 func (b *Buffer) Capacity() (perThread int, reduced bool) {
+	if b == nil || len(b.threads) == 0 {
+		return 0, false
+	}
 	perThread = int(b.threads[0].size)
 	return perThread, perThread < b.config.Size
 }
 
 // Thread returns the writer with index i. It panics unless 0 <= i < Config.Threads.
-func (b *Buffer) Thread(i int) *Thread { return &b.threads[i] }
+func (b *Buffer) Thread(i int) *Thread {
+	if b == nil {
+		return nil
+	}
+	return &b.threads[i]
+}
 
 // A Sample is one stack.
 type Sample struct {
@@ -117,6 +132,9 @@ type Sample struct {
 // Drain removes the stored samples and passes each to use, every thread's in order.
 // Writers go on meanwhile. A sample's Frames are valid only until use returns, and use must not call Drain.
 func (b *Buffer) Drain(use func(Sample)) {
+	if b == nil {
+		return
+	}
 	b.draining.Lock()
 	defer b.draining.Unlock()
 	for i := range b.threads {
@@ -127,11 +145,19 @@ func (b *Buffer) Drain(use func(Sample)) {
 // Stats returns the buffer's health.
 func (b *Buffer) Stats() Stats {
 	var s Stats
+	if b == nil {
+		return s
+	}
 	for i := range b.threads {
 		b.threads[i].addTo(&s)
 	}
 	return s
 }
 
-// Close ends the buffer's series. Samples can still be drained.
-func (b *Buffer) Close() { b.stop() }
+// Close ends the series of the buffer's space. Its counts of samples stay, and a new Buffer
+// of that name carries on from them. Samples can still be drained.
+func (b *Buffer) Close() {
+	if b != nil && b.stop != nil {
+		b.stop()
+	}
+}

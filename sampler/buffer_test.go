@@ -156,6 +156,7 @@ func TestBufferMetrics(t *testing.T) {
 	b.Drain(func(sampler.Sample) {})
 	fixture.Equal(t, "drained", read(), []float64{20, 0, 0, 0, 2, 2})
 	b.Close()
+	fixture.Equal(t, "samples once closed", read()[4:], []float64{2, 2})
 	fixture.Equal(t, "the limit once closed", len(sdk.Collect().Find("sampler.buffer.limit", "sampler.name="+name)), 0)
 }
 

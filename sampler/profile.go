@@ -18,7 +18,7 @@ import (
 //	buffer.Drain(p.Add)
 //	_, err := p.WriteTo(file)
 //
-// The zero value is empty. A Profile is not safe for concurrent use.
+// The zero value is empty, and a nil Profile stays so. A Profile is not safe for concurrent use.
 type Profile struct {
 	// Delay is the time that each sample stands for. The default is 10 ms.
 	Delay time.Duration
@@ -38,6 +38,9 @@ type countedSample struct {
 
 // Add counts s. It keeps no reference to s.Frames.
 func (p *Profile) Add(s Sample) {
+	if p == nil {
+		return
+	}
 	p.key = strconv.AppendBool(binary.AppendVarint(p.key[:0], int64(s.Thread)), s.Go)
 	p.key = appendKey(p.key, s.Frames)
 	i, ok := p.index[string(p.key)]
@@ -54,6 +57,9 @@ func (p *Profile) Add(s Sample) {
 
 // WriteTo writes the profile in the gzipped pprof format. Each sample has its thread as the label "thread".
 func (p *Profile) WriteTo(w io.Writer) (int64, error) {
+	if p == nil {
+		p = new(Profile)
+	}
 	wall := &profile.ValueType{Type: "wall", Unit: "nanoseconds"}
 	b := newPprofBuilder(&profile.ValueType{Type: "samples", Unit: "count"}, wall)
 	b.PeriodType, b.Period = wall, int64(cmp.Or(max(p.Delay, 0), defaultDelay))

@@ -3,7 +3,6 @@ package sampler
 import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // Stats is the health of a sample buffer.
@@ -18,13 +17,18 @@ type Stats struct {
 	Stored, Dropped int64
 }
 
+// Unknown is the value for a field of [Stats] that the caller of [Observe] cannot tell. Zero would be exported as a true zero.
+const Unknown = -1
+
+var bufferNames collect.Names
+
 // Observe reports a buffer that lives elsewhere through the sampler.* metrics, until stop is called.
 //
 // Each collection calls read, and so does stop; read must be quick and must not call stop. It returns
-// a negative value for whatever it does not know. A count that falls is taken as a restart.
+// [Unknown] for whatever it does not know. A count that falls is taken as a restart.
 func Observe(name string, read func() Stats) (stop func()) {
-	reporter := emit.NewBufferReporter(name)
-	return emit.Sources.Join(collect.Group{Key: "buffer " + text.NameOrUnknown(name)}, func(ps *collect.Points) {
+	reporter := emit.NewBufferReporter(bufferNames.Fold(name))
+	return emit.Sources.Add(func(ps *collect.Points) {
 		reporter.Observe(ps, emit.BufferStats(read()))
 	})
 }

@@ -45,6 +45,9 @@ func (t *Thread) Write(frames []uintptr) bool { return t.write(frames, 0) }
 // WriteStack is like Write for the caller's own Go stack, without its innermost skip frames.
 // The stack is cut at 128 frames.
 func (t *Thread) WriteStack(skip int) bool {
+	if t == nil {
+		return false
+	}
 	if t.stack == nil {
 		t.stack = new([maxDepth]uintptr)
 	}
@@ -52,7 +55,7 @@ func (t *Thread) WriteStack(skip int) bool {
 }
 
 func (t *Thread) write(frames []uintptr, isGo uintptr) bool {
-	if len(frames) >= int(t.free) && !t.findRoom(len(frames)) {
+	if t == nil || len(frames) >= int(t.free) && !t.findRoom(len(frames)) {
 		return false
 	}
 	head, words := cursor(t.head.Load()), uint32(len(frames))+1

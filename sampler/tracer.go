@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 	"weak"
@@ -15,7 +16,6 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 const defaultMaxObjects = 1 << 20
@@ -23,18 +23,11 @@ const defaultMaxObjects = 1 << 20
 // TracerConfig describes a [Tracer].
 type TracerConfig struct {
 	// Name is the alloc.tracer.name of the tracer's metrics. Tracers with one name are summed.
+	// The first 256 names in a process get their own series, and the rest are summed as "_OTHER".
 	Name string
 	// MaxObjects caps the objects that are tracked at one time. If it is not positive, the cap is 1,048,576.
 	MaxObjects int
 }
-
-type tracerState int
-
-const (
-	collecting tracerState = iota
-	draining
-	stopped
-)
 
 // A Tracer remembers where objects were allocated, and for which request, without keeping them alive.
 // It starts out collecting; [Tracer.Drain] and [Tracer.Stop] lead to its other two states.
@@ -45,40 +38,46 @@ const (
 //   - Objects under 16 bytes that hold no pointers share an allocation, and live while any neighbour does.
 //   - Zero-size objects, package-level variables and memory outside the Go heap are never freed.
 //     They are not tracked, and count as Untracked.
+//
+// No call of Track waits for a search through all objects. Each looks for freed ones among a few hundred at most, so
+// a large Tracer that is full can turn objects away for a moment after a garbage collection has made room.
 type Tracer[T any] struct {
-	maxObjects int
-	remove     func()
-
-	mu      sync.Mutex
-	state   tracerState
-	objects map[uintptr]object[T] // by address: heap objects do not move
+	remove  func() // nil in the zero Tracer
+	objects table[T]
 	ledger  ledger
-	sweepAt int    // the number of objects at which to look for freed ones
-	sweptIn uint64 // the number of garbage collections at the last look
+	calls   atomic.Uint32 // of Track, to pace the sweep
 }
 
-type object[T any] struct {
-	pointer weak.Pointer[T]
-	stack   *stack
-	span    *trace.SpanContext // nil if there is none
-	size    int64
-	time    int64 // Unix nanoseconds
-}
+// sweepEvery is the number of objects that are tracked for each step of the sweep. A step looks at several
+// times as many, so the sweep keeps up with a program that makes nothing but garbage.
+const sweepEvery = 64
+
+var (
+	tracerNames collect.Names
+	tracerSites sync.Map // from a name to its *emit.SiteCap
+)
 
 // NewTracer returns a collecting Tracer that reports its sites as alloc.site.* until it is closed.
 func NewTracer[T any](c TracerConfig) *Tracer[T] {
-	t := &Tracer[T]{maxObjects: cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects), objects: make(map[uintptr]object[T]), ledger: newLedger()}
-	name := schema.AllocTracer.String(text.NameOrUnknown(c.Name))
-	reporter := emit.NewAllocReporter("tracer", name)
-	t.remove = emit.Sources.Join(collect.Group{Key: "tracer " + name.Value.AsString()}, func(ps *collect.Points) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.sweep()
-		t.ledger.observe(ps, reporter)
-		ps.Int(schema.Errors, t.ledger.overflowed, name, schema.Source.String("tracer"), schema.ErrorType.String("overflow"))
+	t := new(Tracer[T])
+	t.ledger.maxObjects = cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects)
+	t.objects.init(&t.ledger)
+
+	name := tracerNames.Fold(c.Name)
+	sites, _ := tracerSites.LoadOrStore(name, new(emit.SiteCap))
+	attr := schema.AllocTracer.String(name)
+	reporter := emit.NewAllocReporter("tracer", sites.(*emit.SiteCap), attr)
+	t.remove = emit.Sources.Add(func(ps *collect.Points) {
+		t.objects.sweep()
+		allocated, live, overflowed := t.ledger.totals()
+		reporter.Allocated(ps, allocated)
+		reporter.Retained(ps, live)
+		ps.Int(schema.Errors, overflowed, attr, schema.Source.String("tracer"), schema.ErrorType.String("overflow"))
 	})
 	return t
 }
+
+func (t *Tracer[T]) exists() bool { return t != nil && t.remove != nil }
 
 // Track records that the caller has just allocated *p, with the caller's stack, up to 128 frames of it.
 // Size is the bytes to charge, such as a slice's capacity; if it is not positive, the size of T is charged.
@@ -91,72 +90,39 @@ func (t *Tracer[T]) TrackTraced(ctx context.Context, p *T, size int64) {
 }
 
 func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
-	if t == nil || p == nil || !t.admit(p) {
+	if !t.exists() || p == nil || !t.admit(p) {
 		return
 	}
-	o := object[T]{size: cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p))), time: time.Now().UnixNano()}
-	heap := unsafe.Sizeof(*p) > 0 && inHeap(p)
-	if heap {
-		o.pointer = weak.Make(p)
+	if unsafe.Sizeof(*p) == 0 || !inHeap(p) {
+		t.ledger.countUntracked()
+		return
 	}
+	o := object[T]{pointer: weak.Make(p), size: cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p))), time: time.Now().UnixNano()}
 	if span.IsValid() {
 		o.span = new(span)
 	}
 	var pcs [maxDepth]uintptr
 	depth := runtime.Callers(3, pcs[:])
-
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	old, reused := t.objects[address(p)]
-	switch {
-	case t.state != collecting, reused && old.pointer == o.pointer:
-		return
-	case !heap:
-		t.ledger.untracked++
-		return
-	case reused:
-		t.ledger.free(old.stack, old.size)
-	case len(t.objects) >= t.maxObjects: // others took the last places since admit
-		t.ledger.overflowed++
-		return
-	}
-	o.stack = t.ledger.allocate(pcs[:depth], o.size)
-	t.objects[address(p)] = o
+	t.objects.add(p, o, pcs[:depth])
 }
 
 // admit reports whether one more object is wanted and has room, before any time is spent on it.
 func (t *Tracer[T]) admit(p *T) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.state != collecting {
+	wanted, hasRoom := t.ledger.wants()
+	if !wanted {
 		return false
 	}
-	if len(t.objects) >= min(t.sweepAt, t.maxObjects) {
-		t.sweep()
-		t.sweepAt = 2*len(t.objects) + 1024
+	if !hasRoom || t.calls.Add(1)%sweepEvery == 0 {
+		t.objects.sweepStep()
+		_, hasRoom = t.ledger.wants()
 	}
-	if len(t.objects) < t.maxObjects {
+	if hasRoom {
 		return true
 	}
-	if t.objects[address(p)].pointer.Value() != p {
-		t.ledger.overflowed++
+	if _, isTracked := t.objects.find(p); !isTracked {
+		t.ledger.countOverflow()
 	}
 	return false
-}
-
-// sweep forgets the objects that have been freed. Only a garbage collection can change which those are.
-func (t *Tracer[T]) sweep() {
-	cycles := gcCycles()
-	if t.state == stopped || cycles == t.sweptIn {
-		return
-	}
-	t.sweptIn = cycles
-	for key, o := range t.objects {
-		if o.pointer.Value() == nil {
-			t.ledger.free(o.stack, o.size)
-			delete(t.objects, key)
-		}
-	}
 }
 
 // An Allocation tells where an object came from.
@@ -169,13 +135,11 @@ type Allocation struct {
 
 // Lookup returns the record of *p, and whether there is one.
 func (t *Tracer[T]) Lookup(p *T) (Allocation, bool) {
-	if t == nil || p == nil {
+	if !t.exists() || p == nil {
 		return Allocation{}, false
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	o, ok := t.objects[address(p)]
-	if !ok || o.pointer.Value() != p {
+	o, ok := t.objects.find(p)
+	if !ok {
 		return Allocation{}, false
 	}
 	a := Allocation{Stack: slices.Clone(o.stack.frames()), Size: o.size, Time: time.Unix(0, o.time)}
@@ -187,12 +151,10 @@ func (t *Tracer[T]) Lookup(p *T) (Allocation, bool) {
 
 // Snapshot returns the tracked objects that no garbage collection has freed yet.
 func (t *Tracer[T]) Snapshot() Snapshot {
-	if t == nil {
+	if !t.exists() {
 		return Snapshot{}
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sweep()
+	t.objects.sweep()
 	return t.ledger.snapshot()
 }
 
@@ -202,22 +164,20 @@ func (t *Tracer[T]) Drain() { t.enter(draining) }
 // Stop freezes the result: from now on the Tracer notices neither new objects nor frees.
 func (t *Tracer[T]) Stop() { t.enter(stopped) }
 
-// Close stops the Tracer and ends its series. The result can still be read.
+// Close stops the Tracer and ends the series of its live objects. Its counters stay,
+// and a new Tracer of that name carries on from them. The result can still be read.
 func (t *Tracer[T]) Close() {
-	t.Stop()
-	if t != nil && t.remove != nil {
+	if t.exists() {
+		t.Stop()
 		t.remove()
 	}
 }
 
 func (t *Tracer[T]) enter(state tracerState) {
-	if t == nil {
-		return
+	if t.exists() {
+		t.objects.sweep()
+		t.ledger.enter(state)
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.sweep()
-	t.state = max(t.state, state)
 }
 
 // Retained calls run with a new Tracer, collects garbage, and returns the tracked objects that survived.

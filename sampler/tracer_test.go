@@ -194,3 +194,27 @@ func TestTracerMetricsSurviveForgottenStacks(t *testing.T) {
 	}
 	runtime.KeepAlive(kept)
 }
+
+func TestAFullTracerFindsRoomAndGivesItsMemoryBack(t *testing.T) {
+	const capacity = 50_000
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	tracer := newTracer[blob](t, sampler.TracerConfig{MaxObjects: capacity})
+	empty := heap()
+	all := allocate(tracer, capacity+1)
+	full := heap()
+	fixture.Equal(t, "full", counts(tracer.Snapshot()), []int64{capacity, 0, 1, 0})
+	runtime.KeepAlive(all)
+
+	runtime.GC()
+	kept := allocate(tracer, 1000)
+	fixture.Equal(t, "after a garbage collection", counts(tracer.Snapshot()), []int64{capacity + 1000, capacity, 1, 0})
+	if now := heap(); now-empty > (full-empty)/10 {
+		t.Errorf("the heap went from %d to %d bytes, and back only to %d", empty, full, now)
+	}
+	runtime.KeepAlive(kept)
+}

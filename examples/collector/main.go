@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -69,13 +70,6 @@ func demonstrate(ctx context.Context, profile string) error {
 
 // serve runs the shop until ctx ends.
 func serve(ctx context.Context, endpoint string, interval time.Duration, profile string) (err error) {
-	// A real service gets these from its environment.
-	os.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
-	for name, value := range map[string]string{"OTEL_SERVICE_NAME": "shop", "OTEL_METRIC_EXPORT_INTERVAL": fmt.Sprint(interval.Milliseconds())} {
-		if os.Getenv(name) == "" {
-			os.Setenv(name, value)
-		}
-	}
 	dumps, err := os.MkdirTemp("", "py_stats")
 	if err != nil {
 		return err
@@ -87,6 +81,9 @@ func serve(ctx context.Context, endpoint string, interval time.Duration, profile
 
 	// With a pipeline of your own, call otelstats.Register instead. All the options are optional.
 	stats, err := otelstats.Start(ctx,
+		otelstats.WithEndpoint(endpoint),
+		otelstats.WithServiceName(cmp.Or(os.Getenv("OTEL_SERVICE_NAME"), "shop")),
+		otelstats.WithInterval(interval),
 		otelstats.WithFiles(dumps),
 		otelstats.WithProcessJIT("wazero"),
 		otelstats.WithMutexProfile(10),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 
@@ -22,7 +23,7 @@ const (
 func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 	flags := cmd.Flags()
 	flags.StringVar(&c.Endpoint, "endpoint", "", "the collector's `URL` or host:port (default $OTEL_EXPORTER_OTLP_ENDPOINT, or localhost)")
-	flags.StringVar(&c.Protocol, "protocol", "", "grpc or http/protobuf (default $OTEL_EXPORTER_OTLP_PROTOCOL, or grpc)")
+	flags.StringVar(&c.Protocol, "protocol", "", "grpc or http/protobuf (default $OTEL_EXPORTER_OTLP_PROTOCOL, or http for port 4318, or grpc)")
 	flags.StringVar(&c.ServiceName, "service-name", "", "the service.name of the data, over $OTEL_SERVICE_NAME")
 	flags.DurationVar(&c.Interval, "interval", defaultInterval, "time between exports, over $OTEL_METRIC_EXPORT_INTERVAL")
 	complete(cmd, "protocol", otlp.GRPC, otlp.HTTPProtobuf)
@@ -42,6 +43,7 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 
 // newPipeline builds the command's own pipeline, whose messages go to the console.
 func (a *app) newPipeline(ctx context.Context, c otlp.Config) (*otlp.Pipeline, error) {
+	otel.SetLogger(logr.Discard()) // the exporters would repeat our warnings of bad variables, and show their values
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
 	c.Losses = &collect.Ledger{Handle: a.console.print}
 	return otlp.New(ctx, c)

@@ -1,27 +1,49 @@
 package goruntime
 
 import (
-	"math"
+	"bytes"
+	"fmt"
 	"runtime"
+	"runtime/pprof"
 
+	"github.com/google/pprof/profile"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
+// heapSites belongs to the process, as the profile does, so that each plugin folds the same sites.
+var heapSites emit.SiteCap
+
+// The values of a sample in the heap profile.
+const (
+	allocObjects = iota
+	allocSpace
+	inuseObjects
+	inuseSpace
+)
+
 // HeapSites returns a source for the heap profile, which is as of the last garbage collection but one.
-func HeapSites() collect.Source {
-	reporter, sites := emit.NewAllocReporter("heap_profile"), make(siteCache)
-	read := func(p []runtime.MemProfileRecord) (int, bool) { return runtime.MemProfile(p, true) }
+func HeapSites(losses *collect.Ledger) collect.Source {
+	reporter := emit.NewAllocReporter("heap_profile", &heapSites)
 	return func(ps *collect.Points) {
+		heap, err := readHeapProfile()
+		if err != nil {
+			losses.Error("heap_profile", "malformed", fmt.Errorf("reading the heap profile: %w", err))
+			return
+		}
 		allocated, retained := make(emit.AllocTotals), make(emit.AllocTotals)
-		for _, r := range records(read) {
-			if r.AllocObjects == 0 {
+		var stack []runtime.Frame
+		for _, s := range heap.Sample {
+			if s.Value[allocObjects] == 0 {
 				continue
 			}
-			s := sites.of(r.Stack0)
-			allocated.Add(s, unsample(r.AllocObjects, r.AllocBytes))
-			if r.InUseObjects() > 0 {
-				retained.Add(s, unsample(r.InUseObjects(), r.InUseBytes()))
+			stack = appendFrames(stack[:0], s)
+			site := callsite.ApplicationOf(stack)
+			allocated.Add(site, emit.Amount{Objects: s.Value[allocObjects], Bytes: s.Value[allocSpace]})
+			if s.Value[inuseObjects] > 0 {
+				retained.Add(site, emit.Amount{Objects: s.Value[inuseObjects], Bytes: s.Value[inuseSpace]})
 			}
 		}
 		reporter.Allocated(ps, allocated)
@@ -29,12 +51,20 @@ func HeapSites() collect.Source {
 	}
 }
 
-// unsample estimates what some sampled objects of equal size stand for. The runtime
-// picks an object with the probability 1 - exp(-size/rate).
-func unsample(objects, bytes int64) emit.Amount {
-	scale := 1.0
-	if rate := runtime.MemProfileRate; rate > 1 && bytes > 0 {
-		scale = -1 / math.Expm1(-float64(bytes)/float64(objects)/float64(rate))
+// readHeapProfile goes through the pprof format, since runtime.MemProfile cuts each stack at 32 frames.
+func readHeapProfile() (*profile.Profile, error) {
+	var encoded bytes.Buffer
+	if err := pprof.Lookup("heap").WriteTo(&encoded, 0); err != nil {
+		return nil, err
 	}
-	return emit.Amount{Objects: int64(float64(objects) * scale), Bytes: int64(float64(bytes) * scale)}
+	return profile.ParseData(encoded.Bytes())
+}
+
+func appendFrames(stack []runtime.Frame, s *profile.Sample) []runtime.Frame {
+	for _, location := range s.Location {
+		for _, line := range location.Line {
+			stack = append(stack, runtime.Frame{Function: line.Function.Name, File: line.Function.Filename, Line: int(line.Line)})
+		}
+	}
+	return stack
 }

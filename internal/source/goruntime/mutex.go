@@ -3,7 +3,6 @@ package goruntime
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"runtime"
 	"runtime/metrics"
@@ -16,7 +15,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
-// ProcessWaitTime is an [collect.Source] for the runtime's total of lock waits.
+// ProcessWaitTime is a [collect.Source] for the runtime's estimate of all lock waits, which samples one in eight.
 func ProcessWaitTime(ps *collect.Points) {
 	sample := []metrics.Sample{{Name: "/sync/mutex/wait/total:seconds"}}
 	metrics.Read(sample)
@@ -25,13 +24,15 @@ func ProcessWaitTime(ps *collect.Points) {
 	}
 }
 
+// mutexSites belongs to the process, as the profile does, so that each plugin folds the same sites.
+var mutexSites emit.SiteCap
+
 // MutexSites returns a source for the mutex profile, which is empty unless someone has set its rate.
 func MutexSites() collect.Source {
-	var admitted emit.SiteCap
 	sites := make(siteCache)
 	return func(ps *collect.Points) {
 		cycles := make(map[callsite.Site]int64)
-		for _, r := range records(runtime.MutexProfile) { // the runtime has scaled them by the rate
+		for _, r := range mutexProfile() { // the runtime has scaled them by the rate
 			cycles[sites.of(r.Stack0)] += r.Cycles
 		}
 		if len(cycles) == 0 || cyclesPerSecond() <= 0 {
@@ -39,7 +40,7 @@ func MutexSites() collect.Source {
 		}
 		folded := make(map[callsite.Site]int64)
 		for _, s := range emit.RankSites(cycles, func(n int64) int64 { return n }) {
-			folded[admitted.Fold(s)] += cycles[s]
+			folded[mutexSites.Fold(s)] += cycles[s]
 		}
 		for s, n := range folded {
 			ps.Float(schema.SiteWaitTime, float64(n)/cyclesPerSecond(), s.Attributes()...)
@@ -47,23 +48,56 @@ func MutexSites() collect.Source {
 	}
 }
 
-// cyclesPerSecond returns the profile's unit, which the runtime tells only in the header of the text form.
-var cyclesPerSecond = sync.OnceValue(func() (rate float64) {
-	var head headWriter
-	_ = pprof.Lookup("mutex").WriteTo(&head, 1) // fails once head is full
-	if _, value, ok := bytes.Cut(head, []byte("cycles/second=")); ok {
-		_, _ = fmt.Sscan(string(value), &rate) // a failure leaves it unknown
+// mutexProfile returns all of the profile, which may grow while it is read.
+func mutexProfile() []runtime.BlockProfileRecord {
+	var records []runtime.BlockProfileRecord
+	for {
+		n, fits := runtime.MutexProfile(records)
+		if fits {
+			return records[:n]
+		}
+		records = make([]runtime.BlockProfileRecord, n+n/8+16)
 	}
-	return rate
+}
+
+// A siteCache spares a collection from resolving the stacks that it has met before.
+type siteCache map[[32]uintptr]callsite.Site
+
+func (c siteCache) of(stack [32]uintptr) callsite.Site {
+	const maxStacks = 1 << 12 // 2 MB
+	site, known := c[stack]
+	if known {
+		return site
+	}
+	site = callsite.Application(new(stack)[:])
+	if len(c) < maxStacks {
+		c[stack] = site
+	}
+	return site
+}
+
+// cyclesPerSecond returns the profile's unit, or zero. The runtime tells it only in the header of the text form.
+var cyclesPerSecond = sync.OnceValue(func() float64 {
+	var header headerReader
+	var reading sync.WaitGroup
+	reading.Go(func() { _ = pprof.Lookup("mutex").WriteTo(&header, 1) }) // the writer never fails
+	reading.Wait()
+	return header.cyclesPerSecond
 })
 
-// A headWriter keeps the start of what it is given.
-type headWriter []byte
+// A headerReader takes the text form of a profile up to its unit. Then it ends the goroutine that writes it,
+// which would ignore an error and go on to format every stack: half a gigabyte for 50,000 of them.
+type headerReader struct {
+	text            []byte
+	cyclesPerSecond float64
+}
 
-func (h *headWriter) Write(p []byte) (int, error) {
-	if len(*h) > 256 {
-		return 0, errors.New("enough")
+func (h *headerReader) Write(p []byte) (int, error) {
+	h.text = append(h.text, p...)
+	_, value, _ := bytes.Cut(h.text, []byte("cycles/second="))
+	if bytes.Contains(value, []byte("\n")) {
+		_, _ = fmt.Sscan(string(value), &h.cyclesPerSecond) // a failure leaves it unknown
+		runtime.Goexit()
 	}
-	*h = append(*h, p...)
 	return len(p), nil
 }

@@ -140,3 +140,9 @@ func (m *Monitor) Stop(ctx context.Context) error {
 		return fmt.Errorf("the last lock waits were not counted: %w", ctx.Err())
 	}
 }
+
+// Flush passes on the waits that have ended, and waits until the tracer has had their spans.
+func (m *Monitor) Flush(ctx context.Context) error {
+	m.handOver()
+	return m.recorder.Flush(ctx)
+}

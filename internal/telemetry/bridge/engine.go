@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -20,19 +22,22 @@ import (
 
 // An Engine reports its sources at each collection, and lends its recorders to whoever has live values.
 type Engine struct {
-	Tracer  trace.Tracer
-	Waits   *emit.WaitRecorder
-	JIT     *emit.JITRecorder
-	Losses  *collect.Ledger
-	Sources collect.Set
+	Tracer trace.Tracer
+	Waits  *emit.WaitRecorder
+	JIT    *emit.JITRecorder
+	Losses *collect.Ledger
+	// Sources start with the Engine. The totals of Process are older, and a provider may have had part of them.
+	Sources, Process collect.Set
 	// Counted reaches a reader through a [Producer].
 	Counted *collect.CountedSources
 
-	registration metric.Registration
-	instruments  map[*schema.Metric]metric.Observable
+	registration   metric.Registration
+	instruments    instruments
+	sourcesAccount *Account
+	processAccount *Account // nil unless the meters are borrowed
 }
 
-// Config holds what an Engine is made of. Only Counted may be left out.
+// Config holds what an Engine is made of. Counted and Account may be left out.
 type Config struct {
 	Meters  metric.MeterProvider
 	Tracers trace.TracerProvider
@@ -40,30 +45,27 @@ type Config struct {
 	Losses  *collect.Ledger
 	// Counted is what the producer in a pipeline of our own reads.
 	Counted *collect.CountedSources
+	// Account is what borrowed meters have had of the process's totals. It is nil in a pipeline of our own.
+	Account *Account
 }
 
 // New returns a running Engine, which the caller must close.
 func New(c Config) (*Engine, error) {
 	meter := c.Meters.Meter(schema.Scope, metric.WithInstrumentationVersion(version.String()))
 	e := &Engine{
-		Tracer:      c.Tracers.Tracer(schema.Scope, trace.WithInstrumentationVersion(version.String())),
-		Losses:      c.Losses,
-		Counted:     cmp.Or(c.Counted, new(collect.CountedSources)),
-		instruments: make(map[*schema.Metric]metric.Observable),
-	}
-	var all []metric.Observable
-	for _, m := range schema.Metrics {
-		if m.Kind == schema.Histogram {
-			continue
-		}
-		instrument, err := newObservable(meter, m)
-		if err != nil {
-			return nil, fmt.Errorf("creating %s: %w", m.Name, err)
-		}
-		e.instruments[m], all = instrument, append(all, instrument)
+		Tracer:         c.Tracers.Tracer(schema.Scope, trace.WithInstrumentationVersion(version.String())),
+		Losses:         c.Losses,
+		Counted:        cmp.Or(c.Counted, new(collect.CountedSources)),
+		sourcesAccount: new(Account),
+		processAccount: c.Account,
 	}
 	var err error
-	if e.registration, err = meter.RegisterCallback(e.collect, all...); err != nil {
+	e.instruments, err = newInstruments(meter, schema.Metrics, c.Account != nil)
+	if err != nil {
+		return nil, err
+	}
+	e.registration, err = meter.RegisterCallback(e.observe, slices.Collect(maps.Values(e.instruments.observed))...)
+	if err != nil {
 		return nil, fmt.Errorf("registering the metric callback: %w", err)
 	}
 	e.Waits = emit.NewWaitRecorder(meter, e.Tracer, c.Policy, c.Losses)
@@ -72,35 +74,39 @@ func New(c Config) (*Engine, error) {
 	return e, nil
 }
 
-func newObservable(meter metric.Meter, m *schema.Metric) (metric.Observable, error) {
-	unit, description := metric.WithUnit(m.Unit), metric.WithDescription(m.Description)
-	switch {
-	case m.Kind == schema.Gauge:
-		return meter.Float64ObservableGauge(m.Name, unit, description)
-	case m.Kind == schema.UpDownCounter:
-		return meter.Int64ObservableUpDownCounter(m.Name, unit, description)
-	case m.Fractional():
-		return meter.Float64ObservableCounter(m.Name, unit, description)
-	default:
-		return meter.Int64ObservableCounter(m.Name, unit, description)
-	}
+// observe never returns an error: that would cancel the whole export, the host's metrics included.
+func (e *Engine) observe(_ context.Context, observer metric.Observer) error {
+	e.instruments.observe(observer, e.collect())
+	return nil
 }
 
-// collect never returns an error: that would cancel the whole export, the host's metrics included.
-func (e *Engine) collect(_ context.Context, observer metric.Observer) error {
-	var points collect.Points
-	if err := e.Sources.Collect(&points); err != nil {
+// collect reads all sources. It brings the counters of borrowed meters up to date.
+func (e *Engine) collect() *collect.Points {
+	var own, process collect.Points
+	if err := errors.Join(e.Process.Collect(&process), e.Sources.Collect(&own)); err != nil {
 		e.Losses.Error("callback", "panic", err)
 	}
-	e.Losses.Observe(&points)
-	for p := range points.All() {
-		if instrument := e.instruments[p.Metric]; p.Metric.Fractional() {
-			observer.ObserveFloat64(instrument.(metric.Float64Observable), p.Float, metric.WithAttributeSet(p.Attrs))
-		} else {
-			observer.ObserveInt64(instrument.(metric.Int64Observable), p.Int, metric.WithAttributeSet(p.Attrs))
-		}
+	e.Losses.Observe(&own)
+	e.instruments.add(e.sourcesAccount, &own)
+	e.instruments.add(e.processAccount, &process)
+	own.Merge(&process)
+	return &own
+}
+
+// handOver gives borrowed meters the last counts, for the readers that will collect only after Close.
+func (e *Engine) handOver(ctx context.Context) {
+	if e.processAccount == nil {
+		return
 	}
-	return nil
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		e.collect()
+	}()
+	select {
+	case <-done:
+	case <-ctx.Done(): // A user's callback is stuck, and the flush will tell of it.
+	}
 }
 
 // Close stops the sources, makes spans of the queued waits, calls flush for a last collection, and leaves
@@ -115,7 +121,9 @@ func (e *Engine) Close(ctx context.Context, flush func(context.Context) error, s
 	for _, stop := range stops {
 		err = errors.Join(err, stop(early))
 	}
-	err = errors.Join(err, e.Waits.Close(early), flush(ctx))
+	err = errors.Join(err, e.Waits.Close(early))
+	e.handOver(early)
+	err = errors.Join(err, flush(ctx))
 	// Unregistering waits for a collection in progress, which a user's callback can hold up.
 	left := make(chan error, 1)
 	go func() { left <- e.registration.Unregister() }()

@@ -72,23 +72,36 @@ func newFrame(f runtime.Frame) (frame Frame, inSource bool) {
 
 // Caller returns the innermost frame that is not part of the locking machinery.
 func Caller(stack []uintptr) Site {
-	return first(stack, func(s Site) bool { return !s.IsMachinery() })
+	return first(Frames(stack), func(s Site) bool { return !s.IsMachinery() })
 }
 
 // Application returns the innermost frame outside the standard library,
 // or failing that the innermost one outside the runtime, or any.
-func Application(stack []uintptr) Site {
-	if s := first(stack, func(s Site) bool { return !s.IsMachinery() && !s.isStandard() }); s != (Site{}) {
-		return s
-	}
-	if s := Caller(stack); s != (Site{}) {
-		return s
-	}
-	return first(stack, func(Site) bool { return true })
+func Application(stack []uintptr) Site { return application(Frames(stack)) }
+
+// ApplicationOf is [Application] for a stack that has been resolved already.
+func ApplicationOf(stack []runtime.Frame) Site {
+	return application(func(yield func(Frame) bool) {
+		for _, resolved := range stack {
+			if f, inSource := newFrame(resolved); inSource && !yield(f) {
+				return
+			}
+		}
+	})
 }
 
-func first(stack []uintptr, wanted func(Site) bool) Site {
-	for f := range Frames(stack) {
+func application(frames iter.Seq[Frame]) Site {
+	if s := first(frames, func(s Site) bool { return !s.IsMachinery() && !s.isStandard() }); s != (Site{}) {
+		return s
+	}
+	if s := first(frames, func(s Site) bool { return !s.IsMachinery() }); s != (Site{}) {
+		return s
+	}
+	return first(frames, func(Site) bool { return true })
+}
+
+func first(frames iter.Seq[Frame], wanted func(Site) bool) Site {
+	for f := range frames {
 		if wanted(f.Site) {
 			return f.Site
 		}

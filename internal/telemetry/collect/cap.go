@@ -1,9 +1,16 @@
 package collect
 
-// MaxSeries is the number of lock names, or of sites from one source, that get their own series.
+import (
+	"sync"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+)
+
+// MaxSeries is the number of names of one kind, or of sites from one source, that get their own series.
 const MaxSeries = 256
 
-// A Cap admits the first [MaxSeries] distinct keys, for good. The zero value has admitted none.
+// A Cap admits the first [MaxSeries] distinct keys, and never takes a place back. The zero value has admitted none.
 type Cap[K comparable] struct {
 	admitted map[K]struct{}
 }
@@ -21,4 +28,21 @@ func (c *Cap[K]) Admit(key K) bool {
 	}
 	c.admitted[key] = struct{}{}
 	return true
+}
+
+// Names caps the names that users give to one kind of source. The zero value is ready, and safe for concurrent use.
+type Names struct {
+	mu       sync.Mutex
+	admitted Cap[string]
+}
+
+// Fold returns the attribute value for a name: the name itself if it has its own series, and [schema.Overflow] otherwise.
+func (n *Names) Fold(name string) string {
+	name = text.NameOrUnknown(name)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !n.admitted.Admit(name) {
+		return schema.Overflow
+	}
+	return name
 }

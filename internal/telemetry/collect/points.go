@@ -11,7 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
-// A Point is the value of one series. The metric's unit says whether Int or Float holds it.
+// A Point is the value of one series. The metric's number type says whether Int or Float holds it.
 type Point struct {
 	Metric *schema.Metric
 	Attrs  attribute.Set
@@ -32,12 +32,12 @@ type Points struct {
 
 // Int adds an integer value.
 func (ps *Points) Int(m *schema.Metric, v int64, attrs ...attribute.KeyValue) {
-	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: v})
+	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: v, Float: float64(v)})
 }
 
-// Float adds a fractional value.
+// Float adds a fractional value. A metric of integers cuts it short.
 func (ps *Points) Float(m *schema.Metric, v float64, attrs ...attribute.KeyValue) {
-	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Float: v})
+	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: int64(v), Float: v})
 }
 
 // Merge adds all of other's values.
@@ -58,6 +58,18 @@ func (ps *Points) All() iter.Seq[Point] {
 	}
 }
 
+// Raise lifts a series to the value of p, unless it is there already. It returns by how much.
+func (ps *Points) Raise(p Point) (rise Point) {
+	if ps.m == nil {
+		ps.m = make(map[series]Point)
+	}
+	key := series{p.Metric, p.Attrs.Equivalent()}
+	old := ps.m[key]
+	p.Int, p.Float = max(p.Int, old.Int), max(p.Float, old.Float)
+	ps.m[key] = p
+	return Point{p.Metric, p.Attrs, p.Int - old.Int, p.Float - old.Float}
+}
+
 func (ps *Points) add(p Point) {
 	if ps.m == nil {
 		ps.m = make(map[series]Point)
@@ -65,7 +77,7 @@ func (ps *Points) add(p Point) {
 	key := series{p.Metric, p.Attrs.Equivalent()}
 	if old, ok := ps.m[key]; ok {
 		if p.Metric.Kind == schema.Gauge {
-			p.Float = max(p.Float, old.Float)
+			p.Int, p.Float = max(p.Int, old.Int), max(p.Float, old.Float)
 		} else {
 			p.Int, p.Float = Sum(p.Int, old.Int), p.Float+old.Float
 		}
@@ -92,13 +104,21 @@ func Sum(a, b int64) int64 {
 }
 
 // A Rising turns a count that may start again from zero into one that never falls.
-type Rising struct{ last, total int64 }
+type Rising struct {
+	last, total int64
+	known       bool
+}
 
-// Next takes the current count and returns the total over all restarts.
-func (r *Rising) Next(v int64) int64 {
+// Next takes the current count, which is negative if unknown, and returns the total over all restarts.
+// That is unknown only until the first count is known.
+func (r *Rising) Next(v int64) (total int64, known bool) {
+	if v < 0 {
+		return r.total, r.known
+	}
+	r.known = true
 	if v < r.last {
 		r.last = 0
 	}
 	r.total, r.last = Sum(r.total, v-r.last), v
-	return r.total
+	return r.total, true
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
@@ -15,81 +14,45 @@ import (
 // Calls to one source do not overlap.
 type Source func(*Points)
 
-// maxEnded bounds the groups whose counters are kept after their last source has gone.
-const maxEnded = 256
-
-// A Group is the sources that share their series. Groups with different keys must share none.
-type Group struct {
-	Key string
-	// Linger is how long its counters stay after its last source has gone. That lets every reader
-	// see their final values, and a successor carry on from them.
-	Linger time.Duration
-}
-
 // A Set is a changing collection of sources. The zero value is empty, and all methods are safe for concurrent use.
 //
-// Removing a source never makes a counter fall: its final counts stay for as long as its group does.
-// A group ends when it has no sources, has lingered, and a collection has seen its final counts.
+// There is one rule for the life of a series. A value that describes the present ends with its source, and a
+// counter never ends: the final counts of a removed source stay, and a successor adds to them. No collection
+// changes the Set, so it does not matter how many readers there are, or when they collect. What bounds the
+// memory is that sources take their names from a [Names].
 type Set struct {
 	mu      sync.Mutex // never held while a source runs
 	members map[*member]struct{}
-	groups  map[Group]*remains
-	ended   []Group // those with no sources, oldest first
-}
-
-// remains is what a group's removed sources have left.
-type remains struct {
-	sources int
-	counts  Points
-	unseen  bool
-	until   time.Time
+	final   Points // the counters of the sources that were removed
 }
 
 type member struct {
 	running sync.Mutex
 	source  Source // guarded by running; nil once removed
 	last    Points // guarded by running; the latest good reading
-	seen    Points // guarded by Set.mu; the latest reading that was collected
 }
 
-// Add adds a source for good.
-func (s *Set) Add(source Source) { s.Join(Group{}, source) }
-
-// Join adds a source to a group. The function that removes it may be called more than once, but not by the source.
-func (s *Set) Join(g Group, source Source) (remove func()) {
+// Add adds a source. The function that removes it may be called more than once, but not by the source.
+func (s *Set) Add(source Source) (remove func()) {
 	m := &member{source: source}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.members == nil {
-		s.members, s.groups = make(map[*member]struct{}), make(map[Group]*remains)
+		s.members = make(map[*member]struct{})
 	}
-	if s.members[m] = struct{}{}; s.groups[g] == nil {
-		s.groups[g] = new(remains)
-	} else if i := slices.Index(s.ended, g); i >= 0 {
-		s.ended = slices.Delete(s.ended, i, i+1)
-	}
-	s.groups[g].sources++
-	return sync.OnceFunc(func() { s.remove(g, m) })
+	s.members[m] = struct{}{}
+	return sync.OnceFunc(func() { s.remove(m) })
 }
 
-func (s *Set) remove(g Group, m *member) {
+func (s *Set) remove(m *member) {
 	final, _ := m.read(true) // after a panic, the latest good reading is the final one
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.members, m)
-	r := s.groups[g]
-	for key, p := range final.m {
-		if seen := m.seen.m[key]; p.Metric.Kind == schema.Counter {
-			r.counts.add(p)
-			r.unseen = r.unseen || seen.Int != p.Int || seen.Float != p.Float
+	for p := range final.All() {
+		if p.Metric.Kind == schema.Counter {
+			s.final.add(p)
 		}
-	}
-	if r.sources--; r.sources > 0 {
-		return
-	}
-	if r.until, s.ended = time.Now().Add(g.Linger), append(s.ended, g); len(s.ended) > maxEnded {
-		delete(s.groups, s.ended[0])
-		s.ended = slices.Delete(s.ended, 0, 1)
 	}
 }
 
@@ -128,21 +91,10 @@ func (s *Set) Collect(out *Points) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, m := range members {
-		if _, present := s.members[m]; present { // or else its group has its final counts
-			m.seen = readings[i]
-			out.Merge(&m.seen)
+		if _, present := s.members[m]; present { // or else it is among the final counts by now
+			out.Merge(&readings[i])
 		}
 	}
-	s.ended = slices.DeleteFunc(s.ended, func(g Group) bool {
-		over := !s.groups[g].unseen && !time.Now().Before(s.groups[g].until)
-		if over {
-			delete(s.groups, g)
-		}
-		return over
-	})
-	for _, r := range s.groups {
-		r.unseen = false
-		out.Merge(&r.counts)
-	}
+	out.Merge(&s.final)
 	return errors.Join(errs...)
 }

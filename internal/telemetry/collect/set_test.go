@@ -1,10 +1,7 @@
 package collect
 
 import (
-	"strconv"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
@@ -27,34 +24,27 @@ func collect(t *testing.T, s *Set) map[string]int64 {
 	return values
 }
 
-func TestGroupLingersAndThenEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var s Set
-		g := Group{"vm", time.Minute}
-		s.Join(g, constant(1000))()
-		for range 3 {
-			fixture.Equal(t, "lingering", collect(t, &s), map[string]int64{"freed": 1000})
-		}
-		remove := s.Join(g, constant(10))
-		time.Sleep(time.Hour)
-		fixture.Equal(t, "with a successor", collect(t, &s), map[string]int64{"freed": 1010, "usage": 10})
-		remove()
-		time.Sleep(time.Minute)
-		fixture.Equal(t, "ended", collect(t, &s), map[string]int64{})
-	})
-}
-
-func TestUnseenCountsAreReportedOnce(t *testing.T) {
+func TestCountersOutliveTheirSource(t *testing.T) {
 	var s Set
-	s.Join(Group{Key: "buffer"}, constant(7))()
-	fixture.Equal(t, "first", collect(t, &s), map[string]int64{"freed": 7})
-	fixture.Equal(t, "second", collect(t, &s), map[string]int64{})
-}
-
-func TestEndedGroupsAreBounded(t *testing.T) {
-	var s Set
-	for i := range 3 * maxEnded {
-		s.Join(Group{Key: strconv.Itoa(i)}, constant(1))()
+	s.Add(constant(1000))()
+	for range 3 {
+		fixture.Equal(t, "removed", collect(t, &s), map[string]int64{"freed": 1000})
 	}
-	fixture.Equal(t, "groups", len(s.groups), maxEnded)
+	remove := s.Add(constant(10))
+	fixture.Equal(t, "with a successor", collect(t, &s), map[string]int64{"freed": 1010, "usage": 10})
+	remove()
+	remove()
+	fixture.Equal(t, "both removed", collect(t, &s), map[string]int64{"freed": 1010})
+}
+
+func TestRisingKeepsItsTotalWhileUnknown(t *testing.T) {
+	var r Rising
+	_, known := r.Next(-1)
+	fixture.Equal(t, "known at first", known, false)
+	var totals []int64
+	for _, count := range []int64{10, -1, 12, 3} {
+		total, _ := r.Next(count)
+		totals = append(totals, total)
+	}
+	fixture.Equal(t, "totals", totals, []int64{10, 10, 12, 15})
 }

@@ -30,13 +30,14 @@ func (t AllocTotals) Ranked() []callsite.Site {
 // An AllocReporter reports the sites of one source.
 type AllocReporter struct {
 	attrs   []attribute.KeyValue
-	sites   SiteCap
+	sites   *SiteCap
 	highest AllocTotals // estimates can fall, and counters must not
 }
 
 // NewAllocReporter returns an AllocReporter with the given alloc.source and further attributes.
-func NewAllocReporter(source string, extra ...attribute.KeyValue) *AllocReporter {
-	return &AllocReporter{attrs: collect.With(extra, schema.AllocSource.String(source)), highest: make(AllocTotals)}
+// Reporters that share their series must share their cap.
+func NewAllocReporter(source string, sites *SiteCap, extra ...attribute.KeyValue) *AllocReporter {
+	return &AllocReporter{attrs: collect.With(extra, schema.AllocSource.String(source)), sites: sites, highest: make(AllocTotals)}
 }
 
 // Allocated observes running totals of allocations. Sites with no bytes are taken to be of unknown size.

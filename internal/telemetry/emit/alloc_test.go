@@ -10,7 +10,7 @@ import (
 )
 
 func TestLateLeakGetsARetainedSeriesPastTheCap(t *testing.T) {
-	r, totals := NewAllocReporter("test"), make(AllocTotals)
+	r, totals := NewAllocReporter("test", new(SiteCap)), make(AllocTotals)
 	for line := range 1000 {
 		totals.Add(callsite.Site{Function: "early", Line: line + 1}, Amount{1, 10})
 	}

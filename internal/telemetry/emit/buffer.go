@@ -45,10 +45,10 @@ func (r *BufferReporter) Observe(ps *collect.Points, s BufferStats) {
 
 // ObserveSamples adds the sample counts alone.
 func (r *BufferReporter) ObserveSamples(ps *collect.Points, stored, dropped int64) {
-	if stored >= 0 {
-		ps.Int(schema.Samples, r.stored.Next(stored), collect.With(r.attrs, schema.Outcome.String("stored"))...)
+	if total, known := r.stored.Next(stored); known {
+		ps.Int(schema.Samples, total, collect.With(r.attrs, schema.Outcome.String("stored"))...)
 	}
-	if dropped >= 0 {
-		ps.Int(schema.Samples, r.dropped.Next(dropped), collect.With(r.attrs, schema.Outcome.String("dropped"))...)
+	if total, known := r.dropped.Next(dropped); known {
+		ps.Int(schema.Samples, total, collect.With(r.attrs, schema.Outcome.String("dropped"))...)
 	}
 }

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,14 +24,16 @@ const (
 
 // An Origin says which JIT a figure is about, and how it was measured.
 type Origin struct {
-	Attrs   []attribute.KeyValue
-	options []metric.RecordOption
+	Attrs []attribute.KeyValue
+	// SpanName, if not empty, is the jit.name of spans. They need no cap, as metrics do.
+	SpanName string
+	options  []metric.RecordOption
 }
 
 // NewOrigin returns the origin with the given jit.name, jit.source and further attributes.
 func NewOrigin(name, source string, extra ...attribute.KeyValue) Origin {
 	attrs := collect.With(extra, schema.JITName.String(text.NameOrUnknown(name)), schema.JITSource.String(source))
-	return Origin{attrs, []metric.RecordOption{metric.WithAttributeSet(collect.NewAttrs(attrs))}}
+	return Origin{Attrs: attrs, options: []metric.RecordOption{metric.WithAttributeSet(collect.NewAttrs(attrs))}}
 }
 
 // Allocated observes the bytes allocated for one type of memory.
@@ -80,6 +83,9 @@ func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner cont
 	inner = ctx
 	defer r.losses.Recover("jit")
 	attrs := append(collect.With(c.Origin.Attrs), c.details(false)...)
+	if c.Origin.SpanName != "" {
+		attrs = append(attrs, schema.JITName.String(c.Origin.SpanName)) // the last value of a key counts
+	}
 	if c.Function != "" {
 		attrs = append(attrs, schema.Function.String(text.Name(c.Function)))
 	}
@@ -99,7 +105,7 @@ func (r *JITRecorder) End(c *Compilation, d time.Duration, err error) {
 	ctx, options, details := context.Background(), c.Origin.options, c.details(true)
 	var cause attribute.KeyValue
 	if err != nil {
-		cause = schema.ErrorType.String(text.Name(fmt.Sprintf("%T", err)))
+		cause = schema.ErrorType.String(text.Name(errorType(err)))
 		details = append(details, cause)
 	}
 	if len(details) > 0 {
@@ -117,6 +123,22 @@ func (r *JITRecorder) End(c *Compilation, d time.Duration, err error) {
 		c.span.SetStatus(codes.Error, text.Cut(fmt.Sprint(err), MaxSignature))
 	}
 	c.span.End(trace.WithTimestamp(c.Start.Add(d)))
+}
+
+// errorType returns the type of an error, or of its first cause if fmt.Errorf or errors.Join has only wrapped that.
+func errorType(err error) string {
+	name := fmt.Sprintf("%T", err)
+	switch name {
+	case "*fmt.wrapError":
+		if cause := errors.Unwrap(err); cause != nil {
+			return errorType(cause)
+		}
+	case "*fmt.wrapErrors", "*errors.joinError":
+		if causes := err.(interface{ Unwrap() []error }).Unwrap(); len(causes) > 0 {
+			return errorType(causes[0])
+		}
+	}
+	return name
 }
 
 func (c *Compilation) details(capped bool) (attrs []attribute.KeyValue) {

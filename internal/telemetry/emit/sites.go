@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
@@ -19,11 +20,17 @@ func RankSites[V any](m map[callsite.Site]V, weight func(V) int64) []callsite.Si
 	})
 }
 
-// A SiteCap gives the first [collect.MaxSeries] sites their own series, for good. The zero value is ready.
-type SiteCap struct{ admitted collect.Cap[callsite.Site] }
+// A SiteCap gives the first [collect.MaxSeries] sites their own series.
+// The zero value is ready, and safe for concurrent use.
+type SiteCap struct {
+	mu       sync.Mutex
+	admitted collect.Cap[callsite.Site]
+}
 
 // Fold returns s if it has its own series, and [callsite.Overflow] otherwise.
 func (c *SiteCap) Fold(s callsite.Site) callsite.Site {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if s == callsite.Overflow || !c.admitted.Admit(s) {
 		return callsite.Overflow
 	}

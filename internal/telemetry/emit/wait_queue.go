@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -142,6 +143,35 @@ func (q *waitQueue) countQueued() {
 	for w := range due {
 		w.series.count(trace.ContextWithSpanContext(context.Background(), w.Parent), w.Mode, w.Duration)
 	}
+}
+
+// flush waits until the jobs that are queued now have run.
+func (q *waitQueue) flush(ctx context.Context) error {
+	const retryAfter = time.Millisecond
+	reached := make(chan struct{})
+	for !q.putMarker(reached) {
+		select {
+		case <-time.After(retryAfter):
+		case <-q.done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	select {
+	case <-reached:
+	case <-q.done:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
+}
+
+// putMarker queues the closing of a channel, if there is room.
+func (q *waitQueue) putMarker(reached chan struct{}) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.jobs) < cap(q.jobs) && q.put(func() { close(reached) }, cap(q.jobs))
 }
 
 func (q *waitQueue) close(ctx context.Context) error {

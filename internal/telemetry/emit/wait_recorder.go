@@ -144,3 +144,6 @@ func (r *WaitRecorder) Observe(ps *collect.Points) {
 
 // Close makes spans of the queued waits, unless ctx ends first.
 func (r *WaitRecorder) Close(ctx context.Context) error { return r.queue.close(ctx) }
+
+// Flush waits until the tracer has had the spans of the waits that are queued.
+func (r *WaitRecorder) Flush(ctx context.Context) error { return r.queue.flush(ctx) }

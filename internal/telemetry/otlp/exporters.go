@@ -26,13 +26,26 @@ var (
 
 func newMetricExporter(ctx context.Context, s *settings) (sdkmetric.Exporter, error) {
 	if s.protocol != GRPC {
-		return otlpmetrichttp.New(ctx, otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(retry)))
+		options := []otlpmetrichttp.Option{
+			otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithTimeout(s.timeout), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(retry)),
+		}
+		if s.gzip {
+			options = append(options, otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression))
+		}
+		return otlpmetrichttp.New(ctx, options...)
 	}
-	options := []otlpmetricgrpc.Option{otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)), otlpmetricgrpc.WithDialOption(reconnect)}
+	endpoint := otlpmetricgrpc.WithEndpoint(s.target)
 	if s.url != "" {
-		options = append(options, otlpmetricgrpc.WithEndpointURL(s.url))
-	} else if options = append(options, otlpmetricgrpc.WithEndpoint(s.target)); s.plaintext {
+		endpoint = otlpmetricgrpc.WithEndpointURL(s.url)
+	}
+	options := []otlpmetricgrpc.Option{
+		endpoint, otlpmetricgrpc.WithTimeout(s.timeout), otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)), otlpmetricgrpc.WithDialOption(reconnect),
+	}
+	if s.plaintext {
 		options = append(options, otlpmetricgrpc.WithInsecure())
+	}
+	if s.gzip {
+		options = append(options, otlpmetricgrpc.WithCompressor("gzip"))
 	}
 	return otlpmetricgrpc.New(ctx, options...)
 }
@@ -43,13 +56,27 @@ func newSpanExporter(ctx context.Context, s *settings) (sdktrace.SpanExporter, e
 		if s.protocol == httpJSON {
 			encoding = otlptracehttp.EncodingJSON
 		}
-		return otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithEncoding(encoding), otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)))
+		options := []otlptracehttp.Option{
+			otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithTimeout(s.timeout), otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)),
+			otlptracehttp.WithEncoding(encoding),
+		}
+		if s.gzip {
+			options = append(options, otlptracehttp.WithCompression(otlptracehttp.GzipCompression))
+		}
+		return otlptracehttp.New(ctx, options...)
 	}
-	options := []otlptracegrpc.Option{otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(reconnect)}
+	endpoint := otlptracegrpc.WithEndpoint(s.target)
 	if s.url != "" {
-		options = append(options, otlptracegrpc.WithEndpointURL(s.url))
-	} else if options = append(options, otlptracegrpc.WithEndpoint(s.target)); s.plaintext {
+		endpoint = otlptracegrpc.WithEndpointURL(s.url)
+	}
+	options := []otlptracegrpc.Option{
+		endpoint, otlptracegrpc.WithTimeout(s.timeout), otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(reconnect),
+	}
+	if s.plaintext {
 		options = append(options, otlptracegrpc.WithInsecure())
+	}
+	if s.gzip {
+		options = append(options, otlptracegrpc.WithCompressor("gzip"))
 	}
 	return otlptracegrpc.New(ctx, options...)
 }

@@ -2,11 +2,12 @@ package otlp
 
 import (
 	"context"
-	"strings"
+	"sync"
+	"time"
 
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
-
+	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 )
@@ -14,23 +15,51 @@ import (
 // pointBatch keeps a request under gRPC's 4 MiB: none of our points passes 6 kB.
 const pointBatch = 500
 
-func meterOptions(exporter sdkmetric.Exporter, r *route) []sdkmetric.Option {
-	c := &r.pipeline.config
+const defaultInterval = time.Minute
+
+func meterOptions(env *environment, exporter sdkmetric.Exporter, r *route) []sdkmetric.Option {
+	env.choice([]string{envPrefix + "METRICS_TEMPORALITY_PREFERENCE"}, "cumulative", "delta", "lowmemory") // the exporter applies it
+	aggregation := env.choice([]string{envPrefix + "METRICS_DEFAULT_HISTOGRAM_AGGREGATION"},
+		"explicit_bucket_histogram", "base2_exponential_bucket_histogram")
+
 	temporality := exporter.Temporality(sdkmetric.InstrumentKindHistogram)
 	reader := []sdkmetric.PeriodicReaderOption{
 		sdkmetric.WithMaxExportBatchSize(pointBatch),
 		sdkmetric.WithProducer(bridge.NewProducer(temporality, r.pipeline.counted.Read)),
-	}
-	if c.Interval > 0 {
-		reader = append(reader, sdkmetric.WithInterval(c.Interval))
+		sdkmetric.WithTimeout(r.sdkTimeout),
+		sdkmetric.WithInterval(NoTimeout), // see exportEvery
 	}
 	checked := metricExporter{exporter, r, temporality == metricdata.CumulativeTemporality}
 	options := []sdkmetric.Option{sdkmetric.WithReader(sdkmetric.NewPeriodicReader(checked, reader...))}
-	if !strings.EqualFold(getenv(envPrefix+"METRICS_DEFAULT_HISTOGRAM_AGGREGATION"), "explicit_bucket_histogram") {
+	if aggregation != "explicit_bucket_histogram" {
 		options = append(options, sdkmetric.WithView(bridge.Views()...))
 	}
 	// Our sources cap their own series, and keep jit.source apart in what they fold.
 	return append(options, sdkmetric.WithCardinalityLimit(0))
+}
+
+// exportEvery takes the place of the reader's own timer. At Shutdown the reader would cancel a collection
+// in progress, lose its deltas, and report that as an error. The function that stops this one waits for it.
+func exportEvery(interval time.Duration, meters *sdkmetric.MeterProvider) (stop func()) {
+	running, cancel := context.WithCancel(context.Background())
+	var exporting sync.WaitGroup
+	exporting.Go(func() {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for running.Err() == nil {
+			select {
+			case <-running.Done():
+			case <-ticker.C:
+				if err := meters.ForceFlush(context.Background()); err != nil {
+					otel.Handle(err)
+				}
+			}
+		}
+	})
+	return func() {
+		cancel()
+		exporting.Wait()
+	}
 }
 
 type metricExporter struct {
@@ -54,6 +83,12 @@ func countPoints(rm *metricdata.ResourceMetrics) (n int) {
 			case metricdata.Sum[int64]:
 				n += len(data.DataPoints)
 			case metricdata.Sum[float64]:
+				n += len(data.DataPoints)
+			case metricdata.Gauge[int64]:
+				n += len(data.DataPoints)
+			case metricdata.Histogram[int64]:
+				n += len(data.DataPoints)
+			case metricdata.ExponentialHistogram[int64]:
 				n += len(data.DataPoints)
 			case metricdata.Gauge[float64]:
 				n += len(data.DataPoints)

@@ -2,6 +2,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,7 @@ type Pipeline struct {
 	config        Config
 	counted       collect.CountedSources
 	points, spans *route // nil if switched off
+	stopTimer     func()
 	closing       atomic.Bool
 	alive         context.Context // ends every export when it is done
 	abort         context.CancelFunc
@@ -58,13 +60,17 @@ type Pipeline struct {
 
 // New returns a running Pipeline, which the caller must close. It does not wait for the endpoint.
 func New(ctx context.Context, c Config) (*Pipeline, error) {
-	p := &Pipeline{config: c}
+	if err := CheckOverrides(&c); err != nil {
+		return nil, err
+	}
+	p := &Pipeline{config: c, stopTimer: func() {}}
+	env := &environment{warn: c.Losses.Warn}
 	var err error
-	if p.points, err = p.newRoute("metrics", "metric point"); err != nil {
+	if p.points, err = p.newRoute(env, "metrics", "metric point"); err != nil {
 		return nil, err
 	}
 	if c.Tracers == nil {
-		if p.spans, err = p.newRoute("traces", "span"); err != nil {
+		if p.spans, err = p.newRoute(env, "traces", "span"); err != nil {
 			return nil, err
 		}
 	}
@@ -92,9 +98,13 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err)), p.Tracers.Shutdown(ctx))
 		}
-		metering = append(metering, meterOptions(exporter, p.points)...)
+		metering = append(metering, meterOptions(env, exporter, p.points)...)
 	}
 	p.Meters = sdkmetric.NewMeterProvider(metering...)
+	if p.points != nil {
+		interval, _ := lookup(env, parseInterval, intervalVariable)
+		p.stopTimer = exportEvery(cmp.Or(c.Interval, interval, defaultInterval), p.Meters)
+	}
 
 	engine := bridge.Config{Meters: p.Meters, Tracers: c.Tracers, Policy: c.Policy, Losses: c.Losses, Counted: &p.counted}
 	if c.Tracers == nil {
@@ -107,11 +117,11 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 }
 
 // newRoute returns nil for a signal that is switched off.
-func (p *Pipeline) newRoute(signal signalName, noun string) (*route, error) {
+func (p *Pipeline) newRoute(env *environment, signal signalName, noun string) (*route, error) {
 	if p.config.Off {
 		return nil, nil
 	}
-	settings, err := readSettings(signal, &p.config)
+	settings, err := readSettings(env, signal, &p.config)
 	if err != nil || settings == nil {
 		return nil, err
 	}
@@ -142,7 +152,7 @@ func newResource(ctx context.Context, c *Config) (*resource.Resource, error) {
 	return res, nil
 }
 
-// Timeout returns the longest time that one export may take.
+// Timeout returns the longest time that one export may take, which can be [NoTimeout].
 func (p *Pipeline) Timeout() (longest time.Duration) {
 	for _, r := range []*route{p.points, p.spans} {
 		if r != nil {
@@ -162,6 +172,13 @@ func (p *Pipeline) Close(ctx context.Context, stops ...func(context.Context) err
 
 // FlushSpans waits until the spans made so far have been sent. The pipeline keeps account of failures.
 func (p *Pipeline) FlushSpans() { _ = p.Tracers.ForceFlush(context.Background()) }
+
+// ForceFlush exports what both providers hold. Its error tells of the exports that failed meanwhile.
+func (p *Pipeline) ForceFlush(ctx context.Context) error {
+	spansErr := make(chan error, 1)
+	go func() { spansErr <- p.spans.check(ctx, p.Tracers.ForceFlush) }()
+	return errors.Join(p.points.check(ctx, p.Meters.ForceFlush), <-spansErr)
+}
 
 // Shutdown delivers what is left, within ctx and within [Pipeline.Timeout]. Its error tells all that was
 // ever lost: every span, and every metric point that no later export made up for.
@@ -188,6 +205,7 @@ func (p *Pipeline) Shutdown(ctx context.Context) error {
 		case <-spansDone:
 		case <-time.After(min(headStart, time.Until(deadline)/4)):
 		}
+		p.stopTimer()
 		pointsErr = p.Meters.Shutdown(patient)
 		<-spansDone
 	}()

@@ -24,6 +24,7 @@ type route struct {
 
 	mu             sync.Mutex
 	accepted, lost int64
+	failures       int   // exports, whether or not a later one made up for them
 	cause          error // of the latest failure
 	failing        bool  // the latest export failed
 }
@@ -37,11 +38,12 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 	closing := r.pipeline.closing.Load()
 	err := r.attempt(ctx, export)
 	if err != nil {
-		failed, kind, err = n, "export_failed", r.scrub(err)
+		failed, kind = n, "export_failed"
 		if m := partialSuccess.FindStringSubmatch(err.Error()); m != nil {
 			rejected, _ := strconv.ParseInt(m[1], 10, 64) // the largest value if out of range
 			failed, kind = min(rejected, n), "rejected"
 		}
+		err = r.scrub(r.explain(err)) // last, since a secret can be a word of the message, such as "spans"
 	}
 
 	r.mu.Lock()
@@ -51,6 +53,9 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 	}
 	if failed > 0 && (r.cause == nil || !errors.Is(err, errNotTried)) {
 		r.cause = err
+	}
+	if failed > 0 {
+		r.failures++
 	}
 	isNews := err != nil && !r.failing
 	r.failing = err != nil
@@ -64,6 +69,36 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 		r.pipeline.config.Losses.Warn(fmt.Errorf("exporting %ss to %s: %w", r.noun, r.settings, err))
 	}
 	return failed, kind
+}
+
+// These are what gRPC says of a server that answers in plain HTTP.
+var notGRPC = regexp.MustCompile(`frame too large|HTTP/1\.1 header|unexpected HTTP status code|unexpected content-type`)
+
+func (r *route) explain(err error) error {
+	if r.protocol == GRPC && notGRPC.MatchString(err.Error()) {
+		return fmt.Errorf("%w; the endpoint speaks HTTP, not gRPC, so set %sPROTOCOL=%s", err, envPrefix, HTTPProtobuf)
+	}
+	return err
+}
+
+// check calls flush, and returns the cause if an export failed meanwhile. A nil route has nothing to flush.
+func (r *route) check(ctx context.Context, flush func(context.Context) error) error {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	before := r.failures
+	r.mu.Unlock()
+	err := flush(ctx)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.failures > before {
+		err = r.cause
+	}
+	if err != nil {
+		return fmt.Errorf("exporting %ss to %s: %w", r.noun, r.settings, err)
+	}
+	return nil
 }
 
 var errNotTried = errors.New("no time was left to try")

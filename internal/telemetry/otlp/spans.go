@@ -31,6 +31,7 @@ func newSpanGate(exporter sdktrace.SpanExporter, r *route) *spanGate {
 	options := []sdktrace.BatchSpanProcessorOption{
 		sdktrace.WithMaxQueueSize(2 * spanQueue), // flush markers take room too
 		sdktrace.WithMaxExportBatchSize(spanBatch),
+		sdktrace.WithExportTimeout(r.sdkTimeout),
 	}
 	if interval := r.pipeline.config.Interval; interval > 0 {
 		options = append(options, sdktrace.WithBatchTimeout(interval))

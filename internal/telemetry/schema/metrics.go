@@ -28,10 +28,20 @@ const (
 	Histogram     Kind = "histogram"
 )
 
+// A Number is the type of a metric's values.
+type Number string
+
+// The types of number.
+const (
+	Int   Number = "int"
+	Float Number = "double"
+)
+
 // A Metric describes one instrument.
 type Metric struct {
 	Name        string
 	Kind        Kind
+	Number      Number
 	Unit        string
 	Description string
 	Attributes  []attribute.Key
@@ -40,8 +50,8 @@ type Metric struct {
 // Metrics lists every metric, in the order of the reference page.
 var Metrics []*Metric
 
-func define(name string, kind Kind, unit, description string, attrs ...attribute.Key) *Metric {
-	m := &Metric{name, kind, unit, description, attrs}
+func define(name string, kind Kind, number Number, unit, description string, attrs ...attribute.Key) *Metric {
+	m := &Metric{name, kind, number, unit, description, attrs}
 	Metrics = append(Metrics, m)
 	return m
 }
@@ -50,39 +60,36 @@ var allocSite = []attribute.Key{AllocSource, AllocTracer, Function, File, Line}
 
 // The metrics.
 var (
-	JITAllocated    = define("jit.memory.allocated", Counter, "By", "Memory that the JIT has allocated. The types sum to the source's total.", JITName, JITSource, MemoryType, PID)
-	JITFreed        = define("jit.memory.freed", Counter, "By", "Memory that the JIT has released.", JITName, JITSource)
-	JITUsage        = define("jit.memory.usage", UpDownCounter, "By", "Memory that the JIT holds now. Only live sources report it.", JITName, JITSource, PID)
-	TraceSize       = define("jit.trace.size", Histogram, "By", "Size of each compiled trace, function or block.", JITName, JITSource, PID)
-	Compilations    = define("jit.compilations", Counter, "{compilation}", "Compilations that succeeded, timed or not.", JITName, JITSource, Recompile, PID)
-	CompileDuration = define("jit.compile.duration", Histogram, "s", "Duration of each compilation, with its lock wait and nested compilations.", JITName, JITSource, Recompile, Nesting, ErrorType, PID)
-	CompileTime     = define("jit.compile.time", Counter, "s", "The runtime's own total of compile time, summed over threads.", JITName, JITSource, PID)
-	CompileActive   = define("jit.compile.active", UpDownCounter, "{compilation}", "Compilations in flight.", JITName, JITSource)
+	JITAllocated    = define("jit.memory.allocated", Counter, Int, "By", "Memory that the JIT has allocated. The types sum to the source's total.", JITName, JITSource, MemoryType, PID)
+	JITFreed        = define("jit.memory.freed", Counter, Int, "By", "Memory that the JIT has released.", JITName, JITSource)
+	JITUsage        = define("jit.memory.usage", UpDownCounter, Int, "By", "Memory that the JIT holds now. Only live sources report it.", JITName, JITSource, PID)
+	TraceSize       = define("jit.trace.size", Histogram, Float, "By", "Size of each compiled trace, function or block.", JITName, JITSource, PID)
+	Compilations    = define("jit.compilations", Counter, Int, "{compilation}", "Compilations that succeeded, timed or not.", JITName, JITSource, Recompile, PID)
+	CompileDuration = define("jit.compile.duration", Histogram, Float, "s", "Duration of each compilation, with its lock wait and nested compilations.", JITName, JITSource, Recompile, Nesting, ErrorType, PID)
+	CompileTime     = define("jit.compile.time", Counter, Float, "s", "The runtime's own total of compile time, summed over threads.", JITName, JITSource, PID)
+	CompileActive   = define("jit.compile.active", UpDownCounter, Int, "{compilation}", "Compilations in flight.", JITName, JITSource)
 
-	WaitDuration    = define("lock.wait.duration", Histogram, "s", "Duration of each acquisition that had to wait.", LockName, LockMode, PID)
-	Waiters         = define("lock.waiter.count", UpDownCounter, "{waiter}", "Goroutines waiting now.", LockName)
-	OldestWait      = define("lock.wait.oldest", Gauge, "s", "Age of the oldest wait in progress.", LockName)
-	HolderWaitTime  = define("lock.holder.wait.time", Counter, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, Function)
-	SiteWaitTime    = define("lock.site.wait.time", Counter, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
-	ProcessWaitTime = define("lock.process.wait.time", Counter, "s", "Go's own total of time spent waiting for locks.")
+	WaitDuration    = define("lock.wait.duration", Histogram, Float, "s", "Duration of each acquisition that had to wait.", LockName, LockMode, PID)
+	Waiters         = define("lock.waiter.count", UpDownCounter, Int, "{waiter}", "Goroutines waiting now.", LockName)
+	OldestWait      = define("lock.wait.oldest", Gauge, Float, "s", "Age of the oldest wait in progress.", LockName)
+	HolderWaitTime  = define("lock.holder.wait.time", Counter, Float, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, Function)
+	SiteWaitTime    = define("lock.site.wait.time", Counter, Float, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
+	ProcessWaitTime = define("lock.process.wait.time", Counter, Float, "s", "Go's estimate of the time spent waiting for locks. It samples one wait in eight.")
 
-	BufferLimit       = define("sampler.buffer.limit", UpDownCounter, "By", "Capacity of the sample buffers of all threads.", SamplerName, PID)
-	BufferUsage       = define("sampler.buffer.usage", UpDownCounter, "By", "Space taken by samples that are not yet drained.", SamplerName, PID)
-	BufferUtilization = define("sampler.buffer.utilization", Gauge, "1", "Used part of the fullest thread's buffer.", SamplerName, PID)
-	BuffersFull       = define("sampler.buffer.full", UpDownCounter, "{buffer}", "Buffers that refuse samples now.", SamplerName, PID)
-	Samples           = define("sampler.samples", Counter, "{sample}", "Samples offered, by outcome.", SamplerName, Outcome, PID)
+	BufferLimit       = define("sampler.buffer.limit", UpDownCounter, Int, "By", "Capacity of the sample buffers of all threads.", SamplerName, PID)
+	BufferUsage       = define("sampler.buffer.usage", UpDownCounter, Int, "By", "Space taken by samples that are not yet drained.", SamplerName, PID)
+	BufferUtilization = define("sampler.buffer.utilization", Gauge, Float, "1", "Used part of the fullest thread's buffer.", SamplerName, PID)
+	BuffersFull       = define("sampler.buffer.full", UpDownCounter, Int, "{buffer}", "Buffers that refuse samples now.", SamplerName, PID)
+	Samples           = define("sampler.samples", Counter, Int, "{sample}", "Samples offered, by outcome.", SamplerName, Outcome, PID)
 
-	SiteAllocated   = define("alloc.site.allocated", Counter, "By", "Memory allocated, by first application frame.", allocSite...)
-	SiteAllocations = define("alloc.site.allocations", Counter, "{object}", "Objects allocated, by first application frame.", allocSite...)
-	SiteRetained    = define("alloc.site.retained", UpDownCounter, "By", "Memory still alive, for the current top sites.", allocSite...)
-	SiteObjects     = define("alloc.site.object.count", UpDownCounter, "{object}", "Objects still alive, for the current top sites.", allocSite...)
+	SiteAllocated   = define("alloc.site.allocated", Counter, Int, "By", "Memory allocated, by first application frame.", allocSite...)
+	SiteAllocations = define("alloc.site.allocations", Counter, Int, "{object}", "Objects allocated, by first application frame.", allocSite...)
+	SiteRetained    = define("alloc.site.retained", UpDownCounter, Int, "By", "Memory still alive, for the current top sites.", allocSite...)
+	SiteObjects     = define("alloc.site.object.count", UpDownCounter, Int, "{object}", "Objects still alive, for the current top sites.", allocSite...)
 
-	Errors       = define("otelstats.errors", Counter, "{error}", "Input that could not be read, exports that failed, and objects that a full tracer turned away.", Source, ErrorType, AllocTracer)
-	SpansDropped = define("otelstats.spans.dropped", Counter, "{span}", "Spans that were due but not delivered.", Source, ErrorType)
+	Errors       = define("otelstats.errors", Counter, Int, "{error}", "Input that could not be read, exports that failed, and objects that a full tracer turned away.", Source, ErrorType, AllocTracer)
+	SpansDropped = define("otelstats.spans.dropped", Counter, Int, "{span}", "Spans that were due but not delivered.", Source, ErrorType)
 )
-
-// Fractional reports whether the metric's values are floating-point numbers.
-func (m *Metric) Fractional() bool { return m.Unit == "s" || m.Unit == "1" }
 
 // boundaries holds, by unit, the buckets for pipelines without exponential histograms.
 var boundaries = map[string][]float64{

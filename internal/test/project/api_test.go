@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/types"
 	"os"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/otelstatsgo/otelstats-go/internal/cli"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
@@ -19,7 +21,7 @@ import (
 // api.txt lists what users can rely on. Lines are only ever added: make generate never removes one.
 func TestPublicAPI(t *testing.T) {
 	const path = "testdata/api.txt"
-	now := slices.Concat(goAPI(t), flags(), signals())
+	now := slices.Concat(goAPI(t), flags(), signals(), reportFields(), exitStatuses(t))
 	slices.Sort(now)
 	released, _ := os.ReadFile(path) // Golden tells if it is missing
 	for line := range strings.Lines(string(released)) {
@@ -84,13 +86,41 @@ func flags() (lines []string) {
 
 func signals() (lines []string) {
 	for _, m := range schema.Metrics {
-		lines = append(lines, fmt.Sprintf("metric %s: %s, %s", m.Name, m.Kind, m.Unit))
+		lines = append(lines, fmt.Sprintf("metric %s: %s, %s", m.Name, m.Kind, m.Unit), fmt.Sprintf("number %s: %s", m.Name, m.Number))
 	}
 	for _, s := range schema.Spans {
 		lines = append(lines, "span "+s.Name)
 	}
 	for _, a := range schema.Attributes {
 		lines = append(lines, "attribute "+string(a.Key))
+	}
+	return lines
+}
+
+func reportFields() (lines []string) {
+	for path, object := range map[string]reflect.Type{
+		"":                 reflect.TypeFor[report.Report](),
+		".tables[]":        reflect.TypeFor[report.Table](),
+		".tables[].rows[]": reflect.TypeFor[report.Row](),
+	} {
+		for field := range object.Fields() {
+			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+				lines = append(lines, "json "+path+"."+name)
+			}
+		}
+	}
+	return lines
+}
+
+func exitStatuses(t *testing.T) (lines []string) {
+	loaded, err := packages.Load(&packages.Config{Dir: fixture.Root(), Mode: packages.NeedTypes | packages.NeedSyntax}, "./internal/cli")
+	fixture.Check(t, err)
+	scope := loaded[0].Types.Scope()
+	for _, name := range scope.Names() {
+		meaning, isStatus := strings.CutPrefix(name, "exit")
+		if status, isConstant := scope.Lookup(name).(*types.Const); isStatus && isConstant {
+			lines = append(lines, fmt.Sprintf("exit %v: %s", status.Val(), meaning))
+		}
 	}
 	return lines
 }

@@ -82,7 +82,7 @@ var rows = []row{
 			one("{{lock_name}}: {{code_function_name}}", top(sum("lock_name, code_function_name", latest(of("lock_holder_wait_time_seconds_total")))))},
 		{graph, "Waiting now", "short", "Goroutines that wait at the time of each export.", one("{{lock_name}}", sum("lock_name", of("lock_waiter_count")))},
 		{graph, "Oldest wait in progress", "s", "A line that keeps rising is a deadlock. Search Jaeger for the operation lock.stuck.", one("{{lock_name}}", "max by (lock_name) ("+of("lock_wait_oldest_seconds")+")")},
-		{graph, "Waiting for all Go locks", "short", "Seconds of waiting per second, wrapped or not.", one("{{job}}", sum("job", rate(of("lock_process_wait_time_seconds_total"))))},
+		{graph, "Waiting for all Go locks", "short", "Go's estimate of the seconds of waiting per second, for any lock. It samples one wait in eight.", one("{{job}}", sum("job", rate(of("lock_process_wait_time_seconds_total"))))},
 		{ranking, "Wait time by unlocking site", "s", "From Go's mutex profile. It needs WithMutexProfile.",
 			one("{{code_function_name}}", top(sum("code_function_name", latest(of("lock_site_wait_time_seconds_total")))))},
 	}},

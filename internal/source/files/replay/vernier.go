@@ -37,7 +37,7 @@ type profiles struct {
 
 func newProfiles(e *bridge.Engine) *profiles {
 	return &profiles{
-		gvl: e.Waits.NewSeries("gvl"), sites: emit.NewAllocReporter("vernier"),
+		gvl: e.Waits.NewSeries("gvl"), sites: emit.NewAllocReporter("vernier", new(emit.SiteCap)),
 		allocated:  make(emit.AllocTotals),
 		tickBuffer: emit.NewBufferReporter("vernier"), allocBuffer: emit.NewBufferReporter("vernier.allocations"),
 	}

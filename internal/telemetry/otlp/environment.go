@@ -1,0 +1,138 @@
+package otlp
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const envPrefix = "OTEL_EXPORTER_OTLP_"
+
+// A signalName is "metrics" or "traces".
+type signalName string
+
+// variables returns the signal's own form of an OTLP variable, and then the common one.
+func (s signalName) variables(suffix string) []string {
+	return []string{envPrefix + strings.ToUpper(string(s)) + "_" + suffix, envPrefix + suffix}
+}
+
+// env returns the first form of an OTLP variable that is set, or else the common one.
+func (s signalName) env(suffix string) (name, value string) {
+	for _, name = range s.variables(suffix) {
+		if getenv(name) != "" {
+			break
+		}
+	}
+	return name, getenv(name)
+}
+
+func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+// Disabled reports whether the environment switches all of OpenTelemetry off.
+func Disabled() bool { return strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") }
+
+// EndpointInEnv reports whether the environment names an endpoint.
+func EndpointInEnv() bool {
+	_, metrics := signalName("metrics").env("ENDPOINT")
+	_, traces := signalName("traces").env("ENDPOINT")
+	return metrics != "" || traces != ""
+}
+
+const intervalVariable = "OTEL_METRIC_EXPORT_INTERVAL"
+
+// IntervalInEnv returns the export interval that the environment sets, or else the fallback.
+func IntervalInEnv(fallback time.Duration) time.Duration {
+	if interval, err := parseInterval(getenv(intervalVariable)); err == nil {
+		return interval
+	}
+	return fallback
+}
+
+// An environment reads variables as the specification asks: a value that cannot be used is warned of, and taken as unset.
+// Under "otelstats run" it was often meant for the program. The exporters read the same variables, but only log their doubts.
+type environment struct {
+	warn   func(error)
+	warned []string // the names of variables, since both signals read the common ones
+}
+
+func (e *environment) warnOnce(name string, err error) {
+	if !slices.Contains(e.warned, name) {
+		e.warned = append(e.warned, name)
+		e.warn(err)
+	}
+}
+
+// lookup returns the value and the name of the first variable that is set and can be used. The name is empty if none is.
+func lookup[T any](e *environment, parse func(string) (T, error), names ...string) (value T, name string) {
+	for _, name := range names {
+		if getenv(name) == "" {
+			continue
+		}
+		parsed, err := parse(getenv(name))
+		if err == nil {
+			return parsed, name
+		}
+		e.warnOnce(name, fmt.Errorf("%s is ignored: %w", name, err))
+	}
+	return value, ""
+}
+
+// choice is lookup for an enumeration. It returns one of the choices, or the empty string.
+func (e *environment) choice(names []string, choices ...string) string {
+	value, _ := lookup(e, func(value string) (string, error) {
+		if lower := strings.ToLower(value); slices.Contains(choices, lower) {
+			return lower, nil
+		}
+		return "", fmt.Errorf("%q is none of %s", value, strings.Join(choices, ", "))
+	}, names...)
+	return value
+}
+
+// wantsOTLP reports whether a signal is to be exported.
+func (e *environment) wantsOTLP(signal signalName) bool {
+	if e.choice([]string{"OTEL_SDK_DISABLED"}, "true", "false") == "true" {
+		return false
+	}
+	isOff, _ := lookup(e, func(list string) (isOff bool, err error) {
+		exporters := strings.Split(strings.ToLower(strings.ReplaceAll(list, " ", "")), ",")
+		switch {
+		case slices.Contains(exporters, "otlp"):
+			return false, nil
+		case slices.Contains(exporters, "none"):
+			return true, nil
+		}
+		return false, fmt.Errorf("it is %q, but otelstats' own pipeline has only otlp and none", list)
+	}, "OTEL_"+strings.ToUpper(string(signal))+"_EXPORTER")
+	return !isOff
+}
+
+// NoTimeout is a time that no process outlives. It stands for a timeout of 0, and can still be added to the present.
+const NoTimeout = 100 * 365 * 24 * time.Hour
+
+func parseMilliseconds(value string) (time.Duration, error) {
+	ms, err := strconv.ParseUint(value, 10, 63)
+	if err != nil {
+		return 0, fmt.Errorf("%q is no number of milliseconds", value)
+	}
+	return time.Duration(min(int64(ms), NoTimeout.Milliseconds())) * time.Millisecond, nil
+}
+
+func parseTimeout(value string) (time.Duration, error) {
+	timeout, err := parseMilliseconds(value)
+	if err == nil && timeout == 0 {
+		return NoTimeout, nil
+	}
+	return timeout, err
+}
+
+func parseInterval(value string) (time.Duration, error) {
+	interval, err := parseMilliseconds(value)
+	if err == nil && interval == 0 {
+		return 0, errors.New("an interval cannot be 0")
+	}
+	return interval, err
+}

@@ -1,0 +1,124 @@
+package otelstats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
+)
+
+// defaultFlushTime is the time for a flush that nothing else bounds.
+const defaultFlushTime = 10 * time.Second
+
+// ForceFlush exports all that has been measured so far, and goes on measuring. It suits a function that is
+// about to be frozen. Its deadline is that of [Plugin.Shutdown], and it does nothing after that call.
+func (p *Plugin) ForceFlush(ctx context.Context) (err error) {
+	if p == nil || p.config == nil || p.stopped.Load() {
+		return nil
+	}
+	ctx, cancel := p.bound(ctx)
+	defer cancel()
+	goroutine.AsOwn(func() {
+		if p.monitor != nil {
+			err = p.monitor.Flush(ctx)
+		}
+		err = errors.Join(err, p.flush(ctx, (*otlp.Pipeline).ForceFlush))
+	})
+	if err != nil {
+		return fmt.Errorf("otelstats: %w", err)
+	}
+	return nil
+}
+
+// Shutdown stops measuring and flushes all signals under one deadline: that of ctx, or else 10 seconds.
+// A ctx that is already cancelled flushes nothing.
+// Call it before shutting down the providers that the plugin borrowed; it flushes them, but never closes them.
+//
+// After [Start], the export timeout bounds it in place of the 10 seconds, and its error counts whatever
+// was not delivered since then. Later calls return the same result.
+func (p *Plugin) Shutdown(ctx context.Context) error {
+	if p == nil || p.config == nil {
+		return nil
+	}
+	p.once.Do(func() {
+		goroutine.AsOwn(func() {
+			if err := p.shutdown(ctx); err != nil {
+				p.err = fmt.Errorf("otelstats: %w", err)
+			}
+		})
+	})
+	return p.err
+}
+
+func (p *Plugin) shutdown(ctx context.Context) error {
+	defer emit.Release()
+	p.stopped.Store(true)
+	if p.account != nil {
+		p.account.Keep(p.MeterProvider()) // which is the real one by now, if the global was set late
+	}
+	ctx, cancel := p.bound(ctx)
+	defer cancel()
+	emit.Offer(emit.Plugin{Counted: emit.Running().Counted}) // the last collection still needs those
+	flush := func(ctx context.Context) error { return p.flush(ctx, (*otlp.Pipeline).Shutdown) }
+	return p.engine.Close(ctx, flush, p.stops...)
+}
+
+// bound returns the context for a flush, which always has a deadline.
+func (p *Plugin) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if p.pipeline != nil && p.pipeline.Timeout() != otlp.NoTimeout {
+		return context.WithTimeout(ctx, p.pipeline.Timeout())
+	}
+	if _, bounded := ctx.Deadline(); bounded {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, defaultFlushTime)
+}
+
+// flush empties all the providers at once, so that one that hangs does not use up the others' time.
+func (p *Plugin) flush(ctx context.Context, emptyOwn func(*otlp.Pipeline, context.Context) error) error {
+	var steps []func(context.Context) error
+	if p.pipeline != nil {
+		steps = append(steps, func(ctx context.Context) error { return emptyOwn(p.pipeline, ctx) })
+	} else {
+		steps = append(steps, forceFlush(p.MeterProvider()))
+	}
+	if p.pipeline == nil || p.config.tracers != nil {
+		steps = append(steps, forceFlush(p.TracerProvider()))
+	}
+	results := make(chan error, len(steps))
+	for _, step := range steps {
+		go func() { results <- step(ctx) }()
+	}
+	var err error
+	for range steps {
+		err = errors.Join(err, <-results)
+	}
+	return err
+}
+
+// forceFlush returns a function that flushes a borrowed provider, if it is one that can be.
+// The function returns when its context ends, even if the provider does not.
+func forceFlush(provider any) func(context.Context) error {
+	return func(ctx context.Context) error {
+		flusher, ok := provider.(interface{ ForceFlush(context.Context) error })
+		if !ok {
+			return nil
+		}
+		result := make(chan error, 1)
+		go func() { result <- flusher.ForceFlush(ctx) }()
+		var err error
+		select {
+		case err = <-result:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("flushing the %T: %w", provider, err)
+		}
+		return nil
+	}
+}
