@@ -130,11 +130,17 @@ func FormatNames() (names []string) {
 }
 
 // Recognised lists all that can be read, as in "pystats dump, Julia compile trace or perf map".
-func Recognised() string {
+func Recognised() string { return listNouns(formats) }
+
+func listNouns(formats []*format) string {
 	var nouns []string
-	for _, f := range distinctFormats() {
+	for _, f := range formats {
 		nouns = append(nouns, f.noun)
 	}
+	nouns = slices.Compact(nouns)
 	last := len(nouns) - 1
+	if last == 0 {
+		return nouns[0]
+	}
 	return strings.Join(nouns[:last], ", ") + " or " + nouns[last]
 }

@@ -97,12 +97,14 @@ func TestRealLogrotate(t *testing.T) {
 }
 
 func TestTruncationWithNoCopyIsTold(t *testing.T) {
-	r := newRig(t, "trace")
-	r.add("trace", statements("a"))
-	r.want("a")
-	fixture.Check(t, os.Truncate(r.path("trace"), 0))
-	r.stop()
-	fixture.Contains(t, fmt.Sprint(r.notes), "was truncated, and no copy was found")
+	for _, followed := range []string{"trace", ""} {
+		r := newRig(t, followed)
+		r.add("trace", statements("a"))
+		r.want("a")
+		fixture.Check(t, os.Truncate(r.path("trace"), 0))
+		r.stop()
+		fixture.Contains(t, fmt.Sprint(r.notes), "was truncated, and no copy was found")
+	}
 }
 
 func TestWriterThatKeepsItsOffsetLeavesAHole(t *testing.T) {
@@ -148,6 +150,70 @@ func TestLogsThatBeginAlikeBothCount(t *testing.T) {
 		r.add("run.2", statements("bc"))
 		r.want("abcabc")
 	})
+}
+
+func TestALogOfAnotherLengthIsNoCopyOfADeletedOne(t *testing.T) {
+	for second, data := range map[string][]byte{"a": statements("a"), "abc": fixture.Gzip(statements("abc"))} {
+		r := newRig(t, "")
+		r.add("run.1", statements("ab"))
+		r.want("ab")
+		r.add("run.2", data)
+		fixture.Check(t, os.Remove(r.path("run.1")))
+		r.want("ab" + second)
+	}
+}
+
+func TestAnOlderNeighbourIsNoCopy(t *testing.T) {
+	r := newRig(t, "trace")
+	r.add("other", statements("abc"))
+	fixture.Check(t, os.Chtimes(r.path("other"), time.Time{}, time.Now().Add(-time.Second)))
+	r.add("trace", statements("a"))
+	r.want("a")
+	fixture.Check(t, os.Truncate(r.path("trace"), 0))
+	r.want("a")
+}
+
+func TestACopyMayBeNamedOrTouched(t *testing.T) {
+	r := newRig(t, "")
+	r.add("trace", statements("a"))
+	r.follower = r.reader.NewFollower([]string{r.path("trace"), r.path("trace.1")}, FollowOptions{})
+	r.want("a")
+	r.add("trace.1", statements("ab"))
+	fixture.Check(t, os.Truncate(r.path("trace"), 0))
+	r.want("ab")
+	r.add("trace", statements("c"))
+	r.want("abc")
+
+	fixture.Check(t, os.Remove(r.path("trace.1")))
+	r.add("trace.1", statements("c"))
+	fixture.Check(t, os.Remove(r.path("trace")))
+	r.want("abc")
+	fixture.Check(t, os.Chtimes(r.path("trace.1"), time.Time{}, time.Now().Add(time.Minute)))
+	r.stop()
+	fixture.Equal(t, "statements", strings.Join(r.seen, ""), "abc")
+}
+
+func TestRoundsThatAreAllAlike(t *testing.T) {
+	r := newRig(t, "")
+	for round := 1; round <= 8; round++ {
+		r.add("log", statements("a"))
+		r.poll()
+		for older := round - 1; older > 0; older-- {
+			r.rename(fmt.Sprint("log.", older), fmt.Sprint("log.", older+1))
+		}
+		r.add("log.1", statements("ab"))
+		fixture.Check(t, os.Truncate(r.path("log"), 0))
+		r.want(strings.Repeat("ab", round))
+	}
+}
+
+func TestSkipExistingReadsNewGzipMembers(t *testing.T) {
+	r := newRig(t, "")
+	r.SkipExisting = true
+	r.add("trace.gz", fixture.Gzip(statements("a")))
+	r.want("")
+	r.add("trace.gz", fixture.Gzip(statements("b")))
+	r.want("b")
 }
 
 func TestMovedLogsAreReadOrTold(t *testing.T) {

@@ -108,8 +108,13 @@ func (s *session) pause() {
 var (
 	errEmpty   = errors.New("it is empty")
 	errNotText = errors.New("only UTF-8, UTF-16 with a byte order mark, and gzip of those are read")
-	errUnknown = errors.New("it is no " + Recognised())
+	errUnknown = errors.New("it is no")
 )
+
+// unknown returns the error for an input in none of the formats that were tried, and lists those.
+func (s *session) unknown() error {
+	return fmt.Errorf("%w %s", errUnknown, listNouns(s.reader.formats()))
+}
 
 // recognise returns the format that owns the whole input, or nil if that is to be searched line by line.
 func (s *session) recognise() (owner *format, err error) {
@@ -139,7 +144,7 @@ func (s *session) recognise() (owner *format, err error) {
 		return nil, errEmpty
 	}
 	if bytes.IndexByte(start[:min(len(start), 64)], 0) >= 0 {
-		return nil, fmt.Errorf("%w, but a binary file; %w", errUnknown, errNotText)
+		return nil, fmt.Errorf("%w, but a binary file; %w", s.unknown(), errNotText)
 	}
 	return nil, nil
 }
@@ -181,7 +186,7 @@ func (s *session) readLines(ctx context.Context) error {
 			s.in.Skip()
 			continue
 		}
-		if isDockerRecord(line) {
+		if !s.recognised && isDockerRecord(line) {
 			return errDockerLog
 		}
 		p := s.parsers[i]
@@ -281,7 +286,7 @@ func (s *session) tellOfTwoArgumentCalls() {
 // conclude tells what there is to tell about an input whose reading err has stopped for good.
 func (s *session) conclude(err error) {
 	if errors.Is(err, io.EOF) && !s.recognised {
-		err = errUnknown
+		err = s.unknown()
 	}
 	foreign := errors.Is(err, errUnknown) || errors.Is(err, errEmpty) || errors.Is(err, vernier.ErrNotProfile)
 	if foreign && isDumpName(s.Name) {

@@ -47,12 +47,14 @@ type content struct {
 	resume func() (struct{}, bool)
 	stop   func()
 
-	file      *file     // nil once it is lost
-	path      string    // where it was last seen
-	named     bool      // by the user
-	departed  time.Time // when it was truncated away, or its file left the paths; zero before
-	truncated bool      // it departed that way, and no copy of it has been looked for to the end
-	wasCopied bool
+	file        *file     // nil once it is lost
+	path        string    // where it was last seen
+	named       bool      // by the user
+	lookedAt    time.Time // when its file was last known to hold no more than was read
+	departed    time.Time // when it was truncated away, or its file left the paths; zero before
+	truncated   bool      // it departed the first way
+	searchedFor bool      // the search for its copy is over
+	wasCopied   bool
 }
 
 // offset returns where in the content reading goes on.
@@ -99,6 +101,12 @@ func (c *content) isResting() bool {
 // hasUnread reports whether some bytes have been read but not handled, as those of a line without its end.
 func (c *content) hasUnread() bool {
 	return c.handler != nil && (c.resumeAt < c.seen.length || c.status == Unfinished)
+}
+
+// hasLostItsEnd reports whether a content that is gone ended inside an item.
+func (c *content) hasLostItsEnd() bool {
+	startsOver := c.resumeAt == 0 && c.status != Unfinished // as decoded text does, whatever has been handled
+	return c.status != Silent && c.resumeAt < c.seen.length && !startsOver && !c.wasCopied
 }
 
 // nothing is a source with no bytes.

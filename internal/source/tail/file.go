@@ -2,8 +2,8 @@ package tail
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -54,7 +54,7 @@ type file struct {
 	changed time.Time // when a look last found those different
 	hole    int64     // the NULs before its content
 	packed  bool
-	tailEnd []byte // its last bytes, which show whether it has been rewritten since
+	ends    uint32 // the sum of its first and last bytes, which shows whether it has been rewritten since
 
 	putOff     bool // it has changed, and is read once it stands still
 	overBudget bool // it would be kept open if fewer files were
@@ -67,18 +67,21 @@ func (f *file) differs(info fs.FileInfo) bool {
 	return info.Size() != f.size || !info.ModTime().Equal(f.modTime)
 }
 
-// readTail returns the last bytes before an offset, or fewer if the file is shorter.
-func (f *file) readTail(end int64) []byte {
-	const length = 64
-	buf := make([]byte, min(end, length))
-	n, _ := f.handle.ReadAt(buf, end-int64(len(buf))) // a failure shows as a difference
-	return buf[:n]
+// sumEnds returns a sum of the first and the last bytes within the size at the latest look.
+func (f *file) sumEnds() (sum uint32) {
+	const length = 256
+	buf := make([]byte, min(f.size, length))
+	for _, offset := range []int64{0, f.size - int64(len(buf))} {
+		n, _ := f.handle.ReadAt(buf, offset) // a failure shows as a difference
+		sum = crc32.Update(sum, castagnoli, buf[:n])
+	}
+	return sum
 }
 
 // rewritten reports whether the file has lost what it held at the last look.
 // Its size alone would miss a file that was truncated and has grown again.
 func (f *file) rewritten() bool {
-	return f.tailEnd != nil && !bytes.Equal(f.readTail(f.size), f.tailEnd)
+	return f.size > 0 && f.sumEnds() != f.ends
 }
 
 // probe finds where the content begins, and whether it is packed.
@@ -109,6 +112,17 @@ func (f *file) from(offset int64) io.Reader {
 type failing struct{ error }
 
 func (f failing) Read([]byte) (int, error) { return 0, f.error }
+
+// unpackedSize returns what the first bytes of a gzip file unpack to, or 0 unless they are whole members.
+func (f *file) unpackedSize(packedSize int64) int64 {
+	earlier := *f
+	earlier.size = packedSize
+	size, err := io.Copy(io.Discard, earlier.from(0))
+	if err != nil {
+		return 0
+	}
+	return size
+}
 
 // isCutShort reports whether the file is gzip that lacks its end.
 func (f *file) isCutShort() bool {

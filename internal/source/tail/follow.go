@@ -70,7 +70,7 @@ func (f *Follower) Poll(ctx context.Context) {
 		f.lookAgain(file)
 	}
 	f.list()
-	f.lookBesideNamedFiles(false)
+	f.seekCopies(false)
 	f.forgetOldContents()
 }
 
@@ -78,11 +78,11 @@ func (f *Follower) Poll(ctx context.Context) {
 func (f *Follower) Close(ctx context.Context) {
 	f.listing.restart()
 	f.Poll(ctx)
-	f.lookBesideNamedFiles(true)
 	f.closing = true
 	for _, file := range f.files {
 		f.lookAgain(file)
 	}
+	f.seekCopies(true)
 	for _, file := range f.files {
 		f.forget(file)
 	}

@@ -1,9 +1,6 @@
 package tail
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // A history holds the contents that a new file could be a copy of.
 type history struct {
@@ -45,10 +42,8 @@ func (f *Follower) begin(file *file) {
 	c := &content{handler: f.config.NewHandler(file.path, file.named)}
 	if baseline := file.baseline; baseline != nil && baseline.Size <= file.size {
 		c.backlog, c.existing = baseline, baseline.Size-file.hole
-		if file.packed && baseline.Size == file.size && !file.isCutShort() {
-			c.existing = math.MaxInt64
-		} else if file.packed {
-			c.existing = 0
+		if file.packed {
+			c.existing = file.unpackedSize(baseline.Size)
 		}
 	}
 	if file.packed {
@@ -61,6 +56,7 @@ func (f *Follower) begin(file *file) {
 func (f *Follower) attach(file *file, c *content, state state) {
 	file.content, file.state, file.suspicion = c, state, suspicion{}
 	c.file, c.path, c.named, c.departed = file, file.path, file.named, file.left
+	c.truncated = false
 }
 
 // detach parts a file from its content, which it no longer holds.
@@ -73,7 +69,6 @@ func (f *Follower) detach(file *file) {
 	file.content, c.file = nil, nil
 	if c.departed.IsZero() {
 		c.departed = time.Now()
-		c.truncated = !f.closing
 	}
 	f.history.lost[c] = struct{}{}
 }
@@ -81,14 +76,15 @@ func (f *Follower) detach(file *file) {
 // forgetOldContents closes the contents that have had their time to turn up in a copy.
 func (f *Follower) forgetOldContents() {
 	for c := range f.history.lost {
-		if !f.closing && c.status != Silent && time.Since(c.departed) < Linger {
+		isWanted := c.status != Silent || c.isSought()
+		if !f.closing && isWanted && time.Since(c.departed) < Linger {
 			continue
 		}
 		f.history.remove(c)
 		if c.handler == nil {
 			continue
 		}
-		if c.status != Silent && c.resumeAt < c.seen.length && !c.wasCopied {
+		if c.hasLostItsEnd() {
 			f.config.Note("%s was truncated or deleted while its end was still being written, and that end is not counted", c.path)
 		}
 		c.handler.Close()

@@ -16,7 +16,8 @@ const largeFile = 1 << 20
 
 func (f *Follower) add(entry Entry) *file {
 	file := &file{id: entry.ID(), path: entry.Path, named: entry.Named, size: -1}
-	file.original = entry.Named || f.config.IsOriginal(entry.Path)
+	isOnlyPath := entry.Named && len(f.config.Paths) == 1
+	file.original = isOnlyPath || f.config.IsOriginal(entry.Path)
 	f.files[file.id] = file
 	return file
 }
@@ -78,6 +79,12 @@ func (f *Follower) lookAgain(file *file) {
 
 // look reads what is new in a file, and does what the passing of time has made due.
 func (f *Follower) look(file *file, info fs.FileInfo) {
+	began := time.Now()
+	defer func() {
+		if file.content != nil {
+			file.content.lookedAt = began
+		}
+	}()
 	changed := file.differs(info)
 	if !changed && !f.isDue(file) {
 		f.updateWatch(file)
@@ -125,6 +132,8 @@ func (f *Follower) endingOf(file *file) ending {
 	switch {
 	case file.awaitsWriter() && time.Since(file.changed) > Patience:
 		return ended
+	case f.closing && file.content != nil && file.content.wasCopied: // nobody writes to a rotated copy
+		return ended
 	case f.closing:
 		return stopping
 	}
@@ -133,13 +142,20 @@ func (f *Follower) endingOf(file *file) ending {
 
 // noteChange brings a file's record up to date, and starts it afresh if it has lost its content.
 func (f *Follower) noteChange(file *file, info fs.FileInfo) {
-	if file.state == copied || file.content != nil && file.rewritten() {
+	if file.named && file.size == 0 && info.Size() == 0 {
+		f.config.Hint("%s was written to, but is empty again; lines written just now may be missing", file.path)
+	}
+	hasGrown := info.Size() != file.size
+	if file.content != nil && (file.rewritten() || file.state == copied && hasGrown) {
 		file.original = file.state == followed
+		if c := file.content; c.departed.IsZero() {
+			c.truncated = true
+		}
 		f.detach(file)
 		file.state = unjudged
 	}
 	file.size, file.modTime, file.changed = info.Size(), info.ModTime(), time.Now()
-	file.tailEnd = file.readTail(file.size)
+	file.ends = file.sumEnds()
 	if c := file.content; c == nil {
 		file.probe()
 	} else if c.seen.length < minKnown && c.resumeAt == 0 {
@@ -229,7 +245,7 @@ func (f *Follower) forget(file *file) {
 			source = file.from(c.offset())
 		}
 		if f.closing {
-			end = stopping
+			end = f.endingOf(file)
 		}
 		c.read(f.ctx, source, end)
 	}

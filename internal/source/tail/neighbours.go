@@ -7,20 +7,23 @@ import (
 	"time"
 )
 
-// lookBesideNamedFiles looks for the copy of a named file that has just been truncated. The copy is not in
-// the paths, but only it has the lines that were written between the last poll and the truncation.
-func (f *Follower) lookBesideNamedFiles(last bool) {
+// isSought reports whether c is a truncated log whose copy may have lines that were written after the last poll.
+func (c *content) isSought() bool {
+	isLog := c.status == Active || c.status == Silent && c.named
+	return c.truncated && isLog && !c.searchedFor && !c.wasCopied
+}
+
+// seekCopies gives the copies of truncated logs some time to turn up, and tells of those that do not.
+// The copy of a named file is seldom in the paths, so it is looked for beside the file.
+func (f *Follower) seekCopies(last bool) {
 	const searchTime = 3 * time.Second // for the copy to be compressed
 	for c := range f.history.lost {
-		if !c.named || !c.truncated || c.status != Active {
+		if !c.isSought() || c.named && f.adoptNeighbour(c) {
 			continue
 		}
-		if !f.adoptNeighbour(c) && time.Since(c.departed) < searchTime && !last {
-			continue
-		}
-		c.truncated = false
-		if !c.wasCopied {
-			f.config.Hint("%s was truncated, and no copy was found beside it; lines written just before that may be missing", c.path)
+		if last || time.Since(c.departed) > searchTime {
+			c.searchedFor = true
+			f.config.Hint("%s was truncated, and no copy was found; lines written just before that may be missing", c.path)
 		}
 	}
 }
@@ -58,10 +61,14 @@ func (f *Follower) tryNeighbour(entry Entry, c *content) bool {
 	if !c.isRepeatedBy(file, &theirs) {
 		return false
 	}
+	// What a copy has beyond the lines that were read was written after the last look. An older file is another log.
+	const clockSlack = 50 * time.Millisecond
+	if theirs.length > c.seen.length && file.modTime.Before(c.lookedAt.Add(-clockSlack)) {
+		return false
+	}
 	f.carryOn(file, c, theirs)
 	if file.state == followed {
 		f.advance(file, ended)
 	}
-	c.wasCopied = true
 	return true
 }

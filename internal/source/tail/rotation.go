@@ -46,8 +46,11 @@ func (f *Follower) judge(file *file, end ending) {
 	switch {
 	case original == nil:
 		f.begin(file)
-	case !original.departed.IsZero():
+	case !original.departed.IsZero() && original.couldBeCopiedTo(file):
 		f.carryOn(file, original, theirs)
+	case !original.departed.IsZero():
+		f.config.Note("%s repeats %s, but was written after that had gone, so both are counted", file.path, original.path)
+		f.begin(file)
 	case end == growing && file.state != suspected:
 		file.state, file.suspicion = suspected, suspicion{original, time.Now(), file.size}
 	case end == growing && !file.suspicion.expired(file):
@@ -65,7 +68,7 @@ func (f *Follower) refresh(c *content) {
 	}
 }
 
-// findOriginal returns a content that the file repeats, and the file's own fingerprint. One that has departed comes first.
+// findOriginal returns the content that the file most likely repeats, if any, and the file's own fingerprint.
 func (f *Follower) findOriginal(file *file) (original *content, theirs fingerprint) {
 	const maxLive = 8 // that are checked, if very many logs begin alike
 	theirs = fingerprintOf(file.from(0), minKnown)
@@ -79,26 +82,67 @@ func (f *Follower) findOriginal(file *file) (original *content, theirs fingerpri
 			continue
 		}
 		f.refresh(c)
-		switch {
-		case !c.departed.IsZero():
-			if c.couldBeCopiedTo(file) && c.isRepeatedBy(file, &theirs) {
-				return c, theirs
-			}
-		case c.status == Complete && !file.packed: // only logs are copied and then truncated
-		case original == nil && live < maxLive && theirs.length <= c.seen.length:
+		likelihood := c.likelihood(file, theirs.length)
+		if likelihood == unrelated || original != nil && likelihood < original.likelihood(file, theirs.length) {
+			continue
+		}
+		if likelihood == mayBeCopied {
 			live++
-			if c.isRepeatedBy(file, &theirs) {
-				original = c
-			}
+		}
+		if (likelihood != mayBeCopied || live <= maxLive) && c.isRepeatedBy(file, &theirs) {
+			original = c
 		}
 	}
 	return original, theirs
 }
 
-// couldBeCopiedTo reports whether the file could have been made from a content that has departed. A file in
-// the same place is the next run's. So is one that was written afterwards, unless it is packed, which takes time.
+// A likelihood ranks the contents that a file repeats by how well their history explains it.
+type likelihood int
+
+const (
+	unrelated   likelihood = iota
+	goneBefore             // the file was written after it had departed
+	mayBeCopied            // it is still there, but may be about to go
+	wasRemoved             // it was deleted, or left the paths
+	wasTruncated
+)
+
+func (c *content) likelihood(file *file, length int64) likelihood {
+	isShorter, isLonger := length < c.seen.length, length > c.seen.length
+	switch {
+	case c.departed.IsZero():
+		// Only logs are copied and then truncated, but anything may be packed and then deleted.
+		if isLonger || c.status == Complete && !file.packed {
+			return unrelated
+		}
+		return mayBeCopied
+	case file.path == c.path: // it is the next run's
+		return unrelated
+	case !c.couldBeCopiedTo(file):
+		if isShorter || isLonger {
+			return unrelated
+		}
+		return goneBefore
+	case c.truncated:
+		return wasTruncated
+	case isLonger && c.isOpen(): // it has been read to its end, so no copy has more
+		return unrelated
+	case isShorter && !file.packed: // its writer can outlast the packing, but a plain copy is a move
+		return unrelated
+	}
+	return wasRemoved
+}
+
+func (c *content) isOpen() bool { return c.file != nil && c.file.handle != nil }
+
+// couldBeCopiedTo reports whether the file is old enough to have been made from a content that has departed.
 func (c *content) couldBeCopiedTo(file *file) bool {
-	return file.path != c.path && (file.packed || !file.modTime.After(c.departed))
+	const packingTime = 3 * time.Second // after which the plain copy would have been seen, and be the original
+	latest := c.departed
+	if file.packed {
+		latest = latest.Add(packingTime)
+	}
+	return file.path != c.path && !file.modTime.After(latest)
 }
 
 // isRepeatedBy reports whether the file begins with all that was read of c, or is itself a beginning of that.
@@ -114,9 +158,9 @@ func (c *content) isRepeatedBy(file *file, theirs *fingerprint) bool {
 
 // beginsWith reports whether c begins with a shorter run of bytes. Once its file has lost it, only the marks can tell.
 func (c *content) beginsWith(theirs *fingerprint) bool {
-	if holder := c.file; holder != nil && holder.handle != nil {
-		ours := fingerprintOf(holder.from(0), theirs.length)
-		if !holder.rewritten() {
+	if c.isOpen() {
+		ours := fingerprintOf(c.file.from(0), theirs.length)
+		if !c.file.rewritten() {
 			return ours.sum == theirs.sum
 		}
 	}
@@ -126,12 +170,11 @@ func (c *content) beginsWith(theirs *fingerprint) bool {
 // carryOn makes a file the copy of a content. If it may hold more than has been handled, reading goes on in it.
 func (f *Follower) carryOn(file *file, original *content, theirs fingerprint) {
 	f.config.Note("%s is a rotated copy of %s; what was read there is not counted again", file.path, original.path)
-	stillOpen := original.file != nil && original.file.handle != nil
-	if stillOpen || original.handler == nil || theirs.length < original.seen.length {
+	original.wasCopied = true
+	if original.isOpen() || original.handler == nil || theirs.length < original.seen.length {
 		c := &content{status: Complete, seen: theirs} // so that a copy of the copy is known too
 		f.attach(file, c, copied)
 		f.history.add(c)
-		original.wasCopied = true
 		return
 	}
 	if former := original.file; former != nil {
