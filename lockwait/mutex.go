@@ -28,7 +28,7 @@ type Mutex struct {
 }
 
 // Lock locks m, waiting if need be. If the goroutine's span is known, through
-// otelstats.WrapTracerProvider, it does what [Mutex.LockTraced] does with that span.
+// otelstats.WrapTracerProvider, a slow wait appears under that span, as with [Mutex.LockTraced].
 func (m *Mutex) Lock() {
 	if !locks.LockAtOnce(&m.mu) {
 		m.lockSlow(locks.NoContext)

@@ -2,9 +2,11 @@ package otelstats_test
 
 import (
 	"context"
+	"fmt"
 	"runtime"
 	"runtime/pprof"
 	"strings"
+	"sync"
 	"testing"
 	"weak"
 
@@ -115,5 +117,42 @@ func TestGoroutinesKeepNoSpanAlive(t *testing.T) {
 		pointer := <-tracked
 		fixture.Eventually(t, "the span to be collected", func() bool { runtime.GC(); return pointer.Value() == nil })
 		close(stop)
+	}
+}
+
+func TestAGoroutineFindsItsRequestAfterSpansEndElsewhere(t *testing.T) {
+	tracer := wrapped().Tracer("test")
+	elsewhere := func(f func()) {
+		var other sync.WaitGroup
+		other.Go(f)
+		other.Wait()
+	}
+	handOff := func(parent context.Context, n int) {
+		var spans []trace.Span
+		for range n {
+			_, span := tracer.Start(parent, "job")
+			spans = append(spans, span)
+		}
+		elsewhere(func() {
+			for _, span := range spans {
+				span.End()
+			}
+		})
+	}
+	ctx, request := tracer.Start(context.Background(), "request")
+	defer request.End()
+	for _, parent := range []context.Context{ctx, context.Background()} {
+		for _, n := range []int{1, 2, 200} {
+			check := func() {
+				handOff(parent, n)
+				current, _ := goroutine.Current()
+				fixture.Equal(t, fmt.Sprintf("the request is current after %d spans", n), current == goroutine.Of(request), true)
+			}
+			pprof.SetGoroutineLabels(ctx)
+			elsewhere(check)
+			if parent == ctx { // or else the request looks like a job that was handed off before
+				check()
+			}
+		}
 	}
 }

@@ -131,6 +131,9 @@ func (n *namer) noteValues(node ast.Node) {
 		}
 	case *ast.KeyValueExpr:
 		n.noteValue(node.Key, node.Value)
+	case *ast.RangeStmt:
+		n.noteValue(node.Key, nil)
+		n.noteValue(node.Value, nil)
 	}
 }
 

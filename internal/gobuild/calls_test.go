@@ -87,6 +87,10 @@ func f(s *server, a *alias, c *Clock, parameter *sync.Mutex) {
 		either = parameter
 	}
 	either.Lock() //
+	each := &global
+	for _, each = range []*sync.Mutex{parameter} {
+		each.Lock() //
+	}
 	var local sync.Mutex
 	local.Lock() //
 

@@ -18,7 +18,8 @@ func GoArgs(args []string, self string) ([]string, error) {
 		return nil, errors.New("go needs build, install, run or test; the other subcommands need no hook")
 	}
 	isToolexec := func(arg string) bool {
-		return strings.HasPrefix(arg, "-toolexec") || strings.HasPrefix(arg, "--toolexec")
+		name, _, _ := strings.Cut(arg, "=")
+		return name == "-toolexec" || name == "--toolexec"
 	}
 	goflags := os.Getenv("GOFLAGS")
 	if slices.ContainsFunc(args, isToolexec) || strings.Contains(goflags, "-toolexec") && !strings.Contains(goflags, "otelstats") {

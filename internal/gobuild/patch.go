@@ -30,7 +30,7 @@ var patches = map[string]patch{
 		edits: map[int]string{
 			96:  "{}; var wait any",            // lockSlow begins
 			145: "{}; wait = m.hookPark(wait)", // it is about to park
-			179: "hookAcquired(wait); {}",      // it has the lock
+			179: "m.hookAcquired(wait); {}",    // it has the lock
 			206: "m.hookReleased(); {}",        // unlockSlow has checked for misuse
 		},
 	},

@@ -17,6 +17,8 @@ type Hooks = interface {
 	Park(lock uintptr, shared bool, wait any) any
 	// Acquired is called when that goroutine has the lock, unless Park returned nil.
 	Acquired(wait any)
+	// Overtook is called in its place if the goroutine has got a Mutex in the slow path without such a wait.
+	Overtook(lock uintptr)
 	// AwaitReaders is called before a writer parks for the readers to leave.
 	AwaitReaders(lock uintptr, readers int32)
 	// WriterAcquired is called when a writer that did not get its RWMutex at once has it.
@@ -43,9 +45,13 @@ func (m *Mutex) hookPark(wait any) any {
 	return nil
 }
 
-func hookAcquired(wait any) {
-	if wait != nil {
-		(*Installed.Load()).Acquired(wait)
+func (m *Mutex) hookAcquired(wait any) {
+	switch hooks := Installed.Load(); {
+	case hooks == nil:
+	case wait != nil:
+		(*hooks).Acquired(wait)
+	default:
+		(*hooks).Overtook(uintptr(unsafe.Pointer(m)))
 	}
 }
 

@@ -1,6 +1,7 @@
 package locks_test
 
 import (
+	"context"
 	"runtime"
 	"strings"
 	"sync"
@@ -274,4 +275,81 @@ func TestStormLeavesNothingBehind(t *testing.T) {
 			}
 		}
 	}, otelstats.WithStuckThreshold(time.Millisecond))
+}
+
+func TestTheCauseIsFoundUnderAChildAndAfterAShorterWait(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.other.Lock()
+		middle := func() {
+			ctx, span := s.tracer.Start(context.Background(), "middle")
+			defer span.End()
+			s.withLock(func() {
+				_, query := s.tracer.Start(ctx, "query")
+				s.write()
+				query.End()
+				s.other.Lock()
+				defer s.other.Unlock()
+			})
+		}
+		s.in("backup", func() {
+			s.scanEverything(func() {
+				s.requests.Go(middle)
+				s.awaitWaiters(1, rwName)
+				s.request("victim", s.pass)
+				s.awaitWaiters(1, muName)
+			})
+		})
+		s.awaitWaiters(1, otherName)
+		time.Sleep(time.Millisecond)
+		s.other.Unlock()
+		wantAttrs(t, s.waitOf("victim", muName), "lock.holder.blocked_on="+rwName)
+	})
+}
+
+func TestAHolderIsNotBlockedByItsSiblingsWait(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.in("holder", func() {
+			s.withLock(func() {
+				s.request("victim", s.pass)
+				s.awaitWaiters(1, muName)
+				var sibling sync.WaitGroup
+				s.scanEverything(func() {
+					sibling.Go(s.write)
+					s.awaitWaiters(1, rwName)
+				})
+				sibling.Wait()
+			})
+		})
+		fixture.Equal(t, "blocked on", s.waitOf("victim", muName).Attrs["lock.holder.blocked_on"], "")
+	})
+}
+
+func (s *scene) compute(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for start := time.Now(); time.Since(start) < d; {
+		continue
+	}
+}
+
+func TestHoldsThatOvertakeAWokenWaiterAreBlamed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	eachKind(t, func(t *testing.T, s *scene) {
+		for range 6 {
+			s.request("loop", func() {
+				for range 20 {
+					s.compute(2 * time.Millisecond)
+				}
+			})
+		}
+		waits, blamed := s.finish(muName), 0
+		for _, wait := range waits {
+			if wait.Attrs["lock.holder.caller"] == pkg+"(*scene).compute" {
+				blamed++
+			}
+		}
+		if 2*blamed <= len(waits) {
+			t.Errorf("%d of %d waits name the holder", blamed, len(waits))
+		}
+	})
 }

@@ -30,6 +30,7 @@ type contention struct {
 	// For a sync lock.
 	isRW      bool
 	heldSince time.Duration // when the present hold was first seen, or zero
+	timesNext bool          // the lock is free after a long hold, and the next hold is timed even if it does not wait
 	writer    *waiter       // the one that has got past the other writers, but not yet past the readers
 
 	// For the monitor.
@@ -127,7 +128,7 @@ func (c *contention) finish(w *waiter, recorder *emit.WaitRecorder) (verdict emi
 			finished.span = c.describe(w)
 		}
 		if w.request.tracked != nil {
-			w.request.tracked.SetSlowWait(&goroutine.SlowWait{
+			w.request.tracked.AddSlowWait(&goroutine.SlowWait{
 				Lock:  c.name.text,
 				Start: w.start,
 				End:   w.end,
@@ -153,7 +154,7 @@ func (c *contention) describe(w *waiter) *emit.Wait {
 }
 
 // beginHold notes that a sync lock is known to be held at this time. Whoever unlocks it next has held it
-// since. That is the only way to time a hold, as the hook does not see an acquisition that did not wait.
+// since. That is how holds are timed, as the hook does not see an acquisition of a lock that nobody awaits.
 func (c *contention) beginHold(now time.Duration) {
 	if c.watch != nil {
 		return
@@ -162,10 +163,22 @@ func (c *contention) beginHold(now time.Duration) {
 		c.shard.openHolds.Add(1)
 	}
 	c.heldSince = now
+	c.timeNextHold(false)
+}
+
+func (c *contention) timeNextHold(on bool) {
+	switch {
+	case on && !c.timesNext:
+		c.shard.timedLocks.Add(1)
+	case !on && c.timesNext:
+		c.shard.timedLocks.Add(-1)
+	}
+	c.timesNext = on
 }
 
 // endHold forgets what was known of the present hold.
 func (c *contention) endHold() {
+	c.timeNextHold(false)
 	if c.heldSince != 0 {
 		c.heldSince = 0
 		c.shard.openHolds.Add(-1)

@@ -13,6 +13,7 @@ import (
 type syncHooks = interface {
 	Park(lock uintptr, shared bool, wait any) any
 	Acquired(wait any)
+	Overtook(lock uintptr)
 	AwaitReaders(lock uintptr, readers int32)
 	WriterAcquired(lock uintptr)
 	Released(lock uintptr, shared bool)
@@ -121,6 +122,21 @@ func (hook) Acquired(wait any) {
 	c.leave(w, now)
 }
 
+// Overtook is called when a goroutine gets a Mutex in the slow path without parking, as ahead of a waiter that has
+// been woken but is not yet running. Busy locks do that all the time, so it is timed only where holds have been long.
+func (hook) Overtook(lock uintptr) {
+	s := shardOf(lock)
+	if s.timedLocks.Load() == 0 {
+		return
+	}
+	now := emit.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if c := s.locks[lock]; c != nil && c.timesNext && emit.SameClock(c.first.start, now) {
+		c.beginHold(now)
+	}
+}
+
 // AwaitReaders is called before a writer parks until the readers have left. New readers are kept out by now.
 func (hook) AwaitReaders(lock uintptr, readers int32) {
 	r, now, measured := beginSyncWait()
@@ -180,6 +196,8 @@ func (hook) Released(lock uintptr, shared bool) {
 	// If an unlock was missed, it may have been this lock's, and the time before it somebody else's.
 	start := max(c.heldSince, time.Duration(s.missedUnlock.Load()))
 	r, _ := requestOf(NoContext)
-	c.released(mode, start, emit.Now(), r)
+	end := emit.Now()
+	c.released(mode, start, end, r)
 	c.endHold()
+	c.timeNextHold(end-start >= minHold)
 }

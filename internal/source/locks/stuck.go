@@ -188,6 +188,10 @@ func (walk *stuckWalk) add(w *waiter) {
 	if w.request.span != nil {
 		walk.waiting[w.request.spanContext().SpanID()] = struct{}{}
 	}
+	// A holder may wait under a child of the span that it locked in.
+	for span := w.request.tracked; span != nil; span = span.Parent() {
+		walk.waiting[span.SpanContext().SpanID()] = struct{}{}
+	}
 }
 
 // keepRequest adds r to a short list, in which a sampled request takes the place of one that is not.

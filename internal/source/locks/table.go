@@ -17,6 +17,8 @@ type shard struct {
 	mu spin.Lock
 	// openHolds counts the sync locks whose next unlock is of interest. Other unlocks pass by without taking mu.
 	openHolds atomic.Int32
+	// timedLocks does the same for an acquisition that overtakes the waiters.
+	timedLocks atomic.Int32
 	// missedUnlock is when an unlock last had to pass by because mu was taken.
 	missedUnlock atomic.Int64
 

@@ -54,7 +54,7 @@ func Enter(ctx context.Context, name string, sc trace.SpanContext, parent *Span)
 		s.outer = current
 		s.depth = current.depth + 1
 	}
-	insert(s)
+	insert(s, current)
 
 	ours := pprof.Labels(labelKey, s.label)
 	labelled := pprof.WithLabels(ctx, ours)
@@ -114,6 +114,9 @@ func (s *Span) Name() string { return s.name }
 
 // SpanContext returns the span's identity.
 func (s *Span) SpanContext() trace.SpanContext { return s.context }
+
+// Parent returns the nearest ancestor that was open when s started, or nil.
+func (s *Span) Parent() *Span { return s.parent }
 
 // Ended reports whether the span has ended.
 func (s *Span) Ended() bool { return s.ended.Load() }

@@ -15,7 +15,7 @@ type waitAccount struct {
 	waiting int64         // waits in progress
 	balance time.Duration // the sum of all ends, less the sum of all starts
 
-	latest atomic.Pointer[SlowWait]
+	slow atomic.Pointer[SlowWait]
 }
 
 // BeginWait notes that a goroutine under s, and so under each of its ancestors, has begun to wait.
@@ -53,19 +53,31 @@ type SlowWait struct {
 	Start, End time.Duration
 	// Cause is the nearest sampled span along the chain of holders, if there is one.
 	Cause trace.SpanContext
+
+	goroutine uintptr // that waited
 }
 
-// SetSlowWait replaces the span's latest slow wait.
-func (s *Span) SetSlowWait(w *SlowWait) {
-	if s != nil {
-		s.waits.latest.Store(w)
+// AddSlowWait offers the calling goroutine's wait to s and its ancestors, since a lock may be held under any of them.
+// Each keeps one wait: the new one, unless the old one could still explain more of a hold.
+func (s *Span) AddSlowWait(w *SlowWait) {
+	w.goroutine = id()
+	for ; s != nil; s = s.parent {
+		old := s.waits.slow.Load()
+		if old == nil || w.length() >= old.length() || w.End-old.End >= old.length() {
+			s.waits.slow.Store(w)
+		}
 	}
 }
 
-// SlowWait returns the span's latest slow wait, or nil. It takes no lock.
+func (w *SlowWait) length() time.Duration { return w.End - w.Start }
+
+// SlowWait returns the slow wait that s has kept, if that was the calling goroutine's, or else nil. It takes no lock.
 func (s *Span) SlowWait() *SlowWait {
 	if s == nil {
 		return nil
 	}
-	return s.waits.latest.Load()
+	if w := s.waits.slow.Load(); w != nil && w.goroutine == id() {
+		return w
+	}
+	return nil
 }
