@@ -5,6 +5,7 @@ package churn
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -126,9 +127,7 @@ func (h *host) register() {
 // catchUp notes that a running plugin has all that was written, also while none ran.
 func (h *host) catchUp() {
 	if h.plugin != nil {
-		for counter, total := range written {
-			h.due[counter] = total
-		}
+		maps.Copy(h.due, written)
 	}
 }
 
