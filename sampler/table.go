@@ -100,7 +100,11 @@ func (t *table[T]) sweep() {
 	const yieldEvery = 16 // shards, since a goroutine that is preempted in one would hold up Track for a whole time slice
 	cycle := gcCycles()
 	for i := range t.shards {
-		if t.sweepShard(&t.shards[i], cycle) > 0 && i%yieldEvery == 0 {
+		s := &t.shards[i]
+		s.mu.Lock()
+		seen := t.sweepShard(s, cycle)
+		s.mu.Unlock()
+		if seen > 0 && i%yieldEvery == 0 {
 			runtime.Gosched()
 		}
 	}
@@ -116,15 +120,17 @@ func (t *table[T]) sweepStep() {
 		t.cycle, t.left = cycle, len(t.shards)
 	}
 	for work := 0; work < stepSize && t.left > 0; t.left-- {
-		work += 1 + t.sweepShard(&t.shards[t.next], t.cycle)
+		work++
+		if s := &t.shards[t.next]; s.mu.TryLock() { // or else a whole sweep may have it, which Track must not wait for
+			work += t.sweepShard(s, t.cycle)
+			s.mu.Unlock()
+		}
 		t.next = (t.next + 1) % len(t.shards)
 	}
 }
 
-// sweepShard returns the number of objects that it has looked at.
+// sweepShard returns the number of objects that it has looked at. The caller holds s.mu.
 func (t *table[T]) sweepShard(s *shard[T], cycle uint64) (seen int) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.sweptIn >= cycle {
 		return 0
 	}

@@ -15,9 +15,8 @@ import (
 // GzipMagic is how gzip data begins.
 const GzipMagic = "\x1f\x8b"
 
-// decode returns the UTF-8 in r, which may be gzipped, and may begin with the byte order mark of UTF-8 or UTF-16.
-func decode(r io.Reader) (io.Reader, error) {
-	raw := bufio.NewReader(r)
+// decode returns the UTF-8 in raw, which may be gzipped, and may begin with the byte order mark of UTF-8 or UTF-16.
+func decode(raw *bufio.Reader) (io.Reader, error) {
 	if magic, _ := raw.Peek(len(GzipMagic)); string(magic) == GzipMagic { // an error comes again at the next read
 		unpacked, err := Gunzip(raw)
 		if err != nil {

@@ -1,6 +1,7 @@
 package lines
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -18,15 +19,18 @@ type Position struct {
 	Lines  int   // the newlines before it
 }
 
+var undecodedBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bufferSize) }}
+
 // A Reader reads decoded text by lines, with lookahead. A slice that it returns is valid until it next reads.
 type Reader struct {
 	// OnLongLine, if not nil, is told of each line over [MaxLine]. Otherwise
 	// such a line is an error. Either way, reading goes on with the line after it.
 	OnLongLine func(error)
 
-	raw  io.Reader
-	text io.Reader // raw, decoded; nil until the first read
-	err  error     // that text has ended with
+	raw       io.Reader
+	undecoded *bufio.Reader // around raw, since the decoder would read only 4 KiB at a time
+	text      io.Reader     // raw, decoded; nil until the first read
+	err       error         // that text has ended with
 
 	buf        []byte
 	start, end int      // the part of buf that is not yet consumed
@@ -199,7 +203,9 @@ var errBufferFull = errors.New("the buffer is full")
 // fill buffers at least one more byte, or returns an error.
 func (r *Reader) fill() error {
 	if r.text == nil && r.err == nil {
-		r.text, r.err = decode(r.raw)
+		r.undecoded = undecodedBuffers.Get().(*bufio.Reader)
+		r.undecoded.Reset(r.raw)
+		r.text, r.err = decode(r.undecoded)
 	}
 	if r.err != nil {
 		return r.err
@@ -235,20 +241,35 @@ func (r *Reader) makeRoom() bool {
 	return true
 }
 
-// Release lets another Reader have the buffer. Only Position and Line may be called afterwards.
+// Release lets another Reader have the buffers. Only Position and Line may be called afterwards.
 func (r *Reader) Release() {
 	if len(r.buf) == bufferSize {
 		buffers.Put((*[bufferSize]byte)(r.buf))
 	}
 	r.buf, r.start, r.end = nil, 0, 0
+	if r.undecoded != nil {
+		r.undecoded.Reset(nil)
+		undecodedBuffers.Put(r.undecoded)
+		r.undecoded = nil
+	}
 }
 
 // Trim removes a line's LF or CRLF.
 func Trim(line []byte) []byte {
-	return bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+	if endsWith(line, '\n') {
+		line = line[:len(line)-1]
+	}
+	if endsWith(line, '\r') {
+		line = line[:len(line)-1]
+	}
+	return line
 }
 
 // Whole reports whether line has its newline.
 func Whole(line []byte) bool {
-	return bytes.HasSuffix(line, []byte("\n"))
+	return endsWith(line, '\n')
+}
+
+func endsWith(line []byte, last byte) bool {
+	return len(line) > 0 && line[len(line)-1] == last
 }

@@ -20,6 +20,9 @@ type grammar struct{}
 
 // Claims takes a dump's first line, and a last line whose dump has lost its start.
 func (grammar) Claims(line []byte) bool {
+	if lines.Whole(line) && bytes.IndexByte(line, ':') < 0 {
+		return false
+	}
 	if _, after, found := bytes.Cut(line, []byte(firstLabel)); found {
 		return !bytes.HasPrefix(after, []byte(`"`)) // JSON among other text is not read
 	}
@@ -94,10 +97,12 @@ func readDump(in *lines.Reader) (Stats, error) {
 // isOpcodeCount reports whether line is one of the opcodes' counts. They are nine tenths of
 // a dump, and none is kept, so they are passed over without being split.
 func isOpcodeCount(line []byte) bool {
-	unindented := bytes.TrimPrefix(line, []byte("    "))
+	const prefix = "opcode["
+	unindented := bytes.TrimLeft(line, " ")
 	// The first line of another dump is an opcode's too, and can be glued to a line that was cut.
-	mayBeFirst := bytes.HasSuffix(lines.Trim(line), []byte("able : 1"))
-	return bytes.HasPrefix(unindented, []byte("opcode[")) && !mayBeFirst
+	const firstEnd = "able : 1"
+	text := lines.Trim(unindented)
+	return len(text) >= len(firstEnd) && string(text[:len(prefix)]) == prefix && string(text[len(text)-len(firstEnd):]) != firstEnd
 }
 
 // splitLine splits at the last colon, since a log's prefix can hold others. It returns nil for a line with none.
