@@ -49,6 +49,8 @@ package.ruby      := ruby=4.0
 package.julia112  := julia=1.12
 package.julia110  := julia=1.10
 package.node      := nodejs=22
+package.node24    := nodejs=24
+package.node26    := nodejs=26
 package.jaeger-ui := jaeger-query=1.31.0
 package.lint      := golangci-lint=2.12.2 ruff
 
@@ -56,7 +58,7 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node,$(OTELSTATS_CACHE)/$(r)/.installed)
+runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node node24 node26,$(OTELSTATS_CACHE)/$(r)/.installed)
 
 stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.installed)
 	go -C examples/collector/e2e test -tags e2e -timeout 0 -v -run Stack -keep

@@ -107,6 +107,30 @@ func TestRuby(t *testing.T) {
 	fixture.Equal(t, "hints", strings.Count(watch(t, otelstats, ruby, "-e", "sleep 0.5").finish(), "pass --yjit"), 1)
 }
 
+func TestRubyDuringCompaction(t *testing.T) {
+	const script = `
+		def hot(n) = n + 1
+		1000.times { hot(1) }
+		puts "ready #{$$}"; $stdout.flush; gets
+		stop = Time.now + 3
+		GC.compact until Time.now > stop`
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "ruby/bin/ruby"), "--yjit", "-e", script)
+	pid, _ := g.ready()
+	before := g.fresh("jit.memory.usage", pid)
+	from := len(g.History("jit.memory.usage", pid))
+	g.proceed()
+	g.finish()
+	during := g.History("jit.memory.usage", pid)[from:]
+	if before == 0 || len(during) < 10 {
+		t.Fatalf("%v bytes before, and %d samples since", before, len(during))
+	}
+	for _, p := range during {
+		if p.Value < before {
+			t.Errorf("it dipped from %v to %v bytes", before, p.Value)
+		}
+	}
+}
+
 func TestPython(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for _, version := range []string{"python314", "python315"} {
@@ -119,6 +143,15 @@ func TestPython(t *testing.T) {
 			g.ready()
 			fixture.Equal(t, "bytes", g.fresh("jit.memory.usage", pid, "jit.name=cpython"), 0)
 			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 1)
+		})
+		t.Run(version+" with perf trampolines", func(t *testing.T) {
+			t.Setenv("PYTHON_JIT", "0")
+			g := watch(t, otelstats, python, "-X", "perf", "-c", "import os, sys; print('ready', os.getpid(), flush=True); sys.stdin.read()")
+			pid, _ := g.ready()
+			defer os.Remove("/tmp/perf-" + strings.TrimPrefix(pid, "process.pid=") + ".map")
+			fixture.Equal(t, "bytes", g.fresh("jit.memory.usage", pid, "jit.name=cpython"), 0)
+			g.finish()
+			fixture.Equal(t, "series of sizes", len(g.Series("jit.trace.size")), 0)
 		})
 		t.Run(version+" forking, behind a shell", func(t *testing.T) {
 			t.Setenv("PYTHON_JIT", "1")
@@ -145,10 +178,22 @@ func TestPython(t *testing.T) {
 }
 
 func TestNode(t *testing.T) {
-	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "node/bin/node"), "testdata/hot.js")
-	pid, own := g.ready()
-	fixture.Near(t, "code space", g.fresh("jit.memory.usage", pid, "jit.name=node"), own[0], own[0]/3)
-	g.finish()
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, version := range []string{"node", "node24", "node26"} {
+		t.Run(version, func(t *testing.T) {
+			g := watch(t, otelstats, runtimePath(t, version+"/bin/node"), "testdata/hot.js")
+			for i, stage := range []string{"at first", "grown", "with a worker"} {
+				if i > 0 {
+					g.proceed()
+				}
+				pid, own := g.ready()
+				got := g.fresh("jit.memory.usage", pid, "jit.name=node")
+				t.Logf("%s: %.2f of V8's own figure", stage, got/own[0])
+				fixture.Near(t, "code "+stage, got, own[0], own[0]/4)
+			}
+			g.finish()
+		})
+	}
 }
 
 func TestJulia(t *testing.T) {

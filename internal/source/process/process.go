@@ -4,15 +4,16 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
 
 // A process is what is known of one member of the family.
@@ -28,42 +29,57 @@ type process struct {
 	uncollected bool // no collection has had the latest bytes
 	refused     bool // that it cannot be read has been told
 
+	code           []mappings.Range // Ruby's, at the latest sample
+	hasTrampolines bool             // its perf map has shown CPython's
+
 	perfPath string
 	perf     *tail.Follower  // nil until there is a perf map
 	sizes    *emit.CodeSizes // nil until its first entry
 }
 
-// sample reads the process's mappings.
-func (p *process) sample() error {
+// sample reads the process's mappings, and its perf map.
+func (p *process) sample(e *bridge.Engine) error {
 	executable, err := Executable(p.id.PID)
 	if err != nil {
 		return err
 	}
-	runtime := p.runtime
-	if executable != p.executable {
-		runtime = recognise(executable)
-	}
-	var usage procmaps.Usage
-	if runtime.bytes != nil {
-		if usage, err = procmaps.Process(p.id.PID); err != nil {
-			return err
-		}
+	list, err := mappings.Of(p.id.PID)
+	if err != nil {
+		return err
 	}
 	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
 	if after, err := Executable(p.id.PID); err != nil || after != executable {
 		return err
 	}
+	if executable != p.executable || p.runtime == unknown { // which may have loaded a runtime since
+		p.become(executable, recognise(executable, list))
+	}
 	p.age = time.Since(p.found)
-	if runtime != p.runtime {
+	p.followPerfMap(e)
+	if p.runtime.measure == nil {
+		return nil
+	}
+	bytes, err := p.runtime.measure(p, list)
+	if err != nil {
+		return err
+	}
+	if after, err := Executable(p.id.PID); err != nil || after != executable { // measuring may have read them again
+		return err
+	}
+	p.bytes, p.peak, p.uncollected = bytes, max(p.peak, bytes), true
+	p.measured = p.runtime != unknown || p.peak > 0
+	return nil
+}
+
+// become forgets the figures of a process that has turned out to be another runtime.
+func (p *process) become(executable string, r *runtime) {
+	if r != p.runtime {
 		p.measured, p.peak = false, 0
 	}
-	p.executable, p.runtime = executable, runtime
-	if runtime.bytes != nil {
-		p.bytes = runtime.bytes(usage)
-		p.peak, p.uncollected = max(p.peak, p.bytes), true
-		p.measured = runtime != unknown || p.peak > 0
+	if executable != p.executable {
+		p.code, p.hasTrampolines = nil, false
 	}
-	return nil
+	p.executable, p.runtime = executable, r
 }
 
 func (p *process) String() string { return fmt.Sprintf("%s (pid %d)", p.executable, p.id.PID) }
@@ -107,5 +123,13 @@ func (s perfMapSink) Open(*files.Input) files.Items {
 	return s
 }
 
-func (s perfMapSink) Take(item any) { s.process.sizes.Record(item.(*perfmap.Entry).Size) }
-func (perfMapSink) Close()          {}
+func (s perfMapSink) Take(item any) {
+	entry := item.(*perfmap.Entry)
+	if s.process.runtime.name == "cpython" && strings.HasPrefix(entry.Name, "py::") {
+		s.process.hasTrampolines, s.process.peak = true, 0
+		return
+	}
+	s.process.sizes.Record(entry.Size)
+}
+
+func (perfMapSink) Close() {}

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/procmaps"
 )
 
 const (
@@ -61,7 +61,7 @@ func Check(pid int) error {
 	if err == nil && p.zombie {
 		return fmt.Errorf("process %d has ended", pid)
 	} else if err == nil {
-		_, err = procmaps.Process(pid)
+		_, err = mappings.Of(pid)
 	}
 	return explain(pid, err)
 }
@@ -122,8 +122,7 @@ func (w *Watcher) sample() {
 			p = &process{id: id, found: time.Now(), runtime: unknown}
 		}
 		w.alive[id] = p
-		if err := p.sample(); err == nil {
-			p.followPerfMap(w.engine)
+		if err := p.sample(w.engine); err == nil {
 			w.review(p)
 		} else if !isGone(err) {
 			w.refuse(p, err)
@@ -164,7 +163,7 @@ func (w *Watcher) review(p *process) {
 			floor := slices.Sorted(maps.Values(w.peaks))[maxEnded]
 			maps.DeleteFunc(w.peaks, func(_ string, peak int64) bool { return peak <= floor && len(w.peaks) > maxEnded })
 		}
-	case r.bytes == nil && !w.noHint[r]:
+	case r.measure == nil && !w.noHint[r]:
 		w.noHint[r] = true
 		w.engine.Losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it directly, as in 'otelstats run -- julia app.jl'", p))
 	case r.hint != "" && !w.noHint[r]:

@@ -1,0 +1,156 @@
+// Package mappings reads a process's memory mappings, and tells how much of them is JIT code.
+package mappings
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"runtime"
+	"strconv"
+
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
+)
+
+// A Range is the addresses from Start up to End.
+type Range struct{ Start, End uint64 }
+
+// Size returns the number of bytes.
+func (r Range) Size() int64 { return int64(r.End - r.Start) }
+
+// A Backing is what a mapping's memory comes from.
+type Backing int
+
+// The backings.
+const (
+	File      Backing = iota // or something of the kernel's
+	Anonymous                // perhaps with a label, as in [anon:cpython:jit]
+	Memfd                    // shared, which is how a JIT maps its code twice: to write it, and to run it
+)
+
+// A Mapping is one line of a maps file.
+type Mapping struct {
+	Range
+	Writable, Executable bool
+	Backing              Backing
+	Path                 string // of an executable File
+	Inode, Offset        string // of a Memfd
+	// Touched is the bytes that are resident or swapped out. Only smaps tells it, and it is -1 otherwise.
+	Touched int64
+}
+
+// A List holds the mappings that are executable, or that a JIT may write its code through.
+type List []Mapping
+
+// Of returns the mappings of a running process. Except on Linux, the error wraps [errors.ErrUnsupported].
+func Of(pid int) (List, error) { return read(pid, "maps") }
+
+// Detailed is like [Of], with what has been touched. The kernel walks all of the process's page tables for that.
+func Detailed(pid int) (List, error) { return read(pid, "smaps") }
+
+func read(pid int, name string) (List, error) {
+	if runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("reading a process's mappings needs Linux, not %s: %w", runtime.GOOS, errors.ErrUnsupported)
+	}
+	f, err := os.Open("/proc/" + strconv.Itoa(pid) + "/" + name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Parse(f)
+}
+
+// Parse reads the text of a maps or smaps file.
+func Parse(r io.Reader) (List, error) {
+	var p parser
+	in := lines.NewReader(r)
+	defer in.Release()
+	for {
+		number := in.Line()
+		line, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return p.list, nil
+		} else if err != nil {
+			return nil, err
+		}
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && !p.take(line) {
+			return nil, fmt.Errorf("line %d: %.40q is no mapping", number, line)
+		}
+	}
+}
+
+type parser struct {
+	list       List
+	keptLatest bool  // the details that follow are of the last in the list
+	total      int64 // of the list, which is kept from overflowing
+}
+
+// take reads a line of the form "START-END PERMS OFFSET DEVICE INODE [NAME]", or a detail, and reports whether it is one.
+func (p *parser) take(line []byte) bool {
+	first, rest := cutField(line)
+	if bytes.HasSuffix(first, []byte(":")) {
+		p.takeDetail(first, rest)
+		return true
+	}
+	from, to, isRange := bytes.Cut(first, []byte("-"))
+	permissions, rest := cutField(rest)
+	if !isRange || len(permissions) < len("r-xp") {
+		return false
+	}
+	p.keptLatest = false
+	m := Mapping{Writable: permissions[1] == 'w', Executable: permissions[2] == 'x', Touched: -1}
+	offset, rest := cutField(rest)
+	_, rest = cutField(rest)
+	inode, name := cutField(rest)
+	m.Backing = backingOf(inode, name, permissions[3] == 's')
+	if !m.Executable && (!m.Writable || m.Backing == File) {
+		return true
+	}
+
+	start, startErr := strconv.ParseUint(string(from), 16, 64)
+	end, endErr := strconv.ParseUint(string(to), 16, 64)
+	if startErr != nil || endErr != nil || len(inode) == 0 || end < start || end-start > uint64(math.MaxInt64-p.total) {
+		return false
+	}
+	m.Range = Range{start, end}
+	switch m.Backing {
+	case File:
+		m.Path = string(bytes.TrimSuffix(name, []byte(" (deleted)")))
+	case Memfd:
+		m.Inode, m.Offset = string(inode), string(offset)
+	case Anonymous:
+	}
+	p.list, p.keptLatest = append(p.list, m), true
+	p.total += m.Size()
+	return true
+}
+
+func backingOf(inode, name []byte, shared bool) Backing {
+	switch {
+	case string(inode) == "0" && (len(name) == 0 || bytes.HasPrefix(name, []byte("[anon:"))):
+		return Anonymous
+	case shared && bytes.HasPrefix(name, []byte("/memfd:")): // a private one is a program that was loaded from memory
+		return Memfd
+	}
+	return File
+}
+
+// takeDetail reads a line of smaps such as "Rss: 4 kB".
+func (p *parser) takeDetail(label, rest []byte) {
+	if !p.keptLatest || string(label) != "Rss:" && string(label) != "Swap:" {
+		return
+	}
+	number, _ := cutField(rest)
+	if kilobytes, err := strconv.ParseUint(string(number), 10, 40); err == nil {
+		m := &p.list[len(p.list)-1]
+		m.Touched = min(max(m.Touched, 0)+int64(kilobytes)<<10, m.Size())
+	}
+}
+
+func cutField(line []byte) (field, rest []byte) {
+	field, rest, _ = bytes.Cut(line, []byte(" "))
+	return field, bytes.TrimLeft(rest, " ")
+}
