@@ -39,7 +39,7 @@ ifeq ($(shell go env GOOS GOARCH),linux amd64)
 endif
 
 e2e:
-	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|Julia|Hook' ./e2e
+	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|JVM|Julia|Hook' ./e2e
 	go test -tags e2e -count 1 -timeout 60m -run Hook ./internal/gobuild
 	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
@@ -51,6 +51,8 @@ package.julia110  := julia=1.10
 package.node      := nodejs=22
 package.node24    := nodejs=24
 package.node26    := nodejs=26
+package.jdk17     := openjdk=17
+package.jdk25     := openjdk=25
 package.jaeger-ui := jaeger-query=1.31.0
 package.lint      := golangci-lint=2.12.2 ruff
 
@@ -58,7 +60,7 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node node24 node26,$(OTELSTATS_CACHE)/$(r)/.installed)
+runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node node24 node26 jdk17 jdk25,$(OTELSTATS_CACHE)/$(r)/.installed)
 
 stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.installed)
 	go -C examples/collector/e2e test -tags e2e -timeout 0 -v -run Stack -keep

@@ -8,11 +8,13 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -127,6 +129,13 @@ func testPassThrough(t *testing.T, otelstats string, server *otlptest.Server) {
 	script := fixture.Write(t, filepath.Join(t.TempDir(), "script"), []byte("exit 9\n"))
 	fixture.Check(t, os.Chmod(script, 0o700))
 	fixture.Equal(t, "a script without #!", command(t, otelstats, "run", script).start().status(), 9)
+
+	t.Setenv("OTEL_METRICS_EXPORTER", "none")
+	for _, flags := range [][]string{{}, {"--endpoint", server.URL}} {
+		p := command(t, slices.Concat([]string{otelstats, "run"}, flags, []string{"true"})...).start()
+		p.status()
+		fixture.Equal(t, fmt.Sprint("told that nothing is sent, with ", flags), strings.Contains(p.output(), "no metrics are sent"), len(flags) == 0)
+	}
 
 	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "soon")
 	fixture.Equal(t, "with bad settings", command(t, otelstats, "run", "true").start().status(), 0)
@@ -275,6 +284,8 @@ func testFollow(t *testing.T, otelstats string, server *otlptest.Server) {
 		p.await("does not exist yet", 1)
 		fixture.Write(t, filepath.Join(folder, "trace"), fixture.Read(t, fixture.Path(t, "julia/v112_orders_timed.txt")))
 		fixture.Check(t, p.Process.Signal(s))
+		time.Sleep(time.Millisecond)
+		_ = p.Process.Signal(s) // again, as timeout(1) does; it may have ended already
 		fixture.Equal(t, "status", p.status(), 0)
 		fixture.Equal(t, "spans", len(server.Spans("jit.compile")), 65*(i+1))
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -74,10 +75,12 @@ func (a *app) fail(err error) {
 	}
 }
 
-// interruptible returns a context that ends at SIGINT or SIGTERM. A second signal ends the process.
+// interruptible returns a context that ends at SIGINT or SIGTERM. A second signal ends the process,
+// unless it comes at once: timeout(1) signals the pid and then its group.
 func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	const sameSignal = 250 * time.Millisecond
+	context.AfterFunc(ctx, func() { time.AfterFunc(sameSignal, stop) })
 	return ctx, stop
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
@@ -43,6 +44,9 @@ func (a *app) newLive(ctx context.Context, o liveOptions) (*live, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !o.output.Off && !pipeline.ExportingMetrics() {
+		a.console.printf("no metrics are sent, since OTEL_SDK_DISABLED or OTEL_METRICS_EXPORTER switches them off; under run, --endpoint overrules that")
+	}
 	schedule := process.Schedule{Interval: o.output.Interval, Exporting: pipeline.ExportingMetrics()}
 	return &live{pipeline, process.New(pipeline.Engine), schedule}, nil
 }
@@ -55,4 +59,20 @@ func (a *app) printReport(peaks map[string]int64, more ...report.Table) {
 		return
 	}
 	a.console.write(string(r.Text()), false)
+	if len(peaks) > 1 {
+		a.console.write("\n"+describePeaks(peaks)+"\n", false)
+	}
+}
+
+// describePeaks sums the peaks, which need not have been at one time.
+func describePeaks(peaks map[string]int64) string {
+	var total int64
+	for _, peak := range peaks {
+		total = collect.Sum(total, peak)
+	}
+	line := fmt.Sprintf("The peaks of %d processes add up to %d bytes.", len(peaks), total)
+	if left := len(peaks) - defaultTop; left > 0 {
+		line += fmt.Sprintf(" The table leaves out the smallest %d.", left)
+	}
+	return line
 }

@@ -65,6 +65,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 		return child.Exit{Code: exitFailed}, err
 	}
 	o.output.DefaultService = filepath.Base(command[0])
+	o.output.Insist = o.output.Endpoint != ""
 	l, err := a.newLive(ctx, o.liveOptions)
 	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
 		a.console.print(fmt.Errorf("running without an export: %w", err))

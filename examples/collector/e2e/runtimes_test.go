@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -219,7 +220,23 @@ func TestJulia(t *testing.T) {
 		})
 		t.Run(version+" with workers", func(t *testing.T) {
 			startCollector(t, "grpc")
-			run(t, otelstats, "run", julia, "-p", "1", "-e", "exit(nprocs() - 2)")
+			run(t, otelstats, "run", julia, "-O", "1", "-p", "1", "-e", "exit(nprocs() - 2)")
+		})
+		t.Run(version+" has no option that we do not know", func(t *testing.T) {
+			startCollector(t, "grpc")
+			help, err := exec.Command("sh", "-c", `"$0" --help && "$0" --help-hidden`, julia).Output()
+			fixture.Check(t, err)
+			command := []string{"run", fixture.Write(t, filepath.Join(t.TempDir(), "julia"), []byte("#!/bin/sh\n"))}
+			fixture.Check(t, os.Chmod(command[1], 0o700))
+			for _, option := range regexp.MustCompile(`(?m)^ (?:-\w, )?(--\w[\w-]*)`).FindAllSubmatch(help, -1) {
+				if name := string(option[1]); name != "--module" { // after which the options are the program's
+					command = append(command, name+"=x")
+				}
+			}
+			out, err := exec.Command(otelstats, command...).CombinedOutput()
+			if err != nil || len(command) < 40 || bytes.Contains(out, []byte("does not know")) {
+				t.Errorf("%v: %v\n%s", command, err, out)
+			}
 		})
 		t.Run(version+" behind a wrapper", func(t *testing.T) {
 			fixture.Contains(t, watch(t, otelstats, "env", julia, "-e", "sleep(0.5)").finish(), "otelstats run -- julia")

@@ -41,7 +41,12 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 	if len(command) > 1 && strings.HasPrefix(command[1], "+") { // juliaup's channel must stay first
 		at++
 	}
-	given := options(command[at:])
+	given, err := options(command[at:])
+	if err != nil {
+		l.Command = command
+		l.Notes = append(l.Notes, fmt.Errorf("%w, so it adds nothing to the command, and there are no compile spans or JIT bytes", err))
+		return l, nil
+	}
 
 	has := func(option string) bool { _, ok := given[option]; return ok }
 	if slices.ContainsFunc([]string{"-v", "--version", "-h", "--help", "--help-hidden"}, has) {
@@ -61,7 +66,7 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 		l.TraceFile = trace
 	}
 	if l.TraceFile != "" && !has("--trace-compile-timing") {
-		if hasTiming(ctx, command[:at]) {
+		if hasTiming(ctx, command[:at], command[at:]) {
 			added = append(added, "--trace-compile-timing")
 		} else {
 			l.Notes = append(l.Notes, errors.New("compilations are counted, but have no spans: only Julia 1.12 and later can time them"))
@@ -89,39 +94,9 @@ func (l *Launch) Close() error {
 }
 
 // hasTiming asks Julia whether it knows the flag, which one that does not would refuse to start with.
-func hasTiming(ctx context.Context, julia []string) bool {
+// Julia stops at --version. The arguments after that are for juliaup, which picks a version by the project.
+func hasTiming(ctx context.Context, julia, args []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	return exec.CommandContext(ctx, julia[0], slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"})...).Run() == nil
-}
-
-// valued lists the options whose value may be the next argument.
-var valued = strings.Fields(`-e -E -L -J -H -C -t -p --eval --print --load --sysimage --home --cpu-target --threads
-	--procs --gcthreads --machine-file --trace-compile --trace-dispatch --banner --color --startup-file --history-file
-	--handle-signals --sysimage-native-code --compiled-modules --pkgimages --depwarn --warn-overwrite --warn-scope
-	--inline --polly --check-bounds --math-mode --min-optlevel --compile --heap-size-hint --bug-report --bind-to
-	--output-o --output-ji --output-bc --output-unopt-bc --output-asm --output-incremental --task-metrics --permalloc-pkgimg`)
-
-// options returns Julia's own options among args, which end where the program's begin.
-func options(args []string) map[string]string {
-	given := make(map[string]string)
-	for i := 0; i < len(args) && len(args[i]) > 1 && args[i][0] == '-' && args[i] != "--"; i++ {
-		name, value, joined := strings.Cut(args[i], "=")
-		if !strings.HasPrefix(name, "--") { // short ones can be run together, as in -qp2
-			letters := strings.TrimLeft(args[i][1:], "iq")
-			if letters == "" {
-				continue
-			}
-			name, value, joined = "-"+letters[:1], letters[1:], len(letters) > 1
-		}
-		if name == "-m" || name == "--module" {
-			break
-		}
-		if !joined && slices.Contains(valued, name) && i+1 < len(args) {
-			i++
-			value = args[i]
-		}
-		given[name] = value
-	}
-	return given
+	return exec.CommandContext(ctx, julia[0], slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"}, args)...).Run() == nil
 }

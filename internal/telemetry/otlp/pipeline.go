@@ -34,6 +34,8 @@ type Config struct {
 
 	// Off builds providers that export nothing.
 	Off bool
+	// Insist exports although the environment says not to, since that was meant for another program.
+	Insist bool
 	// OneShot gives up on a signal at its first timeout, and leaves all reporting to Shutdown.
 	OneShot bool
 

@@ -60,7 +60,7 @@ var sdkTimeoutVariables = map[signalName]string{"metrics": "OTEL_METRIC_EXPORT_T
 
 // readSettings returns nil for a signal that is switched off. The overrides in c have been checked.
 func readSettings(env *environment, signal signalName, c *Config) (*settings, error) {
-	if !env.wantsOTLP(signal) {
+	if !c.Insist && !env.wantsOTLP(signal) {
 		return nil, nil
 	}
 	timeout, _ := lookup(env, parseTimeout, signal.variables("TIMEOUT")...)
