@@ -86,10 +86,14 @@ func BenchmarkLock(b *testing.B) {
 	})
 	b.Run("impl=otelstats-once-awaited", func(b *testing.B) {
 		var m lockwait.Mutex
-		m.Lock()
-		time.AfterFunc(time.Millisecond, m.Unlock)
-		m.Lock()   //nolint:staticcheck // it waits for the unlock above
-		m.Unlock() //nolint:staticcheck // the empty section is the point
+		for range 2 { // the second round waits for the first
+			m.Lock()
+			time.AfterFunc(time.Millisecond, m.Unlock)
+		}
+		for !m.TryLock() {
+			time.Sleep(time.Millisecond)
+		}
+		m.Unlock()
 		b.ResetTimer()
 		for range b.N {
 			m.Lock()

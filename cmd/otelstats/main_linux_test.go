@@ -106,6 +106,7 @@ func TestCommand(t *testing.T) {
 		"run under job control":                   testJobControl,
 		"run outlives a hanging collector":        testHangingCollector,
 		"run watches descendants":                 testDescendants,
+		"run adopts orphans":                      testOrphans,
 		"attach":                                  testAttach,
 		"follow flushes at a signal":              testFollow,
 	} {
@@ -139,6 +140,17 @@ func testPassThrough(t *testing.T, otelstats string, server *otlptest.Server) {
 
 	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "soon")
 	fixture.Equal(t, "with bad settings", command(t, otelstats, "run", "true").start().status(), 0)
+}
+
+func testOrphans(t *testing.T, otelstats string, server *otlptest.Server) {
+	p := command(t, otelstats, "run", "--interval", "20ms", "sh", "-c", `("$0" guest &); exec sleep 600`, os.Args[0]).start()
+	daemon := p.guest()
+	fixture.Eventually(t, "the daemon's memory", func() bool { return server.Value("jit.memory.usage", fmt.Sprint("process.pid=", daemon)) == 1<<20 })
+	fixture.Check(t, syscall.Kill(daemon, syscall.SIGTERM))
+	fixture.Eventually(t, "the daemon to be reaped", func() bool { return syscall.Kill(daemon, 0) != nil })
+	fixture.Check(t, p.Process.Signal(syscall.SIGTERM))
+	p.status()
+	fixture.Equal(t, "the program's own end", p.ProcessState.Sys().(syscall.WaitStatus).Signal(), syscall.SIGTERM)
 }
 
 func testDeathBySignal(t *testing.T, otelstats string, _ *otlptest.Server) {

@@ -28,6 +28,8 @@ func Start(command []string) (*Child, error) {
 	c := &Child{exit: make(chan Exit, 1), group: currentGroup()}
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals, forwarded()...)
+	// Orphans come to us even if we are not pid 1, so a server that daemonises can still be found. Without that, it is only missed.
+	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // Pdeathsig comes when the starting thread ends
@@ -108,10 +110,11 @@ func (c *Child) Wait() Exit { return <-c.exit }
 func (c *Child) wait() Exit {
 	for {
 		var status unix.WaitStatus
-		switch _, err := unix.Wait4(c.PID, &status, unix.WUNTRACED, nil); {
+		switch pid, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil); {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return Exit{Code: 1}
+		case pid != c.PID: // an orphan, which has now been reaped
 		case status.Stopped():
 			// With no shell watching, whoever sent SIGSTOP will continue the program, but not us.
 			if status.StopSignal() != unix.SIGSTOP || c.group.isJob() {

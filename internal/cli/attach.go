@@ -72,7 +72,7 @@ func (a *app) attach(ctx context.Context, o liveOptions, pids []int) error {
 	peaks := l.watcher.Finish()
 	a.fail(errors.Join(err, l.pipeline.Close(ctx)))
 	if o.report {
-		a.printReport(peaks)
+		a.printReport(peaks, l.watcher.Tables()...)
 	}
 	if l.pipeline.Exporting() {
 		a.console.printf("%s", delivered(l.pipeline))

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/report"
@@ -26,25 +29,38 @@ type launch interface {
 }
 
 // launchers holds a function for each runtime that has a launch, by its jit.name.
-var launchers = map[string]func(context.Context, []string, runOptions) (launch, error){
-	"julia": func(ctx context.Context, command []string, o runOptions) (launch, error) {
-		return julia.NewRun(ctx, command, !o.noProbe)
+var launchers = map[string]func(ctx context.Context, command []string, program int, o runOptions) (launch, error){
+	"julia": func(ctx context.Context, command []string, program int, o runOptions) (launch, error) {
+		return julia.NewRun(ctx, command, program, !o.noProbe)
 	},
 }
 
 // prepare returns the launch for a command. One that has none, or cannot have it, is started as it is.
 func (a *app) prepare(ctx context.Context, command []string, o runOptions, watcher *process.Watcher) launch {
-	runtime := process.RuntimeOf(filepath.Base(command[0]))
+	program := programIn(command)
+	runtime := cmp.Or(o.runtime, process.RuntimeOf(filepath.Base(command[program])))
 	if _, err := exec.LookPath(command[0]); err != nil || launchers[runtime] == nil {
 		return plainLaunch(command)
 	}
 	watcher.Expect(runtime)
-	l, err := launchers[runtime](ctx, command, o)
+	l, err := launchers[runtime](ctx, command, program, o)
 	if err != nil {
 		a.console.print(fmt.Errorf("running without a compile trace: %w", err))
 		return plainLaunch(command)
 	}
 	return l
+}
+
+// programIn returns the index of the program in a command, which may begin with env and some variables.
+func programIn(command []string) int {
+	if filepath.Base(command[0]) != "env" {
+		return 0
+	}
+	i := slices.IndexFunc(command[1:], func(word string) bool { return !strings.Contains(word, "=") })
+	if i < 0 || strings.HasPrefix(command[1+i], "-") {
+		return 0
+	}
+	return 1 + i
 }
 
 type plainLaunch []string

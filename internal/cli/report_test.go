@@ -324,7 +324,7 @@ func TestPerfMapsNeedMoreThanAFirstLine(t *testing.T) {
 		"20261225 100357 starting\n":                       absent,
 		"7f00 10\n7f10 20 b\n":                             2,
 		"7f0000001000 20 f\n":                              1,
-		"1000 20 py::f\n":                                  1,
+		"1000 20 JS:*f\n":                                  1,
 	} {
 		var r report.Report
 		fixture.Check(t, json.Unmarshal([]byte(invoke(strings.NewReader(text), "report", "--format", "json", "-").stdout), &r))

@@ -23,6 +23,7 @@ const (
 
 type runOptions struct {
 	liveOptions
+	runtime     string
 	noProbe     bool
 	exitTimeout time.Duration
 }
@@ -46,6 +47,9 @@ A collector that is down never slows or fails the program.`,
 			if o.exitTimeout <= 0 {
 				return errors.New("--exit-timeout must be positive")
 			}
+			if o.runtime != "" && launchers[o.runtime] == nil {
+				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognised as they run", o.runtime)
+			}
 			exit, err := a.run(cmd.Context(), o, command)
 			a.console.print(err)
 			exit.Mirror()
@@ -54,6 +58,8 @@ A collector that is down never slows or fails the program.`,
 		},
 	}
 	o.flags(cmd)
+	cmd.Flags().StringVar(&o.runtime, "runtime", "", "julia, if the command is a script that passes its arguments on to it")
+	complete(cmd, "runtime", "julia")
 	cmd.Flags().BoolVar(&o.noProbe, "no-probe", false, "do not load the probe into Julia")
 	cmd.Flags().DurationVar(&o.exitTimeout, "exit-timeout", 2*time.Second, "the longest that the last export may delay the exit")
 	cmd.Flags().SetInterspersed(false)
@@ -88,6 +94,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 		return child.Exit{Code: code}, err
 	}
 	_ = l.watcher.Add(program.PID) // fails only if the program has ended already
+	l.watcher.AddOrphans()
 	running, ended := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
 	sampling.Go(func() { l.watcher.SampleEarly(running, l.schedule) })
@@ -104,7 +111,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	peaks := l.watcher.Finish()
 	a.console.print(l.pipeline.Close(closing))
 	if o.report {
-		a.printReport(peaks, tables...)
+		a.printReport(peaks, append(l.watcher.Tables(), tables...)...)
 	}
 	return exit, nil
 }

@@ -35,13 +35,18 @@ type Mapping struct {
 	Range
 	Writable, Executable bool
 	Backing              Backing
-	Path                 string // of an executable File
+	Path                 string // of a File
+	Base                 uint64 // where the beginning of that is mapped, or zero
+	Reserved             int64  // the size of the inaccessible anonymous mapping right after it, if there is one
 	Inode, Offset        string // of a Memfd
 	// Touched is the bytes that are resident or swapped out. Only smaps tells it, and it is -1 otherwise.
 	Touched int64
 }
 
-// A List holds the mappings that are executable, or that a JIT may write its code through.
+// JVMCounters is in the path of the file through which a JVM shares its counters.
+const JVMCounters = "/hsperfdata_"
+
+// A List holds the mappings that are executable, those that a JIT may write its code through, and a JVM's counters.
 type List []Mapping
 
 // Of returns the mappings of a running process. Except on Linux, the error wraps [errors.ErrUnsupported].
@@ -84,7 +89,9 @@ func Parse(r io.Reader) (List, error) {
 
 type parser struct {
 	list       List
-	keptLatest bool  // the details that follow are of the last in the list
+	keptLatest bool   // the details that follow are of the last in the list
+	fileStart  uint64 // of the latest file whose beginning was mapped
+	fileInode  []byte
 	total      int64 // of the list, which is kept from overflowing
 }
 
@@ -100,30 +107,39 @@ func (p *parser) take(line []byte) bool {
 	if !isRange || len(permissions) < len("r-xp") {
 		return false
 	}
-	p.keptLatest = false
 	m := Mapping{Writable: permissions[1] == 'w', Executable: permissions[2] == 'x', Touched: -1}
 	offset, rest := cutField(rest)
 	_, rest = cutField(rest)
 	inode, name := cutField(rest)
 	m.Backing = backingOf(inode, name, permissions[3] == 's')
-	if !m.Executable && (!m.Writable || m.Backing == File) {
-		return true
-	}
-
 	start, startErr := strconv.ParseUint(string(from), 16, 64)
 	end, endErr := strconv.ParseUint(string(to), 16, 64)
 	if startErr != nil || endErr != nil || len(inode) == 0 || end < start || end-start > uint64(math.MaxInt64-p.total) {
 		return false
 	}
 	m.Range = Range{start, end}
+
+	if m.Backing == File && len(bytes.Trim(offset, "0")) == 0 {
+		p.fileStart, p.fileInode = start, append(p.fileInode[:0], inode...)
+	}
+	if last := len(p.list) - 1; p.keptLatest && m.Backing == Anonymous && permissions[0] == '-' && p.list[last].End == start {
+		p.list[last].Reserved = m.Size()
+	}
+	p.keptLatest = m.Executable || m.Writable && (m.Backing != File || bytes.Contains(name, []byte(JVMCounters)))
+	if !p.keptLatest {
+		return true
+	}
 	switch m.Backing {
 	case File:
 		m.Path = string(bytes.TrimSuffix(name, []byte(" (deleted)")))
+		if bytes.Equal(inode, p.fileInode) {
+			m.Base = p.fileStart
+		}
 	case Memfd:
 		m.Inode, m.Offset = string(inode), string(offset)
 	case Anonymous:
 	}
-	p.list, p.keptLatest = append(p.list, m), true
+	p.list = append(p.list, m)
 	p.total += m.Size()
 	return true
 }

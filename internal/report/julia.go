@@ -91,28 +91,28 @@ func (c *compilations) tables(torn int) []Table {
 
 	return []Table{
 		counts, times,
-		{ID: "julia.slowest", Title: "Slowest methods", Kind: Ranking, name: "Signature", value: "Time", Rows: c.slowest.rows()},
-		{ID: "julia.longest_waits", Title: "Longest waits for the codegen lock", Kind: Ranking, name: "Signature", value: "Wait", Rows: c.longest.rows()},
+		{ID: "julia.slowest", Title: "Slowest methods", Kind: Ranking, name: "Signature", value: "Time", Rows: c.slowest.rows(Nanoseconds)},
+		{ID: "julia.longest_waits", Title: "Longest waits for the codegen lock", Kind: Ranking, name: "Signature", value: "Wait", Rows: c.longest.rows(Nanoseconds)},
 	}
 }
 
-// leaders keeps the longest time of each of the top signatures. The zero value is empty.
+// leaders keeps the highest value of each of the top names. The zero value is empty.
 type leaders struct {
 	best  map[string]int64
 	floor int64 // what a newcomer must beat
 }
 
-func (l *leaders) offer(signature string, ns int64) {
-	if ns <= l.floor {
+func (l *leaders) offer(name string, value int64) {
+	if value <= l.floor {
 		return
 	}
 	if l.best == nil {
 		l.best = make(map[string]int64)
 	}
-	signature = text.Cut(signature, emit.MaxSignature)
-	l.best[signature] = max(l.best[signature], ns)
+	name = text.Cut(name, emit.MaxSignature)
+	l.best[name] = max(l.best[name], value)
 	if len(l.best) >= 2*MaxRanked {
-		rows := l.rows()
+		rows := l.rows(Count)
 		clear(l.best)
 		for _, r := range rows {
 			l.best[r.Name], l.floor = *r.Value, *r.Value
@@ -120,10 +120,10 @@ func (l *leaders) offer(signature string, ns int64) {
 	}
 }
 
-func (l *leaders) rows() []Row {
+func (l *leaders) rows(unit Unit) []Row {
 	rows := make([]Row, 0, len(l.best))
-	for signature, ns := range l.best {
-		rows = append(rows, row(signature, Nanoseconds, ns))
+	for name, value := range l.best {
+		rows = append(rows, row(name, unit, value))
 	}
 	rank(rows)
 	return rows[:min(len(rows), MaxRanked)]

@@ -18,6 +18,7 @@ type Summary struct {
 	julia    compilations
 	profiles profiles
 	code     collect.Histogram
+	largest  leaders // of the code
 }
 
 // Open implements [files.Sink]. A Summary takes the items of all inputs alike.
@@ -33,7 +34,10 @@ func (s *Summary) Take(item any) {
 	case *vernier.Profile:
 		s.profiles.add(item)
 	case *perfmap.Entry:
-		s.code.Record(item.Size)
+		if files.IsCompiledCode(item) {
+			s.code.Record(item.Size)
+			s.largest.offer(item.Name, item.Size)
+		}
 	}
 }
 
@@ -107,5 +111,6 @@ func (s *Summary) codeTables() []Table {
 	return []Table{
 		{ID: "perfmap.totals", Title: "Perf maps", Kind: Fixed, value: "Total", Rows: []Row{row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum)}},
 		histogram("perfmap.size", "Perf map entry size", "Bytes up to", buckets[:]),
+		{ID: "perfmap.largest", Title: "Largest perf map entries", Kind: Ranking, name: "Entry", value: "Bytes", Rows: s.largest.rows(Bytes)},
 	}
 }

@@ -33,20 +33,26 @@ type entries = lines.Items[Entry]
 
 // NewReader returns a Reader that reads r.
 func NewReader(r io.Reader) *Reader {
-	return &Reader{lines.NewItems(lines.NewReader(r), grammar{})}
+	return &Reader{lines.NewItems(lines.NewReader(r), new(grammar))}
 }
 
 // Next returns the next entry, or [io.EOF] after the last.
 func (r *Reader) Next() (Entry, error) { return r.entries.Next() }
 
-type grammar struct{}
+// minAddress is below any code. It tells a line of a pattern, such as "a b", from an entry.
+const minAddress = 1 << 16
+
+type grammar struct {
+	// inPattern says that the last entry was a regular expression, whose newlines Node does not escape.
+	inPattern bool
+}
 
 // Claims takes every line that is not blank, since a map holds nothing but entries.
-func (grammar) Claims(line []byte) bool {
+func (*grammar) Claims(line []byte) bool {
 	return len(bytes.TrimSpace(line)) > 0
 }
 
-func (grammar) Parse(in *lines.Reader) (Entry, error) {
+func (g *grammar) Parse(in *lines.Reader) (Entry, error) {
 	number := in.Line()
 	raw, err := in.Next()
 	if err != nil {
@@ -55,6 +61,10 @@ func (grammar) Parse(in *lines.Reader) (Entry, error) {
 	line := bytes.TrimSpace(raw)
 	address, rest, addressErr := cutHex(line, 64)
 	size, name, sizeErr := cutHex(rest, 63)
+	if g.inPattern && (addressErr != nil || sizeErr != nil || address < minAddress) {
+		return Entry{}, lines.ErrNoItem
+	}
+	g.inPattern = bytes.HasPrefix(name, []byte("RegExp"))
 	// Some entries have no name. In a last line, that may mean that the size is cut.
 	if addressErr != nil || sizeErr != nil || len(name) == 0 && !lines.Whole(raw) {
 		return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q", number, ErrMalformed, line)

@@ -31,3 +31,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "JIT memory of {{ $labels.jit_name }} in {{ $labels.job }} has grown by over 1 MiB each half hour, for two hours"
+
+      - alert: JITNearItsLimit
+        expr: jit_memory_usage_bytes / jit_memory_limit_bytes > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The code cache of {{ $labels.jit_name }} in {{ $labels.job }} is {{ $value | humanizePercentage }} full"
+          description: A JVM whose cache is full stops compiling, or keeps compiling the same methods. Raise -XX:ReservedCodeCacheSize.
+
+      - alert: JITOff
+        expr: jit_enabled == 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "The JIT of {{ $labels.jit_name }} in {{ $labels.job }} is off"
+          description: Look for -Xint among a JVM's options. Ruby needs --yjit or RUBY_YJIT_ENABLE=1.

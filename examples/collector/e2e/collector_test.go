@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -98,6 +99,9 @@ func checkDump(t *testing.T, got *received, want fixture.Dump, delta bool) {
 	fixture.Equal(t, "buckets", buckets, wantBuckets)
 }
 
+// orAbsent is for a figure that has no series unless the input has some of it.
+func orAbsent(n int64) int64 { return cmp.Or(n, otlptest.Absent) }
+
 func TestEveryTraceArrivesExactly(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for _, c := range fixture.Traces(t) {
@@ -105,11 +109,12 @@ func TestEveryTraceArrivesExactly(t *testing.T) {
 			got := startCollector(t, "grpc")
 			run(t, otelstats, "export", c.Path)
 			seconds, timed := got.Total("jit.compile.duration")
+			waited, _ := got.Total("lock.wait.duration")
 			fixture.Equal(t, "statements, recompilations, durations, spans and waits",
 				[]int64{int64(got.Value("jit.compilations")), int64(got.Value("jit.compilations", "jit.compile.recompile=true")), int64(timed), int64(len(got.Spans("jit.compile"))), int64(len(got.Spans("lock.wait codegen")))},
-				[]int64{c.Statements, c.Recompiles, c.Timed, c.Timed, c.Waits})
+				[]int64{c.Statements, orAbsent(c.Recompiles), c.Timed, c.Timed, c.Waits})
 			fixture.Near(t, "time", seconds*1000, c.TotalMS, 1e-6)
-			fixture.Near(t, "wait", got.Value("lock.wait.duration")*1000, c.WaitMS, 1e-6)
+			fixture.Near(t, "wait", waited*1000, c.WaitMS, 1e-6)
 		})
 	}
 }
@@ -122,7 +127,7 @@ func TestEveryProfileArrivesExactly(t *testing.T) {
 			run(t, otelstats, "export", "--allocation-interval", "200", c.Path)
 			fixture.Equal(t, "retained bytes and objects, and allocations",
 				[]int64{int64(got.Value("alloc.site.retained")), int64(got.Value("alloc.site.object.count")), int64(got.Value("alloc.site.allocations"))},
-				[]int64{c.RetainedBytes, c.RetainedObjects, 200 * c.AllocationSamples})
+				[]int64{orAbsent(c.RetainedBytes), orAbsent(c.RetainedObjects), orAbsent(200 * c.AllocationSamples)})
 			if c.Mode == "retained" {
 				return
 			}

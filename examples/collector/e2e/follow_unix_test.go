@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
 func TestFollowDeliversEachItemOnce(t *testing.T) {
@@ -21,7 +22,7 @@ func TestFollowDeliversEachItemOnce(t *testing.T) {
 	fixture.Write(t, filepath.Join(folder, "dump"), dump[:4096])
 	fixture.Write(t, trace, fixture.Read(t, fixture.Path(t, "julia/v112_orders_timed.txt")))
 	fixture.Eventually(t, "the first trace", func() bool { return len(got.Spans("jit.compile")) == 65 })
-	fixture.Equal(t, "bytes of half a dump", got.Value("jit.memory.allocated"), 0)
+	fixture.Equal(t, "bytes of half a dump", got.Value("jit.memory.allocated"), otlptest.Absent)
 
 	rest, err := os.OpenFile(filepath.Join(folder, "dump"), os.O_APPEND|os.O_WRONLY, 0)
 	fixture.Check(t, err)

@@ -76,7 +76,10 @@ func (s *stack) testAlerts(t *testing.T) {
 		}
 	}
 	getJSON(t, s.prometheus+"/api/v1/rules", &response)
-	culprits := map[string]string{"LockStuck": "lock_name=stuck", "SampleBufferDropping": "sampler_name=wasm", "JITMemoryGrowing": "jit_name=myvm"}
+	culprits := map[string]string{
+		"LockStuck": "lock_name=stuck", "SampleBufferDropping": "sampler_name=wasm", "JITMemoryGrowing": "jit_name=myvm",
+		"JITNearItsLimit": "job=full", "JITOff": "job=slow",
+	}
 	rules := response.Data.Groups[0].Rules
 	fixture.Equal(t, "rules", len(rules), len(culprits))
 	for _, rule := range rules {
@@ -97,7 +100,7 @@ func (s *stack) testPanels(t *testing.T) {
 			}
 		}
 	}
-	wanted := map[string]string{"service": "[julia once perf plain shop]", "instance": " one", "source": "[perfmap pystats recorder]"}
+	wanted := map[string]string{"service": "[full julia once perf plain shop slow]", "instance": " one", "source": "[perfmap pystats recorder]"}
 	for _, v := range d.Templating.List {
 		if v.Type == "query" {
 			selector, label, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(v.Query, "label_values("), ")"), "}, ")

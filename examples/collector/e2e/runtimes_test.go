@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -101,11 +102,14 @@ func TestRuby(t *testing.T) {
 	perfMap := "/tmp/perf-" + strings.TrimPrefix(pid, "process.pid=") + ".map"
 	defer os.Remove(perfMap)
 	fixture.Equal(t, "code_region_size", g.fresh("jit.memory.usage", pid, "jit.name=ruby", "jit.source=procmaps"), own[0])
+	fixture.Equal(t, "enabled", g.Value("jit.enabled", pid, "jit.source=yjit"), 1)
 	fixture.Contains(t, g.finish(), "Peak JIT memory")
 	_, entries := g.Total("jit.trace.size", pid, "jit.name=ruby", "jit.source=perfmap")
 	fixture.Equal(t, "perf map entries", int(entries), bytes.Count(fixture.Read(t, perfMap), []byte("\n")))
 
-	fixture.Equal(t, "hints", strings.Count(watch(t, otelstats, ruby, "-e", "sleep 0.5").finish(), "pass --yjit"), 1)
+	off := watch(t, otelstats, ruby, "-e", "sleep 0.5")
+	fixture.Equal(t, "hints", strings.Count(off.finish(), "pass --yjit"), 1)
+	fixture.Equal(t, "enabled without --yjit", off.Value("jit.enabled"), 0)
 }
 
 func TestRubyDuringCompaction(t *testing.T) {
@@ -197,6 +201,23 @@ func TestNode(t *testing.T) {
 	}
 }
 
+func TestNodePerfMap(t *testing.T) {
+	const script = `const pattern = new RegExp("first\nsecond+");
+		for (let i = 0; i < 50; i++) pattern.test("first\nsecond");
+		console.log(process.pid)`
+	node := exec.Command(runtimePath(t, "node26/bin/node"), "--perf-basic-prof", "-e", script)
+	node.Dir = t.TempDir() // for its log
+	pid, err := node.Output()
+	fixture.Check(t, err)
+	perfMap := fmt.Sprintf("/tmp/perf-%s.map", bytes.TrimSpace(pid))
+	defer os.Remove(perfMap)
+	got := startCollector(t, "grpc")
+	run(t, fixture.Build(t, "cmd/otelstats"), "export", perfMap)
+	_, entries := got.Total("jit.trace.size", "jit.name=node")
+	compiled := regexp.MustCompile(`(?m)^\w+ \w+ (JS:[^~]|Eval:[^~]|RegExp\.<)`).FindAll(fixture.Read(t, perfMap), -1)
+	fixture.Equal(t, "entries", int(entries), max(len(compiled), 1))
+}
+
 func TestJulia(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for version, timed := range map[string]bool{"julia112": true, "julia110": false} {
@@ -239,7 +260,16 @@ func TestJulia(t *testing.T) {
 			}
 		})
 		t.Run(version+" behind a wrapper", func(t *testing.T) {
-			fixture.Contains(t, watch(t, otelstats, "env", julia, "-e", "sleep(0.5)").finish(), "otelstats run -- julia")
+			script := fixture.Write(t, filepath.Join(t.TempDir(), "entrypoint"), []byte("#!/bin/sh\nexec "+julia+` "$@"`))
+			fixture.Check(t, os.Chmod(script, 0o700))
+			fixture.Contains(t, watch(t, otelstats, script, "-e", "sleep(0.5)").finish(), "--runtime julia")
+			for _, command := range [][]string{{"--runtime", "julia", script}, {"env", "A=b", julia}} {
+				got := startCollector(t, "grpc")
+				run(t, slices.Concat([]string{otelstats, "run"}, command, []string{"-e", "f(x) = 2x; Base.inferencebarrier(f)(1)"})...)
+				if n := got.Value("jit.compilations"); n < 1 || n > 3 { // the probe's own would be a dozen
+					t.Errorf("%v has %v compilations", command, n)
+				}
+			}
 		})
 		t.Run(version+" with its own trace and no probe", func(t *testing.T) {
 			got := startCollector(t, "grpc")

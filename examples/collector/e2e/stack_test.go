@@ -39,7 +39,9 @@ func TestStack(t *testing.T) {
 	run(t, command, "export", "--service-name", "once", "--allocation-interval", "200", fixture.Path(t, "cpython/a-small/py_stats"),
 		fixture.Path(t, "julia/DERIVED_fork_threads.txt"), fixture.Path(t, "ruby/wall_gvl.json.gz"), fixture.Path(t, "ruby/retained_leak.json.gz"))
 	run(t, command, "export", "--service-name", "perf", fixture.Path(t, "perfmaps/zjit.map"))
-	run(t, command, "run", "--service-name", "julia", runtimePath(t, "julia112/bin/julia"), "-e", "f(x) = 2x; f(1)")
+	run(t, command, "run", "--service-name", "julia", runtimePath(t, "julia112/bin/julia"), "-e", "f(x) = 2x; Base.inferencebarrier(f)(1)")
+	attachToJVM(t, command, "full", fillsItsCache...)
+	attachToJVM(t, command, "slow", "-Xint")
 
 	t.Run("alerts", s.testAlerts)
 	t.Run("every panel has data", s.testPanels)

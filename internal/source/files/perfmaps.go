@@ -32,6 +32,17 @@ func PerfMapRuntime(first *perfmap.Entry) string {
 	return ""
 }
 
+// notCompiled matches what runtimes list beside the code that their JITs have made.
+var notCompiled = regexp.MustCompile(strings.Join([]string{
+	`^(Builtin|BytecodeHandler):`,                           // Node's own code
+	`^((JS|LazyCompile|Function|Script|Eval):~|RegExp\.> )`, // its bytecode
+	`^py::`, // CPython's trampolines
+	`^(Interpreter|flush_icache_stub|StubRoutines.*|I2C/C2I adapters.*)$`, // the JVM's interpreter and stubs
+}, "|"))
+
+// IsCompiledCode reports whether an entry is the work of a JIT. Of Node's bytes, about a twentieth are.
+func IsCompiledCode(entry *perfmap.Entry) bool { return !notCompiled.MatchString(entry.Name) }
+
 // looksLikeAddress matches a number that is too long for a pid or a short commit hash.
 var looksLikeAddress = regexp.MustCompile(`^\s*(0[xX][[:xdigit:]]+|[[:xdigit:]]{8,}) `)
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -27,8 +28,9 @@ type Launch struct {
 	folder string
 }
 
-// Prepare adds the compile trace to command, and the probe if asked. The caller must close the result.
-func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error) {
+// Prepare adds the compile trace to command, and the probe if asked. Julia's arguments
+// follow the word with the index program. The caller must close the result.
+func Prepare(ctx context.Context, command []string, program int, probe bool) (*Launch, error) {
 	folder, err := os.MkdirTemp("", "otelstats-")
 	if err == nil {
 		folder, err = filepath.Abs(folder)
@@ -37,8 +39,8 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 		return nil, fmt.Errorf("making a folder for Julia's trace: %w", err)
 	}
 	l := &Launch{folder: folder}
-	at := 1
-	if len(command) > 1 && strings.HasPrefix(command[1], "+") { // juliaup's channel must stay first
+	at := program + 1
+	if len(command) > at && strings.HasPrefix(command[at], "+") { // juliaup's channel must stay first
 		at++
 	}
 	given, err := options(command[at:])
@@ -83,6 +85,15 @@ func Prepare(ctx context.Context, command []string, probe bool) (*Launch, error)
 	}
 	l.Command = slices.Concat(command[:at], added, command[at:])
 	return l, nil
+}
+
+// checkRoom returns an error if the temporary folder is full, since Julia says nothing when it cannot write there.
+func (l *Launch) checkRoom() error {
+	const page = 4096
+	if err := os.WriteFile(filepath.Join(l.folder, "room"), make([]byte, page), 0o600); errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%s is full, so compilations and the probe's figures may be missing; set TMPDIR to a folder with room", filepath.Dir(l.folder))
+	}
+	return nil
 }
 
 // Close removes the temporary files.

@@ -28,7 +28,7 @@ func TestPrepare(t *testing.T) {
 		"false app.jl --trace-compile=its":             "false --trace-compile=DIR/trace.jl --load=DIR/load.jl app.jl --trace-compile=its",
 		"true --trace-compile=stderr --machine-file m": "true --trace-compile=stderr --machine-file m",
 	} {
-		l, err := Prepare(t.Context(), strings.Fields(command), true)
+		l, err := Prepare(t.Context(), strings.Fields(command), 0, true)
 		fixture.Check(t, err)
 		fixture.Equal(t, command, strings.ReplaceAll(strings.Join(l.Command, " "), l.folder, "DIR"), want)
 		info, err := os.Stat(l.folder)

@@ -22,7 +22,16 @@ import (
 var probeSource []byte
 
 // loader keeps the probe out of Main, and lets the program run whatever goes wrong in it, a syntax error included.
-const loader = `try Base.include(Module(:OtelstatsProbe), joinpath(@__DIR__, "probe.jl")) catch end`
+// It compiles one function before the probe and one after, which mark the probe's part of the trace.
+const loader = `try
+    probe = Module(:OtelstatsProbe)
+    Core.eval(probe, :(opens() = ccall(:getpid, Cint, ())))
+    Core.eval(probe, :(closes() = ccall(:getpid, Cint, ())))
+    Core.eval(probe, :(opens()))
+    try Base.include(probe, joinpath(@__DIR__, "probe.jl")) catch end
+    Core.eval(probe, :(closes()))
+catch
+end`
 
 // A record is what probe.jl writes. Its turns differ if it was read while being written.
 type record struct {

@@ -29,9 +29,9 @@ type Run struct {
 }
 
 // NewRun prepares command as [Prepare] does. The caller must close the result.
-func NewRun(ctx context.Context, command []string, probe bool) (*Run, error) {
+func NewRun(ctx context.Context, command []string, program int, probe bool) (*Run, error) {
 	prepared := time.Now()
-	launch, err := Prepare(ctx, command, probe)
+	launch, err := Prepare(ctx, command, program, probe)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (r *Run) Attach(e *bridge.Engine, pid int, interval time.Duration) {
 	})
 	sink := replay.NewSink(e, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: interval})
 	e.Sources.Add(sink.Observe)
-	r.reader = files.NewReader(files.Sinks{sink, &r.summary}, e.Losses, "files")
+	r.reader = files.NewReader(withoutProbe{files.Sinks{sink, &r.summary}}, e.Losses, "files")
 	r.reader.Quiet = true
 	var paths []string
 	if r.TraceFile != "" {
@@ -93,6 +93,9 @@ func (r *Run) Finish(ctx context.Context) (tables []report.Table) {
 	close(r.stop)
 	<-r.done
 	r.follower.Close(ctx)
+	if err := r.checkRoom(); err != nil {
+		r.reader.Note(err)
+	}
 	if r.Probe != nil {
 		if seen, ok := r.Probe.Poll(); ok {
 			tables = append(tables, seen.table())

@@ -6,6 +6,8 @@ type family struct {
 	members   map[int]ID
 	strangers map[int]bool // so that a scan need not read every process on the host
 	scans     int
+	// adopter, if not zero, is no member, but its children are, unless they are older than it.
+	adopter ID
 }
 
 // Add makes a running process a member.
@@ -38,7 +40,7 @@ func (f *family) update(pids []int, statusOf func(int) (status, error)) []ID {
 		}
 		switch p, err := statusOf(pid); {
 		case err != nil || p.zombie:
-		case f.members[pid] == p.ID:
+		case f.members[pid] == p.ID, f.adopter.PID != 0 && p.parent == f.adopter.PID && p.Start >= f.adopter.Start:
 			found = append(found, p.ID)
 		default:
 			children[p.parent] = append(children[p.parent], p.ID)

@@ -83,15 +83,17 @@ func (id ID) started() time.Time {
 	return now.Add(time.Duration(id.Start)*tick - time.Duration(uptime*float64(time.Second)) - 3*tick)
 }
 
-// perfMapPath returns where the process would write its perf map, even if it is in a container.
-func perfMapPath(pid int) string {
-	folder := filepath.Join(procfs.DefaultMountPoint, strconv.Itoa(pid), "root", "tmp")
-	theirs, theirErr := os.Stat(folder)
-	ours, ourErr := os.Stat("/tmp")
-	if theirErr != nil || ourErr == nil && os.SameFile(theirs, ours) {
-		folder = "/tmp" // which is still there after the process
+// tmpOf returns where a running process would write its perf map, even if it is in a container.
+func tmpOf(pid int) (folder string, known bool) {
+	folder = filepath.Join(procfs.DefaultMountPoint, strconv.Itoa(pid), "root", "tmp")
+	theirs, err := os.Lstat(folder)
+	if err != nil {
+		return "", false
 	}
-	return fmt.Sprintf("%s/perf-%d.map", folder, ownPID(pid))
+	if ours, err := os.Lstat("/tmp"); err == nil && os.SameFile(theirs, ours) {
+		return "/tmp", true // which is still there after the process
+	}
+	return folder, theirs.IsDir() // a link could lead out of its root
 }
 
 // ownPID returns the pid by which a process knows itself, or failing that the one that we know it by.

@@ -29,9 +29,11 @@ type process struct {
 	uncollected bool // no collection has had the latest bytes
 	refused     bool // that it cannot be read has been told
 
+	insight        insight          // nil if the runtime has none
 	code           []mappings.Range // Ruby's, at the latest sample
 	hasTrampolines bool             // its perf map has shown CPython's
 
+	ownPID   int // by which it knows itself; zero until it is needed
 	perfPath string
 	perf     *tail.Follower  // nil until there is a perf map
 	sizes    *emit.CodeSizes // nil until its first entry
@@ -59,6 +61,9 @@ func (p *process) sample(e *bridge.Engine) error {
 	if p.runtime.measure == nil {
 		return nil
 	}
+	if p.insight != nil {
+		p.insight.sample(p.id.PID, list)
+	}
 	bytes, err := p.runtime.measure(p, list)
 	if err != nil {
 		return err
@@ -76,8 +81,11 @@ func (p *process) become(executable string, r *runtime) {
 	if r != p.runtime {
 		p.measured, p.peak = false, 0
 	}
-	if executable != p.executable {
-		p.code, p.hasTrampolines = nil, false
+	if executable != p.executable || r != p.runtime {
+		p.insight, p.code, p.hasTrampolines = nil, nil, false
+		if r.newInsight != nil {
+			p.insight = r.newInsight()
+		}
 	}
 	p.executable, p.runtime = executable, r
 }
@@ -91,8 +99,11 @@ func (p *process) origin(source string) emit.Origin {
 // followPerfMap reads what the process has added to its perf map, if it writes one.
 func (p *process) followPerfMap(e *bridge.Engine) {
 	if p.perf == nil {
-		if p.perfPath == "" {
-			p.perfPath = perfMapPath(p.id.PID)
+		if p.ownPID == 0 {
+			p.ownPID = ownPID(p.id.PID)
+		}
+		if folder, known := tmpOf(p.id.PID); known { // which can change, as when it enters a container
+			p.perfPath = fmt.Sprintf("%s/perf-%d.map", folder, p.ownPID)
 		}
 		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
 			return
@@ -127,9 +138,10 @@ func (s perfMapSink) Take(item any) {
 	entry := item.(*perfmap.Entry)
 	if s.process.runtime.name == "cpython" && strings.HasPrefix(entry.Name, "py::") {
 		s.process.hasTrampolines, s.process.peak = true, 0
-		return
 	}
-	s.process.sizes.Record(entry.Size)
+	if files.IsCompiledCode(entry) {
+		s.process.sizes.Record(entry.Size)
+	}
 }
 
 func (perfMapSink) Close() {}

@@ -15,6 +15,8 @@ type runtime struct {
 	executable, library *regexp.Regexp
 	// measure returns the bytes that are the JIT's. It is nil if the mappings say nothing about that.
 	measure func(*process, mappings.List) (int64, error)
+	// newInsight is nil for a runtime that tells nothing more.
+	newInsight func() insight
 	// hint says how to turn on a JIT that is off by default.
 	hint string
 }
@@ -26,11 +28,14 @@ var (
 			measure: measureCPython, hint: "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
 		},
 		{
-			name: "ruby", executable: regexp.MustCompile(`^ruby[\d.]*$`), library: regexp.MustCompile(`^libruby[-.]`),
+			name: "ruby", executable: rubyProgram, library: libruby, newInsight: func() insight { return new(yjit) },
 			measure: measureRuby, hint: "pass --yjit, or set RUBY_YJIT_ENABLE=1",
 		},
 		{name: "node", executable: regexp.MustCompile(`^node(js)?(-?\d+)?$`), library: regexp.MustCompile(`^libnode\.so`), measure: measureAny},
-		{name: "jvm", executable: regexp.MustCompile(`^javaw?$`), library: regexp.MustCompile(`^libjvm\.so`), measure: measureCommitted},
+		{
+			name: "jvm", executable: regexp.MustCompile(`^javaw?$`), library: libjvm, newInsight: func() insight { return new(jvm) },
+			measure: measureCommitted,
+		},
 		{name: "julia", executable: regexp.MustCompile(`^julia(-debug|-?[\d.]+)?$`), library: regexp.MustCompile(`^libjulia\.so`)},
 		{name: "dotnet", executable: regexp.MustCompile(`^dotnet$`), library: regexp.MustCompile(`^libcoreclr\.so`), measure: measureAny},
 		{name: "erlang", executable: regexp.MustCompile(`^beam(\.\w+)*$`), measure: measureAny},
@@ -52,9 +57,19 @@ func recognise(executable string, list mappings.List) *runtime {
 	return embedded[0]
 }
 
-// hasFile reports whether a file whose base name matches is mapped as executable. None matches a nil pattern.
+// findFile returns an executable mapping of a file whose base name matches. None matches a nil pattern.
+func findFile(list mappings.List, name *regexp.Regexp) (mappings.Mapping, bool) {
+	for _, m := range list {
+		if name != nil && m.Executable && m.Path != "" && name.MatchString(path.Base(m.Path)) {
+			return m, true
+		}
+	}
+	return mappings.Mapping{}, false
+}
+
 func hasFile(list mappings.List, name *regexp.Regexp) bool {
-	return name != nil && slices.ContainsFunc(list, func(m mappings.Mapping) bool { return m.Path != "" && name.MatchString(path.Base(m.Path)) })
+	_, found := findFile(list, name)
+	return found
 }
 
 // RuntimeOf returns the jit.name for the base name of an executable.

@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 const (
@@ -34,6 +37,7 @@ type Watcher struct {
 	ended      map[int]*process        // by pid, until a collection has had their last figures
 	endedSizes map[int]*emit.CodeSizes // likewise, until the producer has had them
 	peaks      map[string]int64
+	insights   map[string]insight    // of the first few processes that have one, for the report
 	noHint     map[*runtime]bool     // it has shown JIT memory, or the hint has been given
 	idle       map[*runtime]*process // the oldest process of each of the others
 	refused    int
@@ -47,6 +51,7 @@ func New(e *bridge.Engine) *Watcher {
 		ended:      make(map[int]*process),
 		endedSizes: make(map[int]*emit.CodeSizes),
 		peaks:      make(map[string]int64),
+		insights:   make(map[string]insight),
 		noHint:     make(map[*runtime]bool),
 		idle:       make(map[*runtime]*process),
 	}
@@ -88,6 +93,16 @@ func (w *Watcher) Add(pid int) error {
 	defer w.mu.Unlock()
 	w.family.Add(p.ID)
 	return nil
+}
+
+// AddOrphans watches the processes that this one adopts, as a subreaper or as pid 1.
+func (w *Watcher) AddOrphans() {
+	self, err := statusOf(os.Getpid())
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if err == nil { // or else nothing can be watched, and sampling says why
+		w.family.adopter = self.ID
+	}
 }
 
 // Sample measures every process now.
@@ -154,6 +169,10 @@ func (w *Watcher) refuse(p *process, err error) {
 
 // review keeps the peak, and tells once of a JIT that seems to be off.
 func (w *Watcher) review(p *process) {
+	const maxInsights = 10
+	if p.insight != nil && len(w.insights) < maxInsights && len(p.insight.figures()) > 0 {
+		w.insights[p.String()] = p.insight
+	}
 	r := p.runtime
 	switch {
 	case p.peak > 0:
@@ -165,7 +184,7 @@ func (w *Watcher) review(p *process) {
 		}
 	case r.measure == nil && !w.noHint[r]:
 		w.noHint[r] = true
-		w.engine.Losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it directly, as in 'otelstats run -- julia app.jl'", p))
+		w.engine.Losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it as in 'otelstats run -- julia app.jl', or with --runtime julia if a script passes its arguments on", p))
 	case r.hint != "" && !w.noHint[r]:
 		if w.idle[r] == nil || w.idle[r].age <= p.age {
 			w.idle[r] = new(*p)
@@ -218,17 +237,20 @@ func (w *Watcher) observe(ps *collect.Points) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.sample()
-	report := func(p *process) {
+	add := func(p *process) {
 		if p.measured && p.uncollected {
 			ps.Int(schema.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
+			if p.insight != nil {
+				p.insight.observe(ps, p)
+			}
 		}
 		p.uncollected = false
 	}
 	for _, p := range w.alive {
-		report(p)
+		add(p)
 	}
 	for _, p := range w.ended {
-		report(p)
+		add(p)
 	}
 	clear(w.ended)
 }
@@ -257,4 +279,14 @@ func (w *Watcher) Finish() map[string]int64 {
 		}
 	}
 	return maps.Clone(w.peaks)
+}
+
+// Tables returns the limits and the compile figures of the processes that have told any, as last sampled.
+func (w *Watcher) Tables() (tables []report.Table) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(w.insights)) {
+		tables = append(tables, report.Figures("process.figures", text.Terminal(name), w.insights[name].figures()...))
+	}
+	return tables
 }

@@ -70,6 +70,7 @@ const (
 
 	byJIT, jitLegend   = "jit_name, jit_source", "{{jit_name}} ({{jit_source}})"
 	bySite, siteLegend = "alloc_source, code_function_name, code_line_number", "{{code_function_name}}:{{code_line_number}} ({{alloc_source}})"
+	processLegend      = "{{jit_name}} {{job}} {{process_pid}}"
 	inSource           = `jit_source=~"$source"`
 )
 
@@ -89,6 +90,9 @@ var rows = []row{
 	{"JIT", []panel{
 		{graph, "Memory in use", "bytes", "From live sources. Forked workers each repeat the pages that they share.",
 			one(jitLegend+" {{job}} {{process_pid}}", sum(byJIT+", job, process_pid", of("jit_memory_usage_bytes")))},
+		{graph, "Share of the limit", "percentunit", "Of a JVM's code cache. Near the top, it stops compiling.",
+			one(processLegend, of("jit_memory_usage_bytes")+" / "+of("jit_memory_limit_bytes"))},
+		{graph, "JIT on", "short", "1 if it is on and 0 if it is off, for the runtimes that tell.", one(processLegend, of("jit_enabled"))},
 		{ranking, "Memory allocated, by type", "bytes", "Freed memory is part of what was allocated.", []query{
 			{legend: jitLegend + " {{jit_memory_type}}", expr: sum(byJIT+", jit_memory_type", latest(of(allocated)))},
 			{legend: jitLegend + " freed", expr: sum(byJIT, latest(of("jit_memory_freed_bytes_total")))},

@@ -107,7 +107,9 @@ func (in *input) Take(item any) {
 		if in.code == nil {
 			in.code = in.sink.codeSizesOf(files.PerfMapRuntime(item))
 		}
-		in.code.Record(item.Size)
+		if files.IsCompiledCode(item) {
+			in.code.Record(item.Size)
+		}
 	}
 }
 

@@ -1,0 +1,93 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bufio"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+)
+
+// fillsItsCache makes a JVM compile all that it runs, into a cache that is too small.
+var fillsItsCache = []string{"-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=8m", "-XX:-UseCodeCacheFlushing"}
+
+// ask runs one of the JDK's tools, and returns the numbers in the pattern's groups, summed over its matches.
+func ask(t *testing.T, pattern string, command ...string) []float64 {
+	t.Helper()
+	out, err := exec.Command(command[0], command[1:]...).CombinedOutput()
+	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(string(out), -1)
+	if err != nil || matches == nil {
+		t.Fatalf("%v: %v\n%s", command, err, out)
+	}
+	sums := make([]float64, len(matches[0])-1)
+	for _, match := range matches {
+		for i, group := range match[1:] {
+			n, err := strconv.ParseFloat(group, 64)
+			fixture.Check(t, err)
+			sums[i] += n
+		}
+	}
+	return sums
+}
+
+func TestJVM(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, jdk := range []string{"jdk17", "jdk25"} {
+		for mode, flags := range map[string][]string{"healthy": nil, "interpreted": {"-Xint"}, "full": fillsItsCache} {
+			t.Run(jdk+" "+mode, func(t *testing.T) {
+				command := append([]string{runtimePath(t, jdk+"/bin/java")}, flags...)
+				g := watch(t, otelstats, append(command, "testdata/Hot.java")...)
+				attr, _ := g.ready()
+				pid := strings.TrimPrefix(attr, "process.pid=")
+				ours := func(metric string) float64 { return g.Value(metric, attr, "jit.name=jvm", "jit.source=hotspot") }
+
+				// The compilers go on for a while after the loop, so the two are compared until they have come to rest.
+				const heaps = 3
+				var cache []float64
+				fixture.Eventually(t, "the figures of jcmd", func() bool {
+					cache = ask(t, `(?m)^Code(?:Heap '.*'|Cache): size=(\d+)Kb,? used=(\d+)Kb max_used`, runtimePath(t, jdk+"/bin/jcmd"), pid, "Compiler.codecache")
+					kilobytes := g.fresh("jit.memory.usage", attr, "jit.source=hotspot") / 1024
+					return kilobytes >= cache[1] && kilobytes < cache[1]+heaps // jcmd rounds each down
+				})
+				fixture.Equal(t, "limit", ours("jit.memory.limit"), cache[0]*1024)
+				fixture.Equal(t, "nearly full", ours("jit.memory.usage") > 0.9*ours("jit.memory.limit"), mode == "full")
+				fixture.Equal(t, "enabled", ours("jit.enabled"), map[bool]float64{true: 1}[mode != "interpreted"])
+				if mode == "interpreted" {
+					fixture.Equal(t, "compilations", ours("jit.compilations"), otlptest.Absent)
+				} else {
+					var counts []float64
+					fixture.Eventually(t, "the figures of jstat", func() bool {
+						counts = ask(t, `(?m)^ *(\d+) +(\d+) +\d+ +([\d.]+) `, runtimePath(t, jdk+"/bin/jstat"), "-compiler", pid)
+						return g.fresh("jit.compilations", attr) == counts[0]
+					})
+					fixture.Equal(t, "failures", ours("jit.compile.failures"), counts[1])
+					fixture.Near(t, "compile time", ours("jit.compile.time"), counts[2], 0.006)
+				}
+				fixture.Contains(t, g.finish(), "code cache limit")
+			})
+		}
+	}
+}
+
+// attachToJVM starts a JVM, and watches it from the time that it is ready until the test ends.
+func attachToJVM(t *testing.T, otelstats, service string, flags ...string) {
+	java := exec.CommandContext(t.Context(), runtimePath(t, "jdk25/bin/java"), append(flags, "testdata/Hot.java")...)
+	_, err := java.StdinPipe()
+	fixture.Check(t, err)
+	stdout, err := java.StdoutPipe()
+	fixture.Check(t, err)
+	java.Cancel = func() error { return java.Process.Signal(syscall.SIGTERM) } // so that it removes its counters file
+	fixture.Check(t, java.Start())
+	t.Cleanup(func() { _ = java.Wait() })
+	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.HasPrefix(lines.Text(), "ready"); {
+		continue
+	}
+	background(t, otelstats, "attach", "--service-name", service, "--interval", "1s", strconv.Itoa(java.Process.Pid))
+}

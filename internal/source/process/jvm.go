@@ -1,0 +1,127 @@
+package process
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/mappings"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process/hotspot"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+)
+
+var libjvm = regexp.MustCompile(`^libjvm\.so`)
+
+// A jvm is the [insight] into a HotSpot process. Each of its figures is known or not by itself.
+type jvm struct {
+	counters    hotspot.Counters
+	hasCounters bool
+	otherBytes  int64 // the most that the methods have had beside their code, since the two counters are read apart
+
+	layout *hotspot.Layout // nil until it has been read
+	tries  attempts        // to read that
+
+	cache    hotspot.CodeCache // its fields are zero while unknown
+	walked   time.Time
+	walkTime time.Duration
+	walkedAt int64 // the number of compilations then
+}
+
+func (j *jvm) sample(pid int, list mappings.List) {
+	isCounters := func(m mappings.Mapping) bool { return strings.Contains(m.Path, mappings.JVMCounters) }
+	if i := slices.IndexFunc(list, isCounters); i >= 0 {
+		data, _ := peek.ReadFile(pid, list[i].Path, hotspot.MaxCountersSize) // as when it is exiting, the last figures stay
+		if counters, ok := hotspot.ParseCounters(data); ok {
+			j.counters, j.hasCounters = counters, true
+			j.otherBytes = max(j.otherBytes, counters.Bytes-counters.CodeBytes)
+		}
+	}
+	j.walk(pid, list)
+	if j.layout == nil && j.hasCounters {
+		j.cache.Limit = reservedForCode(list)
+	}
+}
+
+// walk measures the code cache from the JVM's memory. That takes time, so a JVM that is not compiling is walked less often.
+func (j *jvm) walk(pid int, list mappings.List) {
+	library, found := findFile(list, libjvm)
+	isIdle := j.hasCounters && j.counters.Compiled == j.walkedAt && time.Since(j.walked) < min(1000*j.walkTime, time.Minute)
+	if !found || isIdle || j.layout == nil && !j.tries.another() {
+		return
+	}
+	var cache hotspot.CodeCache
+	err := peek.WithMemory(pid, func(m *peek.Memory) {
+		if j.layout == nil {
+			if layout := hotspot.ReadLayout(m, m.Library(library.Base)); m.Err() == nil {
+				j.layout = &layout
+			}
+		}
+		if j.layout != nil {
+			began := time.Now()
+			cache = j.layout.Measure(m)
+			j.walkTime = time.Since(began)
+		}
+	})
+	switch {
+	case err == nil:
+		j.cache, j.walked, j.walkedAt = cache, time.Now(), j.counters.Compiled
+	case time.Since(j.walked) > time.Second: // or else the last figure is as good as a new one
+		j.cache.Used = 0
+	}
+}
+
+// reservedForCode returns the code cache's limit as the mappings show it, or zero if that cannot be right.
+func reservedForCode(list mappings.List) (limit int64) {
+	for _, m := range list {
+		if m.Backing == mappings.Anonymous && m.Executable && m.Writable {
+			limit = collect.Sum(limit, collect.Sum(m.Size(), m.Reserved))
+		}
+	}
+	if limit > hotspot.MaxCodeCache {
+		return 0
+	}
+	return limit
+}
+
+func (j *jvm) observe(ps *collect.Points, p *process) {
+	origin := p.origin("hotspot")
+	if j.cache.Used > 0 {
+		ps.Int(schema.JITUsage, j.cache.Used, origin.Attrs...)
+	}
+	if j.cache.Limit > 0 {
+		ps.Int(schema.JITLimit, j.cache.Limit, origin.Attrs...)
+	}
+	if !j.hasCounters {
+		return
+	}
+	c := j.counters
+	observeEnabled(ps, origin, !c.Interpreted)
+	if !c.Interpreted {
+		ps.Int(schema.Compilations, c.Compiled, origin.Attrs...)
+		ps.Int(schema.CompileFailures, c.Failed, origin.Attrs...)
+		ps.Float(schema.CompileTime, c.Seconds, origin.Attrs...)
+		origin.Allocated(ps, "code", c.CodeBytes)
+		origin.Allocated(ps, "other", j.otherBytes)
+	}
+}
+
+func (j *jvm) figures() (rows []report.Row) {
+	if j.cache.Limit > 0 {
+		rows = append(rows, report.Figure("code cache limit, bytes", report.Bytes, j.cache.Limit, 0))
+	}
+	if j.cache.Used > 0 {
+		rows = append(rows, report.Figure("in use, bytes", report.Bytes, j.cache.Used, j.cache.Limit))
+	}
+	if c := j.counters; j.hasCounters {
+		rows = append(rows,
+			report.Figure("compilations", report.Count, c.Compiled, 0),
+			report.Figure("failed compilations", report.Count, c.Failed, 0),
+			report.Figure("compile time", report.Nanoseconds, int64(c.Seconds*float64(time.Second)), 0),
+		)
+	}
+	return rows
+}

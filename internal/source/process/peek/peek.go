@@ -1,0 +1,114 @@
+// Package peek reads the memory and the files of another process.
+//
+// That process may be another user's, and we often run as root. So this package only reads, follows no link out of
+// the process's root, opens only regular files, and bounds every length and loop that the process has a say in.
+package peek
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"strings"
+	"syscall"
+)
+
+// ErrUnknownLayout says that the bytes are not what we know, so no figure can be taken from them.
+var ErrUnknownLayout = errors.New("its layout is not known")
+
+// ReadFile returns a regular file of up to limit bytes, by its absolute path inside the process's root.
+func ReadFile(pid int, path string, limit int64) ([]byte, error) {
+	root, err := os.OpenRoot(fmt.Sprintf("/proc/%d/root", pid))
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	path = strings.TrimPrefix(path, "/")
+	expected, err := root.Lstat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !expected.Mode().IsRegular() || expected.Size() > limit {
+		return nil, fmt.Errorf("%q is no regular file of up to %d bytes", path, limit)
+	}
+	f, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // in case it has just been replaced
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if opened, err := f.Stat(); err != nil || !os.SameFile(opened, expected) {
+		return nil, fmt.Errorf("%q was replaced while it was opened", path)
+	}
+	return io.ReadAll(io.LimitReader(f, limit))
+}
+
+// Memory reads the address space of a 64-bit process. After its first failure, every read gives zeros.
+type Memory struct {
+	from io.ReaderAt
+	err  error
+}
+
+// NewMemory returns a Memory in which an address is an offset.
+func NewMemory(from io.ReaderAt) *Memory { return &Memory{from: from} }
+
+// WithMemory calls use with the memory of a running process, and returns the first failure.
+// That needs the right to trace the process, which Yama can deny where its mappings may be read.
+func WithMemory(pid int, use func(*Memory)) error {
+	f, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	m := NewMemory(f)
+	use(m)
+	return m.Err()
+}
+
+// Err returns the first failure.
+func (m *Memory) Err() error { return m.err }
+
+// Expect fails with [ErrUnknownLayout] unless ok. It reports whether all is well so far.
+func (m *Memory) Expect(ok bool) bool {
+	if !ok && m.err == nil {
+		m.err = ErrUnknownLayout
+	}
+	return m.err == nil
+}
+
+// Read fills p from an address.
+func (m *Memory) Read(p []byte, address uint64) []byte {
+	if m.Expect(address <= math.MaxInt64) {
+		_, m.err = m.from.ReadAt(p, int64(address))
+	}
+	if m.err != nil {
+		clear(p)
+	}
+	return p
+}
+
+// Uint64 returns a pointer, or a number of that size.
+func (m *Memory) Uint64(address uint64) uint64 {
+	return binary.NativeEndian.Uint64(m.Read(make([]byte, 8), address))
+}
+
+// Uint32 returns a C int.
+func (m *Memory) Uint32(address uint64) uint32 {
+	return binary.NativeEndian.Uint32(m.Read(make([]byte, 4), address))
+}
+
+// Name returns a C string, cut at 64 bytes. A null pointer gives an empty one.
+func (m *Memory) Name(address uint64) string {
+	if address == 0 || !m.Expect(address <= math.MaxInt64) {
+		return ""
+	}
+	text := make([]byte, 64)
+	n, err := m.from.ReadAt(text, int64(address))
+	name, _, ended := bytes.Cut(text[:n], []byte{0})
+	if !ended { // or else it does not matter that the mapping ends soon after
+		m.err = err
+	}
+	return string(name)
+}
