@@ -45,9 +45,12 @@ func (p *process) sample(e *bridge.Engine) error {
 	if err != nil {
 		return err
 	}
-	list, err := mappings.Of(p.id.PID)
-	if err != nil {
-		return err
+	// Reading the mappings holds up the process's own changes to them, so it is not done for nothing.
+	var list mappings.List
+	if executable != p.executable || p.runtime.measure != nil {
+		if list, err = mappings.Of(p.id.PID); err != nil {
+			return err
+		}
 	}
 	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
 	if after, err := Executable(p.id.PID); err != nil || after != executable {

@@ -26,6 +26,7 @@ stage(Int(Profile.maxlen_data()), Int(Profile.len_data()), samples)
 for _ in 1:300
     Profile.init(n = 1_000_000, delay = 0.0005)
     @profile work(200_000)
+    Libc.systemsleep(0.005) # for a tick that is still on its way, which Julia would write into the freed buffer
 end
 
 # With nothing left to compile, this is the figure that the probe's last record must have.
