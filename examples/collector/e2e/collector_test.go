@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -110,9 +111,13 @@ func TestEveryTraceArrivesExactly(t *testing.T) {
 			run(t, otelstats, "export", c.Path)
 			seconds, timed := got.Total("jit.compile.duration")
 			waited, _ := got.Total("lock.wait.duration")
+			recompiles := c.Recompiles
+			if !strings.HasPrefix(c.Name, "v112") { // only that version marks them, and so can tell of none
+				recompiles = orAbsent(recompiles)
+			}
 			fixture.Equal(t, "statements, recompilations, durations, spans and waits",
 				[]int64{int64(got.Value("jit.compilations")), int64(got.Value("jit.compilations", "jit.compile.recompile=true")), int64(timed), int64(len(got.Spans("jit.compile"))), int64(len(got.Spans("lock.wait codegen")))},
-				[]int64{c.Statements, orAbsent(c.Recompiles), c.Timed, c.Timed, c.Waits})
+				[]int64{c.Statements, recompiles, c.Timed, c.Timed, c.Waits})
 			fixture.Near(t, "time", seconds*1000, c.TotalMS, 1e-6)
 			fixture.Near(t, "wait", waited*1000, c.WaitMS, 1e-6)
 		})
