@@ -79,25 +79,23 @@ func (e metricExporter) Export(ctx context.Context, rm *metricdata.ResourceMetri
 func countPoints(rm *metricdata.ResourceMetrics) (n int) {
 	for _, scope := range rm.ScopeMetrics {
 		for _, m := range scope.Metrics {
-			switch data := m.Data.(type) {
-			case metricdata.Sum[int64]:
-				n += len(data.DataPoints)
-			case metricdata.Sum[float64]:
-				n += len(data.DataPoints)
-			case metricdata.Gauge[int64]:
-				n += len(data.DataPoints)
-			case metricdata.Histogram[int64]:
-				n += len(data.DataPoints)
-			case metricdata.ExponentialHistogram[int64]:
-				n += len(data.DataPoints)
-			case metricdata.Gauge[float64]:
-				n += len(data.DataPoints)
-			case metricdata.Histogram[float64]:
-				n += len(data.DataPoints)
-			case metricdata.ExponentialHistogram[float64]:
-				n += len(data.DataPoints)
-			}
+			n += pointsOf[int64](m.Data) + pointsOf[float64](m.Data)
 		}
 	}
 	return n
+}
+
+// pointsOf returns the number of points in data, or 0 if they have another number type.
+func pointsOf[N int64 | float64](data metricdata.Aggregation) int {
+	switch data := data.(type) {
+	case metricdata.Sum[N]:
+		return len(data.DataPoints)
+	case metricdata.Gauge[N]:
+		return len(data.DataPoints)
+	case metricdata.Histogram[N]:
+		return len(data.DataPoints)
+	case metricdata.ExponentialHistogram[N]:
+		return len(data.DataPoints)
+	}
+	return 0
 }
