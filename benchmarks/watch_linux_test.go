@@ -1,13 +1,10 @@
 package benchmarks
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,54 +14,82 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
-// pythonWorkers all end when their input does.
-const pythonWorkers = `
-import json, os, ssl, sys
-for i in range(100000): pass
-parent = all(os.fork() for _ in range(69))
-if parent: print("ready", flush=True)
-sys.stdin.read()
-`
+// Each of these programs says when it is ready. With an argument of 1, it then keeps touching new memory, as a busy service does.
+const (
+	pythonServer = `
+import json, mmap, os, ssl, sys, time
+def work():
+    for i in range(100000): pass
+work()
+if all(os.fork() for _ in range(int(sys.argv[1]) - 1)): print("ready", flush=True)
+while True:
+    time.sleep(2)
+    if sys.argv[2] == "1": mmap.mmap(-1, 4096).write(b"x")`
+	nodeServer = `const heap = Array.from({length: 1e6}, (_, i) => ({i}));
+console.log("ready"); setInterval(() => process.argv[1] == "1" && Buffer.alloc(1 << 26).fill(1, 0, 1), 2000)`
+	rubyServer = `def work(n) = n + 1
+1000.times { work(1) }; puts "ready"; $stdout.flush
+loop { sleep 2; ("x" * 40_000_000).clear if ARGV[0] == "1" }`
+	javaServer = `public class Server {
+	static byte[] last;
+	public static void main(String[] args) throws Exception {
+		for (System.out.println("ready"); ; Thread.sleep(2000)) {
+			for (int i = 0; args[0].equals("1") && i < 200; i++) last = String.format("%20000d", i).getBytes();
+		}
+	}
+}`
+)
 
-// startRuntime returns the pid of a program once it has printed a line. It ends when its input does, with the test.
-func startRuntime(t *testing.T, program string, args ...string) string {
-	cmd := exec.Command(filepath.Join(os.Getenv("OTELSTATS_CACHE"), program), args...)
-	cmd.Env = append(os.Environ(), "PYTHON_JIT=1")
-	input, err := cmd.StdinPipe()
-	fixture.Check(t, err)
-	output, err := cmd.StdoutPipe()
-	fixture.Check(t, err)
-	fixture.Check(t, cmd.Start())
-	t.Cleanup(func() { input.Close(); fixture.Check(t, cmd.Wait()) })
-	bufio.NewScanner(output).Scan()
-	return strconv.Itoa(cmd.Process.Pid)
-}
-
-// TestWatching reports what attach costs for 100 processes of four runtimes, at the default interval and from its start.
+// TestWatching reports what "attach --all" costs at the default interval, on a host with 2,000 processes.
+// Of those, 70 are CPython, 15 Ruby, 10 Node and 5 the JVM.
 func TestWatching(t *testing.T) {
-	const length, programs = time.Minute, "../examples/collector/e2e/testdata/"
 	if *soak == 0 {
 		t.Skip("run make runtimes soak")
 	}
+	t.Run("37 services, idle", func(t *testing.T) { testWatching(t, 7, "0") })
+	t.Run("37 services, busy", func(t *testing.T) { testWatching(t, 7, "1") })
+	t.Run("100 services, busy", func(t *testing.T) { testWatching(t, 70, "1") })
+}
+
+func testWatching(t *testing.T, pythonServices int, busy string) {
 	server, otelstats := otlptest.Start(t, otlptest.Config{}), fixture.Build(t, "cmd/otelstats")
-	pids := []string{startRuntime(t, "python314/bin/python3", "-c", pythonWorkers)}
-	for range 5 {
-		pids = append(pids, startRuntime(t, "jdk25/bin/java", programs+"Hot.java"))
-		for range 2 {
-			pids = append(pids, startRuntime(t, "node26/bin/node", "-e", "console.log(); process.stdin.resume()"))
-		}
-		for range 3 {
-			pids = append(pids, startRuntime(t, "ruby/bin/ruby", "--yjit", programs+"hot.rb"))
+	host := fixture.NewMachine(t, "host")
+	start := func(times int, program string, args ...string) {
+		for range times {
+			host.Start(append([]string{filepath.Join(os.Getenv("OTELSTATS_CACHE"), program)}, args...)...).Ready()
 		}
 	}
+	t.Setenv("PYTHON_JIT", "1")
+	host.Start("sh", "-c", "for i in $(seq 1896); do sleep 7200 & done; echo ready; wait").Ready()
+	start(pythonServices, "python314/bin/python3", "-c", pythonServer, fmt.Sprint(70/pythonServices), busy)
+	start(15, "ruby/bin/ruby", "--yjit", "-e", rubyServer, busy)
+	start(10, "node26/bin/node", "-e", nodeServer, busy)
+	start(5, "jdk25/bin/java", fixture.Write(t, filepath.Join(t.TempDir(), "Server.java"), []byte(javaServer)), busy)
 
-	attach := exec.Command(otelstats, append([]string{"attach"}, pids...)...)
-	fixture.Check(t, attach.Start())
-	time.Sleep(length)
-	_, peak, _ := bytes.Cut(fixture.Read(t, fmt.Sprintf("/proc/%d/status", attach.Process.Pid)), []byte("VmHWM:"))
-	fixture.Check(t, attach.Process.Signal(syscall.SIGTERM))
-	fixture.Check(t, attach.Wait())
-	fixture.Equal(t, "series", len(server.Series("jit.memory.usage", "jit.source=procmaps")), 100)
-	cpu := attach.ProcessState.UserTime() + attach.ProcessState.SystemTime()
-	t.Logf("%.2f%% of one core, %s kB at most", 100*cpu.Seconds()/length.Seconds(), strings.Fields(string(peak))[0])
+	attach := host.Start(otelstats, "attach", "--all")
+	length := max(*soak/2, 2*time.Minute)
+	time.Sleep(time.Minute)
+	first := cpuTime(t, attach.PID)
+	time.Sleep(length - time.Minute)
+	whole := cpuTime(t, attach.PID)
+	_, peak, _ := bytes.Cut(fixture.Read(t, fmt.Sprintf("/proc/%d/status", attach.PID)), []byte("VmHWM:"))
+	fixture.Equal(t, "status", attach.Stop(syscall.SIGTERM).ExitCode(), 0)
+
+	fixture.Equal(t, "processes", len(server.Series("jit.memory.usage", "jit.source=procmaps")), 100)
+	fixture.Equal(t, "services", len(server.Series("jit.process.count")), pythonServices+30)
+	t.Logf("%.2f%% of one core in the first minute, and %.2f%% after it; %s kB at most",
+		100*first.Seconds()/60, 100*(whole-first).Seconds()/(length-time.Minute).Seconds(), strings.Fields(string(peak))[0])
+}
+
+// cpuTime sums the time that a process's threads have run. Go does not end its threads.
+func cpuTime(t *testing.T, pid int) (total time.Duration) {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	fixture.Check(t, err)
+	for _, thread := range threads {
+		var ran time.Duration
+		_, err := fmt.Sscan(string(fixture.Read(t, thread)), &ran)
+		fixture.Check(t, err)
+		total += ran
+	}
+	return total
 }

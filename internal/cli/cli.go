@@ -43,7 +43,7 @@ to any OTLP collector, or prints it as a report.
 Exit status: 0 if all was read and delivered, 1 if something was not, 2 for wrong
 usage. "run" and "go" exit as their programs did.`,
 		Example: `  otelstats run --report -- ruby --yjit app.rb
-  otelstats attach 4242
+  otelstats attach --all
   otelstats go build ./cmd/server
   otelstats export /tmp/py_stats
   otelstats report --base before.jl after.jl`,

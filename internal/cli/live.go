@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -31,15 +31,10 @@ type live struct {
 	schedule process.Schedule
 }
 
-func needLinux(command string) error {
-	if runtime.GOOS != "linux" {
-		return fmt.Errorf("%s reads /proc, so it works only on Linux, not on %s; export and report work everywhere", command, runtime.GOOS)
-	}
-	return nil
-}
-
-func (a *app) newLive(ctx context.Context, o liveOptions) (*live, error) {
+// newLive builds the pipeline, and then the watcher. It completes c for newWatcher.
+func (a *app) newLive(ctx context.Context, o liveOptions, c process.Config, newWatcher func(process.Config) *process.Watcher) (*live, error) {
 	o.output.Off = o.output.Off || o.report && o.output.Endpoint == "" && !otlp.EndpointInEnv()
+	o.output.DefaultService = cmp.Or(c.SoleName, "otelstats")
 	pipeline, err := a.newPipeline(ctx, o.output)
 	if err != nil {
 		return nil, err
@@ -47,8 +42,9 @@ func (a *app) newLive(ctx context.Context, o liveOptions) (*live, error) {
 	if !o.output.Off && !pipeline.ExportingMetrics() {
 		a.console.printf("no metrics are sent, since OTEL_SDK_DISABLED or OTEL_METRICS_EXPORTER switches them off; under run, --endpoint overrules that")
 	}
+	c.Losses, c.Given = pipeline.Engine.Losses, pipeline.Given()
 	schedule := process.Schedule{Interval: o.output.Interval, Exporting: pipeline.ExportingMetrics()}
-	return &live{pipeline, process.New(pipeline.Engine), schedule}, nil
+	return &live{pipeline, newWatcher(c), schedule}, nil
 }
 
 // printReport prints the peaks, followed by more tables.

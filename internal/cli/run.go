@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/child"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 )
 
 // What a shell exits with when a program cannot be started.
@@ -67,16 +68,17 @@ A collector that is down never slows or fails the program.`,
 }
 
 func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Exit, error) {
-	if err := needLinux("run"); err != nil {
+	host, err := process.NewHost("")
+	if err != nil {
 		return child.Exit{Code: exitFailed}, err
 	}
-	o.output.DefaultService = filepath.Base(command[0])
+	config := process.Config{Host: host, SoleName: filepath.Base(command[0])}
 	o.output.Insist = o.output.Endpoint != ""
-	l, err := a.newLive(ctx, o.liveOptions)
+	l, err := a.newLive(ctx, o.liveOptions, config, process.New)
 	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
 		a.console.print(fmt.Errorf("running without an export: %w", err))
 		o.output.Off = true
-		if l, err = a.newLive(ctx, o.liveOptions); err != nil {
+		if l, err = a.newLive(ctx, o.liveOptions, config, process.New); err != nil {
 			return child.Exit{Code: exitFailed}, err
 		}
 	}
@@ -95,6 +97,7 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	}
 	_ = l.watcher.Add(program.PID) // fails only if the program has ended already
 	l.watcher.AddOrphans()
+	l.pipeline.Watch(l.watcher)
 	running, ended := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
 	sampling.Go(func() { l.watcher.SampleEarly(running, l.schedule) })

@@ -1,7 +1,5 @@
 package mappings
 
-import "slices"
-
 // minReservation is the size from which a mapping may be room that a JIT has set aside, and not code that it holds.
 // A smaller one counts whole, which is how the runtimes count their own pages.
 const minReservation = 4 << 20
@@ -13,15 +11,6 @@ type Code struct{ ReadOnly, Writable int64 }
 func (c Code) Total() int64 { return c.ReadOnly + c.Writable }
 
 func (m Mapping) isCode() bool { return m.Executable && m.Backing != File }
-
-// Measure returns the code in a running process, given its mappings. It reads their details only if one is large.
-func Measure(pid int, l List) (Code, error) {
-	if !slices.ContainsFunc(l, func(m Mapping) bool { return m.isCode() && m.Size() >= minReservation }) {
-		return l.Code(), nil
-	}
-	l, err := Detailed(pid)
-	return l.Code(), err
-}
 
 // Code sums the executable mappings that no file is behind. Of a reservation, it counts only what has been touched.
 func (l List) Code() (code Code) {

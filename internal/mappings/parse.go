@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
-	"runtime"
 	"strconv"
 
 	"github.com/otelstatsgo/otelstats-go/internal/lines"
@@ -39,7 +37,7 @@ type Mapping struct {
 	Base                 uint64 // where the beginning of that is mapped, or zero
 	Reserved             int64  // the size of the inaccessible anonymous mapping right after it, if there is one
 	Inode, Offset        string // of a Memfd
-	// Touched is the bytes that are resident or swapped out. Only smaps tells it, and it is -1 otherwise.
+	// Touched is the bytes that are resident or swapped out. A maps file does not tell it, and it is -1 then.
 	Touched int64
 }
 
@@ -48,24 +46,6 @@ const JVMCounters = "/hsperfdata_"
 
 // A List holds the mappings that are executable, those that a JIT may write its code through, and a JVM's counters.
 type List []Mapping
-
-// Of returns the mappings of a running process. Except on Linux, the error wraps [errors.ErrUnsupported].
-func Of(pid int) (List, error) { return read(pid, "maps") }
-
-// Detailed is like [Of], with what has been touched. The kernel walks all of the process's page tables for that.
-func Detailed(pid int) (List, error) { return read(pid, "smaps") }
-
-func read(pid int, name string) (List, error) {
-	if runtime.GOOS != "linux" {
-		return nil, fmt.Errorf("reading a process's mappings needs Linux, not %s: %w", runtime.GOOS, errors.ErrUnsupported)
-	}
-	f, err := os.Open("/proc/" + strconv.Itoa(pid) + "/" + name)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return Parse(f)
-}
 
 // Parse reads the text of a maps or smaps file.
 func Parse(r io.Reader) (List, error) {

@@ -10,6 +10,7 @@ package procmaps
 
 import (
 	"io"
+	"strconv"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 )
@@ -27,11 +28,12 @@ func (u Usage) Total() int64 { return u.ReadOnly + u.Writable }
 
 // Process returns the usage of a running process. Except on Linux, the error wraps [errors.ErrUnsupported].
 func Process(pid int) (Usage, error) {
-	list, err := mappings.Of(pid)
+	folder := "/proc/" + strconv.Itoa(pid)
+	list, err := mappings.Of(folder)
 	if err != nil {
 		return Usage{}, err
 	}
-	code, err := mappings.Measure(pid, list)
+	code, err := mappings.Measure(folder, list)
 	return Usage(code), err
 }
 

@@ -1,10 +1,8 @@
 package process
 
 import (
-	"regexp"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
@@ -14,7 +12,7 @@ import (
 
 // An insight is what a runtime tells beyond its mappings. What cannot be read is left out, and is no error.
 type insight interface {
-	sample(pid int, list mappings.List)
+	sample(p *process)
 	observe(ps *collect.Points, p *process)
 	// figures returns the rows for a report.
 	figures() []report.Row
@@ -46,19 +44,13 @@ type yjit struct {
 	known, enabled bool
 }
 
-var libruby, rubyProgram = regexp.MustCompile(`^libruby[-.]`), regexp.MustCompile(`^ruby[\d.]*$`)
-
-func (y *yjit) sample(pid int, list mappings.List) {
-	file, found := findFile(list, libruby)
-	if !found {
-		file, found = findFile(list, rubyProgram)
-	}
-	if !found || y.flag == 0 && !y.tries.another() {
+func (y *yjit) sample(p *process) {
+	if y.flag == 0 && !y.tries.another() {
 		return
 	}
-	err := peek.WithMemory(pid, func(m *peek.Memory) {
+	err := peek.WithMemory(p.folder(), func(m *peek.Memory) {
 		if y.flag == 0 {
-			y.flag = m.Library(file.Base).Symbol("rb_yjit_enabled_p")
+			y.flag = p.runtimeLibrary(m).Symbol("rb_yjit_enabled_p")
 		}
 		value := m.Read(make([]byte, 1), y.flag)[0]
 		if m.Expect(value <= 1) {

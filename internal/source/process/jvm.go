@@ -31,32 +31,32 @@ type jvm struct {
 	walkedAt int64 // the number of compilations then
 }
 
-func (j *jvm) sample(pid int, list mappings.List) {
+func (j *jvm) sample(p *process) {
+	list := p.mappings
 	isCounters := func(m mappings.Mapping) bool { return strings.Contains(m.Path, mappings.JVMCounters) }
 	if i := slices.IndexFunc(list, isCounters); i >= 0 {
-		data, _ := peek.ReadFile(pid, list[i].Path, hotspot.MaxCountersSize) // as when it is exiting, the last figures stay
+		data, _ := peek.ReadFile(p.folder()+"/root", list[i].Path, hotspot.MaxCountersSize) // as when it is exiting, the last figures stay
 		if counters, ok := hotspot.ParseCounters(data); ok {
 			j.counters, j.hasCounters = counters, true
 			j.otherBytes = max(j.otherBytes, counters.Bytes-counters.CodeBytes)
 		}
 	}
-	j.walk(pid, list)
+	j.walk(p)
 	if j.layout == nil && j.hasCounters {
 		j.cache.Limit = reservedForCode(list)
 	}
 }
 
 // walk measures the code cache from the JVM's memory. That takes time, so a JVM that is not compiling is walked less often.
-func (j *jvm) walk(pid int, list mappings.List) {
-	library, found := findFile(list, libjvm)
+func (j *jvm) walk(p *process) {
 	isIdle := j.hasCounters && j.counters.Compiled == j.walkedAt && time.Since(j.walked) < min(1000*j.walkTime, time.Minute)
-	if !found || isIdle || j.layout == nil && !j.tries.another() {
+	if isIdle || j.layout == nil && !j.tries.another() {
 		return
 	}
 	var cache hotspot.CodeCache
-	err := peek.WithMemory(pid, func(m *peek.Memory) {
+	err := peek.WithMemory(p.folder(), func(m *peek.Memory) {
 		if j.layout == nil {
-			if layout := hotspot.ReadLayout(m, m.Library(library.Base)); m.Err() == nil {
+			if layout := hotspot.ReadLayout(m, p.runtimeLibrary(m)); m.Err() == nil {
 				j.layout = &layout
 			}
 		}

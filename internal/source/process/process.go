@@ -1,150 +1,162 @@
 package process
 
 import (
-	"context"
+	"cmp"
 	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
-	"github.com/otelstatsgo/otelstats-go/internal/source/files"
-	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 )
 
-// A process is what is known of one member of the family.
-type process struct {
-	id         ID
-	found      time.Time
-	age        time.Duration // since found, at the latest sample
-	executable string
-	runtime    *runtime
+const (
+	// idleSamples is after how many samples the mappings are read again, though the process has shown no activity.
+	idleSamples = 6
+	// settlingTime is how long a program is given to load its runtime and to set its title.
+	settlingTime = 5 * time.Second
+)
 
-	measured    bool // it has a JIT whose mappings mean something
+// A process is what is known of one process on the host. Of most, that is only the status.
+type process struct {
+	host *Host
+	status
+	found time.Time
+	ended bool
+
+	// These are the table's: the latest scan that listed it, and the last one that must read it.
+	listed, eagerUntil int
+	// These are the selector's.
+	familyRoot *process
+	matched    bool // it or an ancestor has the command line that is asked for
+	compared   bool // its command line has been read since its status was
+
+	executable  string
+	runtime     *jitRuntime
+	became      time.Time // when it was first seen to be that
+	description description
+	settled     bool // the description is final
+
+	mappings mappings.List // nil unless it has a JIT
+	mappedAt activity      // when those were read
+	idle     int           // the samples since the activity last changed
+
+	measured    bool // bytes is a true figure
 	bytes, peak int64
-	uncollected bool // no collection has had the latest bytes
+	uncollected bool // no collection has had the latest sample
 	refused     bool // that it cannot be read has been told
 
-	insight        insight          // nil if the runtime has none
-	code           []mappings.Range // Ruby's, at the latest sample
-	hasTrampolines bool             // its perf map has shown CPython's
+	insight insight          // nil if the runtime has none
+	code    []mappings.Range // Ruby's, at the latest sample
+	perf    *perfMap         // nil until it is looked for
 
-	ownPID   int // by which it knows itself; zero until it is needed
-	perfPath string
-	perf     *tail.Follower  // nil until there is a perf map
-	sizes    *emit.CodeSizes // nil until its first entry
+	service  *service // nil if it is left out
+	founded  *service // the one whose root it is, if any
+	reported *reading // what the latest collection had
 }
 
-// sample reads the process's mappings, and its perf map.
-func (p *process) sample(e *bridge.Engine) error {
-	executable, err := Executable(p.id.PID)
-	if err != nil {
-		return err
-	}
-	// Reading the mappings holds up the process's own changes to them, so it is not done for nothing.
-	var list mappings.List
-	if executable != p.executable || p.runtime.measure != nil {
-		if list, err = mappings.Of(p.id.PID); err != nil {
+// hasJIT reports whether the process is a runtime with a JIT, on or off, or has shown code like a JIT's.
+func (p *process) hasJIT() bool { return p.runtime != unknown || p.peak > 0 }
+
+// isForkOf reports whether p is a copy of another process, as a server's worker is.
+func (p *process) isForkOf(other *process) bool {
+	return p.forked && p.stack != 0 && p.stack == other.stack
+}
+
+// program returns the name of what the process runs: a script if it is known, or else the executable.
+func (p *process) program() string { return cmp.Or(p.description.program, p.executable) }
+
+func (p *process) folder() string { return p.host.folder(p.pid) }
+
+func (p *process) String() string { return fmt.Sprintf("%s (pid %d)", p.executable, p.pid) }
+
+func (p *process) origin(source string) emit.Origin {
+	return emit.NewOrigin(p.runtime.name, source, schema.PID.Int(p.pid))
+}
+
+// sample brings the figures up to date.
+func (p *process) sample() error {
+	if p.mayHaveChanged() {
+		if err := p.measure(); err != nil {
+			p.mappedAt = activity{}
 			return err
 		}
 	}
-	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
-	if after, err := Executable(p.id.PID); err != nil || after != executable {
-		return err
-	}
-	if executable != p.executable || p.runtime == unknown { // which may have loaded a runtime since
-		p.become(executable, recognise(executable, list))
-	}
-	p.age = time.Since(p.found)
-	p.followPerfMap(e)
-	if p.runtime.measure == nil {
+	if !p.hasJIT() {
 		return nil
 	}
 	if p.insight != nil {
-		p.insight.sample(p.id.PID, list)
+		p.insight.sample(p)
 	}
-	bytes, err := p.runtime.measure(p, list)
-	if err != nil {
-		return err
+	if !p.settled {
+		p.describe()
+		p.settled = time.Since(p.became) >= settlingTime
 	}
-	if after, err := Executable(p.id.PID); err != nil || after != executable { // measuring may have read them again
-		return err
-	}
-	p.bytes, p.peak, p.uncollected = bytes, max(p.peak, bytes), true
-	p.measured = p.runtime != unknown || p.peak > 0
+	p.uncollected = true
 	return nil
 }
 
-// become forgets the figures of a process that has turned out to be another runtime.
-func (p *process) become(executable string, r *runtime) {
+// mayHaveChanged reports whether the mappings must be read. That costs the most, and holds up the process's own changes to them.
+func (p *process) mayHaveChanged() bool {
+	if p.activity != p.mappedAt || p.activity == (activity{}) {
+		p.idle = 0
+		return true
+	}
+	p.idle++
+	// A JIT makes a page executable only after it has touched it, so the first idle sample can still differ.
+	return p.idle%idleSamples == 0 || p.idle == 1 && p.hasJIT()
+}
+
+// measure finds the runtime and its bytes in the mappings.
+func (p *process) measure() error {
+	executable, err := p.host.Executable(p.pid)
+	if err != nil {
+		return err
+	}
+	isNew := executable != p.executable
+	if !isNew && p.runtime.measure == nil && p.settled {
+		return nil
+	}
+	list, err := mappings.Of(p.folder())
+	if err != nil {
+		return err
+	}
+	if isNew || p.runtime == unknown { // which may have loaded a runtime since
+		p.become(executable, recognise(executable, list))
+	}
+	var bytes int64
+	if p.runtime.measure != nil {
+		bytes, err = p.runtime.measure(p, list)
+	}
+	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
+	switch after, afterErr := p.host.Executable(p.pid); {
+	case afterErr != nil:
+		return afterErr
+	case after != executable:
+		return errReplaced
+	case err != nil:
+		return err
+	}
+	p.bytes, p.peak, p.mappedAt = bytes, max(p.peak, bytes), p.activity
+	p.measured = p.hasJIT() && p.runtime.measure != nil
+	if p.hasJIT() {
+		p.mappings = list
+	}
+	return nil
+}
+
+// become forgets what was known of a process that has turned out to be another program or runtime.
+func (p *process) become(executable string, r *jitRuntime) {
+	if executable == p.executable && r == p.runtime {
+		return
+	}
 	if r != p.runtime {
 		p.measured, p.peak = false, 0
 	}
-	if executable != p.executable || r != p.runtime {
-		p.insight, p.code, p.hasTrampolines = nil, nil, false
-		if r.newInsight != nil {
-			p.insight = r.newInsight()
-		}
-	}
-	p.executable, p.runtime = executable, r
-}
-
-func (p *process) String() string { return fmt.Sprintf("%s (pid %d)", p.executable, p.id.PID) }
-
-func (p *process) origin(source string) emit.Origin {
-	return emit.NewOrigin(p.runtime.name, source, schema.PID.Int(p.id.PID))
-}
-
-// followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(e *bridge.Engine) {
-	if p.perf == nil {
-		if p.ownPID == 0 {
-			p.ownPID = ownPID(p.id.PID)
-		}
-		if folder, known := tmpOf(p.id.PID); known { // which can change, as when it enters a container
-			p.perfPath = fmt.Sprintf("%s/perf-%d.map", folder, p.ownPID)
-		}
-		if info, err := os.Lstat(p.perfPath); err != nil || !info.Mode().IsRegular() {
-			return
-		}
-		reader := files.NewReader(perfMapSink{p, e.JIT}, e.Losses, "perfmap")
-		reader.Format, reader.Quiet = "perfmap", true
-		// A map outlives its process, and the pid is used again.
-		p.perf = reader.NewFollower([]string{p.perfPath}, files.FollowOptions{Since: p.id.started()})
-	}
-	p.perf.Poll(context.Background())
-}
-
-func (p *process) close() {
-	if p.perf != nil {
-		p.perf.Close(context.Background())
+	p.executable, p.runtime, p.became = executable, r, time.Now()
+	p.description, p.settled = description{}, false
+	p.mappings, p.code, p.insight = nil, nil, nil
+	if r.newInsight != nil {
+		p.insight = r.newInsight()
 	}
 }
-
-// A perfMapSink is a [files.Sink] for one process's perf map.
-type perfMapSink struct {
-	process  *process
-	recorder *emit.JITRecorder
-}
-
-// Open starts the series afresh, since the JVM writes its whole map again each time that it is asked.
-func (s perfMapSink) Open(*files.Input) files.Items {
-	s.process.sizes = s.recorder.NewCodeSizes(s.process.origin("perfmap"))
-	return s
-}
-
-func (s perfMapSink) Take(item any) {
-	entry := item.(*perfmap.Entry)
-	if s.process.runtime.name == "cpython" && strings.HasPrefix(entry.Name, "py::") {
-		s.process.hasTrampolines, s.process.peak = true, 0
-	}
-	if files.IsCompiledCode(entry) {
-		s.process.sizes.Record(entry.Size)
-	}
-}
-
-func (perfMapSink) Close() {}

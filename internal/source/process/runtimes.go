@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
 )
 
-// A runtime is a rule for reading a process's mappings.
-type runtime struct {
+// A jitRuntime is a rule for reading the processes of one language runtime.
+type jitRuntime struct {
 	name string
 	// A runtime is known by the base name of its executable or, inside another program, by that of its library.
 	executable, library *regexp.Regexp
@@ -19,64 +20,132 @@ type runtime struct {
 	newInsight func() insight
 	// hint says how to turn on a JIT that is off by default.
 	hint string
+
+	// syntax is nil if the command line names no program.
+	syntax *commandSyntax
+	// version and versionInPath may be nil. The group of the second matches the version in the path of a mapped file.
+	version       func(*process) string
+	versionInPath *regexp.Regexp
 }
 
 var (
-	runtimes = []*runtime{
-		{
-			name: "cpython", executable: regexp.MustCompile(`^python[\d.]*[a-z]?$`), library: regexp.MustCompile(`^libpython3`),
-			measure: measureCPython, hint: "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
-		},
-		{
-			name: "ruby", executable: rubyProgram, library: libruby, newInsight: func() insight { return new(yjit) },
-			measure: measureRuby, hint: "pass --yjit, or set RUBY_YJIT_ENABLE=1",
-		},
-		{name: "node", executable: regexp.MustCompile(`^node(js)?(-?\d+)?$`), library: regexp.MustCompile(`^libnode\.so`), measure: measureAny},
-		{
-			name: "jvm", executable: regexp.MustCompile(`^javaw?$`), library: libjvm, newInsight: func() insight { return new(jvm) },
-			measure: measureCommitted,
-		},
-		{name: "julia", executable: regexp.MustCompile(`^julia(-debug|-?[\d.]+)?$`), library: regexp.MustCompile(`^libjulia\.so`)},
-		{name: "dotnet", executable: regexp.MustCompile(`^dotnet$`), library: regexp.MustCompile(`^libcoreclr\.so`), measure: measureAny},
-		{name: "erlang", executable: regexp.MustCompile(`^beam(\.\w+)*$`), measure: measureAny},
-		{name: "pypy", executable: regexp.MustCompile(`^pypy[\d.]*(-c)?$`), library: regexp.MustCompile(`^libpypy`), measure: measureAny},
-		{name: "luajit", executable: regexp.MustCompile(`^luajit(-.*)?$`), library: regexp.MustCompile(`^libluajit`), measure: measureAny},
+	cpython = &jitRuntime{
+		name:          "cpython",
+		executable:    regexp.MustCompile(`^python[\d.]*[a-z]?$`),
+		library:       regexp.MustCompile(`^libpython3`),
+		measure:       measureCPython,
+		hint:          "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
+		syntax:        pythonSyntax,
+		version:       exported(cpythonVersion),
+		versionInPath: regexp.MustCompile(`/(?:lib)?python(\d\.\d+)[^/]*$`),
 	}
-	unknown = &runtime{name: "unknown", measure: measureAny}
+	runtimes = []*jitRuntime{cpython, {
+		name:          "ruby",
+		executable:    regexp.MustCompile(`^ruby[\d.]*$`),
+		library:       regexp.MustCompile(`^libruby[-.]`),
+		measure:       measureRuby,
+		newInsight:    func() insight { return new(yjit) },
+		hint:          "pass --yjit, or set RUBY_YJIT_ENABLE=1",
+		syntax:        rubySyntax,
+		version:       exported(rubyVersion),
+		versionInPath: regexp.MustCompile(`/libruby[^/]*\.so\.([\d.]+)$`),
+	}, {
+		name:       "node",
+		executable: regexp.MustCompile(`^node(js)?(-?\d+)?$`),
+		library:    regexp.MustCompile(`^libnode\.so`),
+		measure:    measureAny,
+		syntax:     nodeSyntax,
+		version:    exported(nodeVersion),
+	}, {
+		name:       "jvm",
+		executable: regexp.MustCompile(`^javaw?$`),
+		library:    libjvm,
+		measure:    measureCommitted,
+		newInsight: func() insight { return new(jvm) },
+		syntax:     javaSyntax,
+		version:    jvmVersion,
+	}, {
+		name:          "julia",
+		executable:    regexp.MustCompile(`^julia(-debug|-?[\d.]+)?$`),
+		library:       regexp.MustCompile(`^libjulia\.so`),
+		syntax:        juliaSyntax,
+		versionInPath: regexp.MustCompile(`/libjulia\.so\.([\d.]+)$`),
+	}, {
+		name:          "dotnet",
+		executable:    regexp.MustCompile(`^dotnet$`),
+		library:       regexp.MustCompile(`^libcoreclr\.so`),
+		measure:       measureAny,
+		syntax:        dotnetSyntax,
+		versionInPath: regexp.MustCompile(`/Microsoft\.NETCore\.App/([^/]+)/libcoreclr\.so$`),
+	}, {
+		name:          "erlang",
+		executable:    regexp.MustCompile(`^beam(\.\w+)*$`),
+		measure:       measureAny,
+		versionInPath: regexp.MustCompile(`/erts-([\d.]+)/bin/beam`),
+	}, {
+		name:       "pypy",
+		executable: regexp.MustCompile(`^pypy[\d.]*(-c)?$`),
+		library:    regexp.MustCompile(`^libpypy`),
+		measure:    measureAny,
+		syntax:     pythonSyntax,
+	}, {
+		name:          "luajit",
+		executable:    regexp.MustCompile(`^luajit(-.*)?$`),
+		library:       regexp.MustCompile(`^libluajit`),
+		measure:       measureAny,
+		syntax:        luaSyntax,
+		versionInPath: regexp.MustCompile(`/(?:luajit-|libluajit-5\.1\.so\.)(\d+\.[\w.-]+)$`),
+	}}
+	unknown = &jitRuntime{name: "unknown", measure: measureAny}
 )
 
 // recognise returns the runtime of a process. One that embeds several is unknown, since their code cannot be told apart.
-func recognise(executable string, list mappings.List) *runtime {
-	if i := slices.IndexFunc(runtimes, func(r *runtime) bool { return r.executable.MatchString(executable) }); i >= 0 {
+func recognise(executable string, list mappings.List) *jitRuntime {
+	if i := slices.IndexFunc(runtimes, func(r *jitRuntime) bool { return r.executable.MatchString(executable) }); i >= 0 {
 		return runtimes[i]
 	}
-	embedded := slices.DeleteFunc(slices.Clone(runtimes), func(r *runtime) bool { return !hasFile(list, r.library) })
+	embedded := slices.DeleteFunc(slices.Clone(runtimes), func(r *jitRuntime) bool { return !hasFile(list, r.library) })
 	if len(embedded) != 1 {
 		return unknown
 	}
 	return embedded[0]
 }
 
-// findFile returns an executable mapping of a file whose base name matches. None matches a nil pattern.
-func findFile(list mappings.List, name *regexp.Regexp) (mappings.Mapping, bool) {
+// findFile returns an executable mapping of a file that is known by its base name.
+func findFile(list mappings.List, isWanted func(name string) bool) (mappings.Mapping, bool) {
 	for _, m := range list {
-		if name != nil && m.Executable && m.Path != "" && name.MatchString(path.Base(m.Path)) {
+		if m.Executable && m.Path != "" && isWanted(path.Base(m.Path)) {
 			return m, true
 		}
 	}
 	return mappings.Mapping{}, false
 }
 
+// hasFile reports whether a file whose base name matches is mapped. None matches a nil pattern.
 func hasFile(list mappings.List, name *regexp.Regexp) bool {
-	_, found := findFile(list, name)
+	if name == nil {
+		return false
+	}
+	_, found := findFile(list, name.MatchString)
 	return found
+}
+
+// runtimeLibrary returns the symbols of the runtime's library or, if it has none, of its executable. Any failure is left in m.
+func (p *process) runtimeLibrary(m *peek.Memory) peek.Library {
+	name := p.runtime.executable
+	if hasFile(p.mappings, p.runtime.library) {
+		name = p.runtime.library
+	}
+	file, found := findFile(p.mappings, name.MatchString)
+	m.Expect(found)
+	return m.Library(file.Base)
 }
 
 // RuntimeOf returns the jit.name for the base name of an executable.
 func RuntimeOf(executable string) string { return recognise(executable, nil).name }
 
 func measureAny(p *process, list mappings.List) (int64, error) {
-	code, err := mappings.Measure(p.id.PID, list)
+	code, err := mappings.Measure(p.folder(), list)
 	return code.Total(), err
 }
 
@@ -87,7 +156,7 @@ var jitDump = regexp.MustCompile(`^jit-\d+\.dump$`)
 
 // measureCPython leaves out the trampolines of -X perf and -X perf_jit. The JIT is off while they are in use.
 func measureCPython(p *process, list mappings.List) (int64, error) {
-	if p.hasTrampolines || hasFile(list, jitDump) {
+	if p.perf != nil && p.perf.hasTrampolines || hasFile(list, jitDump) {
 		return 0, nil
 	}
 	return list.Code().ReadOnly, nil

@@ -32,22 +32,38 @@ func (w *Watcher) SampleEarly(ctx context.Context, s Schedule) {
 	}
 }
 
-// AwaitEnd returns when no process is left, or ctx ends. Between samples it checks only that one is alive.
-func (w *Watcher) AwaitEnd(ctx context.Context, s Schedule) {
-	w.Sample()
-	sampled := time.Now()
-	for {
-		witness, found := w.anyAlive()
-		if !found || !sleep(ctx, min(s.Interval, time.Second)) {
+// Await returns when ctx ends, or when the given processes and their descendants all have.
+// Between samples it checks only that one is alive. It expects that there has been a sample.
+func (w *Watcher) Await(ctx context.Context, s Schedule) {
+	pause := s.Interval
+	if w.family != nil {
+		pause = min(pause, time.Second)
+	}
+	for sampled := time.Now(); ; {
+		witness, found := w.anyMember()
+		if !found && w.family != nil || !sleep(ctx, pause) {
 			return
 		}
-		now, err := statusOf(witness.PID)
-		hasEnded := err != nil || now.zombie || now.ID != witness
-		if hasEnded || !s.Exporting && time.Since(sampled) >= s.Interval {
-			w.Sample()
+		if w.family != nil && w.hasEnded(witness) || !s.Exporting && time.Since(sampled) >= s.Interval {
 			sampled = time.Now()
+			w.Sample()
 		}
 	}
+}
+
+// anyMember returns a process that was alive at the latest sample, if one was.
+func (w *Watcher) anyMember() (id identity, found bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.members) == 0 {
+		return id, false
+	}
+	return w.members[0].identity, true
+}
+
+func (w *Watcher) hasEnded(id identity) bool {
+	now, err := w.config.Host.status(id.pid)
+	return err != nil || now.zombie || now.identity != id
 }
 
 // sleep reports whether the whole time has passed before ctx ended.

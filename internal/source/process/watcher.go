@@ -1,107 +1,137 @@
-// Package process measures the JITs of other processes, and of their descendants, from outside.
 package process
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
+	"regexp"
 	"slices"
 	"sync"
-	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/mappings"
-	"github.com/otelstatsgo/otelstats-go/internal/report"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"go.opentelemetry.io/otel/attribute"
+
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
-const (
-	// warmUp is how long a runtime may go without JIT memory before the user is told.
-	warmUp = 10 * time.Second
-	// maxEnded bounds the processes that wait for a collection after their end, and the peaks that are kept.
-	maxEnded = 1024
-)
-
-// A Watcher samples a family of processes. It is safe for concurrent use.
-type Watcher struct {
-	engine *bridge.Engine
-
-	mu         sync.Mutex
-	family     family
-	alive      map[ID]*process
-	ended      map[int]*process        // by pid, until a collection has had their last figures
-	endedSizes map[int]*emit.CodeSizes // likewise, until the producer has had them
-	peaks      map[string]int64
-	insights   map[string]insight    // of the first few processes that have one, for the report
-	noHint     map[*runtime]bool     // it has shown JIT memory, or the hint has been given
-	idle       map[*runtime]*process // the oldest process of each of the others
-	refused    int
+// Config holds a Watcher's settings. Host and Losses are required.
+type Config struct {
+	Host   *Host
+	Losses *collect.Ledger
+	// Given holds the resource attributes that the user has set, which win over those of any process.
+	Given []attribute.KeyValue
+	// SoleName, if not empty, says that there is just one service. It is that service's default name, unless it is a wrapper's.
+	SoleName string
 }
 
-// New returns a Watcher of no processes, which reports through e.
-func New(e *bridge.Engine) *Watcher {
-	w := &Watcher{
-		engine:     e,
-		alive:      make(map[ID]*process),
-		ended:      make(map[int]*process),
-		endedSizes: make(map[int]*emit.CodeSizes),
-		peaks:      make(map[string]int64),
-		insights:   make(map[string]insight),
-		noHint:     make(map[*runtime]bool),
-		idle:       make(map[*runtime]*process),
-	}
-	e.Sources.Add(w.observe)
-	e.Counted.Add(w.counted)
+// A Watcher samples processes. It is safe for concurrent use.
+type Watcher struct {
+	config Config
+
+	mu         sync.Mutex
+	table      *table
+	selector   selector
+	family     *family    // the selector, or nil if that is a discovery
+	sole       *service   // nil unless there is just one
+	members    []*process // of all services, at the latest sample
+	departures []*departure
+	remarks    *remarks
+	refusals   int
+	failure    error // of the latest sample
+	finished   bool
+}
+
+// New returns a Watcher of the processes that will be given to [Watcher.Add].
+func New(c Config) *Watcher {
+	f := &family{given: make(map[*process]bool)}
+	w := newWatcher(c, f)
+	w.family = f
 	return w
 }
 
-// Check reports why a process cannot be watched, if it cannot.
-func Check(pid int) error {
-	p, err := statusOf(pid)
-	if err == nil && p.zombie {
-		return fmt.Errorf("process %d has ended", pid)
-	} else if err == nil {
-		_, err = mappings.Of(pid)
-	}
-	return explain(pid, err)
+// Discover returns a Watcher that finds the processes with a JIT, at each sample anew.
+// If match is not nil, it keeps to those whose command line matches, or an ancestor's.
+func Discover(c Config, match *regexp.Regexp) *Watcher {
+	return newWatcher(c, &discovery{match: match, self: c.Host.self()})
 }
 
-func explain(pid int, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case isGone(err):
-		return fmt.Errorf("there is no process %d", pid)
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no right to read process %d: run otelstats as the same user, or with CAP_SYS_PTRACE: %w", pid, err)
+func newWatcher(c Config, s selector) *Watcher {
+	if c.SoleName == "" { // One instance id for all would merge the replicas.
+		c.Given = slices.DeleteFunc(slices.Clone(c.Given), func(kv attribute.KeyValue) bool { return kv.Key == schema.ServiceInstance })
 	}
-	return fmt.Errorf("reading process %d: %w", pid, err)
+	return &Watcher{config: c, table: newTable(c.Host), selector: s, remarks: newRemarks(c.Losses)}
 }
 
-// Add watches a process and its descendants.
+// Add watches a process and its descendants. It is for a Watcher from [New], before its first sample.
 func (w *Watcher) Add(pid int) error {
-	p, err := statusOf(pid)
+	s, err := w.config.Host.status(pid)
 	if err != nil {
 		return explain(pid, err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.family.Add(p.ID)
+	p := w.table.add(s)
+	w.table.keepFresh(p)
+	w.family.given[p] = true
+	// Its service is described now, since the process may not live until a sample.
+	if executable, err := w.config.Host.Executable(pid); err == nil {
+		p.become(executable, recognise(executable, nil))
+		p.describe()
+	}
+	serviceOf(p).describe(p, &w.config)
+	if w.config.SoleName != "" {
+		w.sole = p.founded
+	}
 	return nil
 }
 
-// AddOrphans watches the processes that this one adopts, as a subreaper or as pid 1.
+// AddOrphans adds the processes that this one adopts, as a subreaper or as pid 1, to the sole service.
 func (w *Watcher) AddOrphans() {
-	self, err := statusOf(os.Getpid())
+	self, err := w.config.Host.status(w.config.Host.self())
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err == nil { // or else nothing can be watched, and sampling says why
-		w.family.adopter = self.ID
+	if err == nil && w.sole != nil { // or else nothing can be watched, and sampling says why
+		w.family.adopter, w.family.heir = self.identity, w.sole.root
+	}
+}
+
+// Sole returns the resource of the only service, if the Watcher is for just one.
+func (w *Watcher) Sole() (resource attribute.Set, ok bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.sole == nil {
+		return resource, false
+	}
+	return w.sole.resource, true
+}
+
+// Services returns the name of each service at the latest sample, in order.
+func (w *Watcher) Services() (names []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.members {
+		if p == p.service.main {
+			name, _ := p.service.resource.Value(schema.ServiceName)
+			names = append(names, name.AsString())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Err returns why the latest sample could not list the processes, if it could not.
+func (w *Watcher) Err() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.failure
+}
+
+// Close lets go of the files that are being followed. The Watcher must not be used after that.
+func (w *Watcher) Close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.table.byPID {
+		if p.perf != nil && p.perf.file != nil {
+			p.perf.file.Close()
+		}
 	}
 }
 
@@ -112,181 +142,78 @@ func (w *Watcher) Sample() {
 	w.sample()
 }
 
-// anyAlive returns a process that was alive at the latest sample, if one was.
-func (w *Watcher) anyAlive() (id ID, found bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for id := range w.alive {
-		return id, true
-	}
-	return ID{}, false
-}
-
 func (w *Watcher) sample() {
-	ids, err := w.family.Scan()
-	if err != nil {
-		w.engine.Losses.Error("procmaps", "unreadable", err)
+	fresh, ended, err := w.table.scan()
+	isNews := w.failure == nil
+	if w.failure = err; err != nil {
+		w.config.Losses.Errors("procmaps", "unreadable").Add(1)
+		if isNews {
+			w.config.Losses.Warn(err)
+		}
 		return
 	}
-	before := w.alive
-	w.alive = make(map[ID]*process, len(ids))
-	for _, id := range ids {
-		p := before[id]
-		delete(before, id)
-		if p == nil {
-			p = &process{id: id, found: time.Now(), runtime: unknown}
-		}
-		w.alive[id] = p
-		if err := p.sample(w.engine); err == nil {
-			w.review(p)
-		} else if !isGone(err) {
-			w.refuse(p, err)
-		}
-	}
-	for _, p := range before {
+	for _, p := range ended {
 		w.retire(p)
 	}
-	for id := range w.alive {
-		// The series now belong to the pid's new owner.
-		delete(w.ended, id.PID)
-		delete(w.endedSizes, id.PID)
+	for _, p := range fresh {
+		p.compared = false
+	}
+	wanted := slices.DeleteFunc(fresh, func(p *process) bool { return !w.selector.wants(w.table, p) })
+	for _, p := range wanted {
+		w.read(p)
+	}
+	w.group(wanted)
+	for _, p := range w.members {
+		if !p.refused {
+			w.remarks.review(p)
+		}
+	}
+}
+
+// read samples one process. Under discovery, only those with a JIT are worth a look for a perf map.
+func (w *Watcher) read(p *process) {
+	switch err := p.sample(); {
+	case isGone(err):
+	case err != nil:
+		w.refuse(p, err)
+	case w.family != nil || p.hasJIT():
+		p.followPerfMap(w.config.Losses)
 	}
 }
 
 func (w *Watcher) refuse(p *process, err error) {
-	const maxTold = 10
 	p.measured = false
 	if p.refused {
 		return
 	}
 	p.refused = true
-	w.refused++
-	if w.refused > maxTold {
+	w.refusals++
+	maxTold := 10
+	if w.family == nil { // An ordinary user can read few of a host's processes.
+		maxTold = 1
+	}
+	switch err = explain(p.pid, err); {
+	case w.refusals == maxTold:
+		err = fmt.Errorf("%w (further processes like this are only counted)", err)
+	case w.refusals > maxTold:
 		err = nil
 	}
-	w.engine.Losses.Error("procmaps", "unreadable", explain(p.id.PID, err))
+	w.config.Losses.Error("procmaps", "unreadable", err)
 }
 
-// review keeps the peak, and tells once of a JIT that seems to be off.
-func (w *Watcher) review(p *process) {
-	const maxInsights = 10
-	if p.insight != nil && len(w.insights) < maxInsights && len(p.insight.figures()) > 0 {
-		w.insights[p.String()] = p.insight
-	}
-	r := p.runtime
-	switch {
-	case p.peak > 0:
-		w.noHint[r] = true
-		w.peaks[p.String()] = p.peak
-		if len(w.peaks) > 2*maxEnded {
-			floor := slices.Sorted(maps.Values(w.peaks))[maxEnded]
-			maps.DeleteFunc(w.peaks, func(_ string, peak int64) bool { return peak <= floor && len(w.peaks) > maxEnded })
-		}
-	case r.measure == nil && !w.noHint[r]:
-		w.noHint[r] = true
-		w.engine.Losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it as in 'otelstats run -- julia app.jl', or with --runtime julia if a script passes its arguments on", p))
-	case r.hint != "" && !w.noHint[r]:
-		if w.idle[r] == nil || w.idle[r].age <= p.age {
-			w.idle[r] = new(*p)
-		}
-		if p.age >= warmUp {
-			w.hint(p)
+// group puts each process under its service, and lets each service be described by its main process.
+func (w *Watcher) group(processes []*process) {
+	services := make(map[*service][]*process)
+	w.members = w.members[:0]
+	for _, p := range processes {
+		p.service = nil
+		if root := w.selector.rootOf(w.table, p); root != nil {
+			p.service = serviceOf(root)
+			services[p.service] = append(services[p.service], p)
+			w.members = append(w.members, p)
 		}
 	}
-}
-
-func (w *Watcher) hint(p *process) {
-	if w.noHint[p.runtime] {
-		return
+	for s, members := range services {
+		s.describe(mainOf(members), &w.config)
 	}
-	w.noHint[p.runtime] = true
-	caveat := ""
-	if p.age < time.Second {
-		caveat = ", but was watched for under a second, which may be too short"
-	}
-	w.engine.Losses.Warn(fmt.Errorf("%v showed no JIT memory%s; if its JIT is off, %s", p, caveat, p.runtime.hint))
-}
-
-// Expect says that the runtime with this jit.name is measured by other means, so that the user need not be told.
-func (w *Watcher) Expect(name string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, r := range runtimes {
-		if r.name == name {
-			w.noHint[r] = true
-		}
-	}
-}
-
-func (w *Watcher) retire(p *process) {
-	if p.executable != "" && p.perf == nil {
-		p.followPerfMap(w.engine)
-	}
-	p.close()
-	if p.measured && p.uncollected && len(w.ended) < maxEnded {
-		w.ended[p.id.PID] = p
-	}
-	if p.sizes != nil && len(w.endedSizes) < maxEnded {
-		w.endedSizes[p.id.PID] = p.sizes
-	}
-}
-
-// observe is a [collect.Source] that takes a sample. A process that has ended is reported once more,
-// if it was sampled since the last collection: for a short program, that is the only figure there is.
-func (w *Watcher) observe(ps *collect.Points) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.sample()
-	add := func(p *process) {
-		if p.measured && p.uncollected {
-			ps.Int(schema.JITUsage, p.bytes, p.origin("procmaps").Attrs...)
-			if p.insight != nil {
-				p.insight.observe(ps, p)
-			}
-		}
-		p.uncollected = false
-	}
-	for _, p := range w.alive {
-		add(p)
-	}
-	for _, p := range w.ended {
-		add(p)
-	}
-	clear(w.ended)
-}
-
-// counted returns the sizes in the perf maps, as of the latest sample. Those of a process that has ended come once more.
-func (w *Watcher) counted() (all []collect.Counted) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, p := range w.alive {
-		all = p.sizes.AppendCounted(all)
-	}
-	for _, sizes := range w.endedSizes {
-		all = sizes.AppendCounted(all)
-	}
-	clear(w.endedSizes)
-	return all
-}
-
-// Finish gives the hints that are still due, and returns each process's peak.
-func (w *Watcher) Finish() map[string]int64 {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, r := range runtimes {
-		if p := w.idle[r]; p != nil {
-			w.hint(p)
-		}
-	}
-	return maps.Clone(w.peaks)
-}
-
-// Tables returns the limits and the compile figures of the processes that have told any, as last sampled.
-func (w *Watcher) Tables() (tables []report.Table) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, name := range slices.Sorted(maps.Keys(w.insights)) {
-		tables = append(tables, report.Figures("process.figures", text.Terminal(name), w.insights[name].figures()...))
-	}
-	return tables
 }

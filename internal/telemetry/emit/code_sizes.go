@@ -9,9 +9,8 @@ import (
 
 // CodeSizes maps the entries of perf maps onto jit.trace.size. It is safe for concurrent use.
 //
-// It counts them itself, for a producer to export. That lets a series end with its process, or start again when
-// the JVM rewrites its map, which the series of an instrument cannot. Only a borrowed pipeline may lack
-// the producer, so there the sizes go to the instrument.
+// It counts them itself, for a producer to export, so that a map has the same buckets as when its process is watched.
+// Only a borrowed pipeline may lack the producer, so there the sizes go to the instrument.
 type CodeSizes struct {
 	origin     Origin
 	instrument *JITRecorder // nil if there is a producer
@@ -40,11 +39,8 @@ func (s *CodeSizes) Record(bytes int64) {
 	s.counted.Record(bytes)
 }
 
-// AppendCounted appends the series for the producer, unless it is empty. A nil CodeSizes is.
+// AppendCounted appends the series for the producer, unless it is empty.
 func (s *CodeSizes) AppendCounted(to []collect.Counted) []collect.Counted {
-	if s == nil {
-		return to
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.counted.Count() == 0 {

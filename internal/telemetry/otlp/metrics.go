@@ -40,7 +40,7 @@ func meterOptions(env *environment, exporter sdkmetric.Exporter, r *route) []sdk
 
 // exportEvery takes the place of the reader's own timer. At Shutdown the reader would cancel a collection
 // in progress, lose its deltas, and report that as an error. The function that stops this one waits for it.
-func exportEvery(interval time.Duration, meters *sdkmetric.MeterProvider) (stop func()) {
+func (p *Pipeline) exportEvery(interval time.Duration) (stop func()) {
 	running, cancel := context.WithCancel(context.Background())
 	var exporting sync.WaitGroup
 	exporting.Go(func() {
@@ -50,7 +50,8 @@ func exportEvery(interval time.Duration, meters *sdkmetric.MeterProvider) (stop 
 			select {
 			case <-running.Done():
 			case <-ticker.C:
-				if err := meters.ForceFlush(context.Background()); err != nil {
+				p.exportServices()
+				if err := p.Meters.ForceFlush(context.Background()); err != nil {
 					otel.Handle(err)
 				}
 			}
@@ -70,6 +71,9 @@ type metricExporter struct {
 
 // Export returns no error: the route has reported it.
 func (e metricExporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) error {
+	if sole := e.route.pipeline.soleResource(); sole != nil {
+		rm = &metricdata.ResourceMetrics{Resource: sole, ScopeMetrics: rm.ScopeMetrics}
+	}
 	if n := countPoints(rm); n > 0 {
 		e.route.send(ctx, int64(n), e.cumulative, func(ctx context.Context) error { return e.Exporter.Export(ctx, rm) })
 	}

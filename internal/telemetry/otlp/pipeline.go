@@ -6,21 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // Config holds what the environment does not say, or is overruled on. Losses is required.
@@ -52,7 +48,10 @@ type Pipeline struct {
 	Tracers *sdktrace.TracerProvider
 
 	config        Config
+	given         []attribute.KeyValue
 	counted       collect.CountedSources
+	exporter      sdkmetric.Exporter // nil if metrics are switched off
+	watched       atomic.Pointer[watched]
 	points, spans *route // nil if switched off
 	stopTimer     func()
 	closing       atomic.Bool
@@ -76,7 +75,10 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 			return nil, err
 		}
 	}
-	res, err := newResource(ctx, &c)
+	if p.given, err = givenAttributes(ctx, &c); err != nil {
+		return nil, err
+	}
+	res, err := newResource(ctx, &c, p.given)
 	if err != nil {
 		return nil, err
 	}
@@ -96,16 +98,15 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 
 	metering := []sdkmetric.Option{sdkmetric.WithResource(res)}
 	if p.points != nil {
-		exporter, err := newMetricExporter(ctx, p.points.settings)
-		if err != nil {
+		if p.exporter, err = newMetricExporter(ctx, p.points.settings); err != nil {
 			return nil, errors.Join(fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err)), p.Tracers.Shutdown(ctx))
 		}
-		metering = append(metering, meterOptions(env, exporter, p.points)...)
+		metering = append(metering, meterOptions(env, p.exporter, p.points)...)
 	}
 	p.Meters = sdkmetric.NewMeterProvider(metering...)
 	if p.points != nil {
 		interval, _ := lookup(env, parseInterval, intervalVariable)
-		p.stopTimer = exportEvery(cmp.Or(c.Interval, interval, defaultInterval), p.Meters)
+		p.stopTimer = p.exportEvery(cmp.Or(c.Interval, interval, defaultInterval))
 	}
 
 	engine := bridge.Config{Meters: p.Meters, Tracers: c.Tracers, Policy: c.Policy, Losses: c.Losses, Counted: &p.counted}
@@ -128,30 +129,6 @@ func (p *Pipeline) newRoute(env *environment, signal signalName, noun string) (*
 		return nil, err
 	}
 	return &route{settings: settings, pipeline: p, noun: noun}, nil
-}
-
-var processInstance = sync.OnceValue(uuid.NewString)
-
-func newResource(ctx context.Context, c *Config) (*resource.Resource, error) {
-	const name, instance = attribute.Key("service.name"), attribute.Key("service.instance.id")
-	defaults := append(resource.Default().Attributes(), instance.String(processInstance()))
-	if c.DefaultService != "" {
-		defaults = append(defaults, name.String(text.Name(c.DefaultService)))
-	}
-	if c.DefaultInstance != "" {
-		defaults = append(defaults, instance.String(c.DefaultInstance))
-	}
-	options := []resource.Option{resource.WithAttributes(defaults...), resource.WithHost(), resource.WithFromEnv()}
-	if c.ServiceName != "" {
-		options = append(options, resource.WithAttributes(name.String(text.Name(c.ServiceName))))
-	}
-	res, err := resource.New(ctx, options...)
-	if errors.Is(err, resource.ErrPartialResource) {
-		c.Losses.Warn(fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err))
-	} else if err != nil {
-		return nil, fmt.Errorf("describing the resource: %w", err)
-	}
-	return res, nil
 }
 
 // Timeout returns the longest time that one export may take, which can be [NoTimeout].
@@ -208,6 +185,7 @@ func (p *Pipeline) Shutdown(ctx context.Context) error {
 		case <-time.After(min(headStart, time.Until(deadline)/4)):
 		}
 		p.stopTimer()
+		p.exportServices()
 		pointsErr = p.Meters.Shutdown(patient)
 		<-spansDone
 	}()

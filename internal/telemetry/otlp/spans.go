@@ -61,6 +61,9 @@ type spanExporter struct {
 func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	r, n := e.gate.route, int64(len(spans))
 	defer e.gate.pending.Add(-n)
+	if sole := r.pipeline.soleResource(); sole != nil {
+		spans = withResource(spans, sole)
+	}
 	failed, kind := r.send(ctx, n, false, func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) })
 	if failed > 0 {
 		r.pipeline.config.Losses.Spans("exporter", kind).Add(failed)

@@ -62,9 +62,10 @@ var allocSite = []attribute.Key{AllocSource, AllocTracer, Function, File, Line}
 var (
 	JITAllocated    = define("jit.memory.allocated", Counter, Int, "By", "Memory that the JIT has allocated. The types sum to the source's total.", JITName, JITSource, MemoryType, PID)
 	JITFreed        = define("jit.memory.freed", Counter, Int, "By", "Memory that the JIT has released.", JITName, JITSource)
-	JITUsage        = define("jit.memory.usage", UpDownCounter, Int, "By", "Memory that the JIT holds now. Only live sources report it.", JITName, JITSource, PID)
+	JITUsage        = define("jit.memory.usage", UpDownCounter, Int, "By", "Memory that the JIT holds now. Only live sources report it. A watched process that has ended gives a last 0.", JITName, JITSource, PID)
 	JITLimit        = define("jit.memory.limit", UpDownCounter, Int, "By", "The most memory that the JIT can use, where it can really use all of it.", JITName, JITSource, PID)
 	JITEnabled      = define("jit.enabled", Gauge, Int, "{state}", "1 if the JIT is switched on and 0 if not, where that can be read exactly.", JITName, JITSource, PID)
+	JITProcesses    = define("jit.process.count", UpDownCounter, Int, "{process}", "The watched processes of a service that have a JIT, on or off. It falls to 0 when the service ends.", JITName)
 	TraceSize       = define("jit.trace.size", Histogram, Float, "By", "Size of each compiled trace, function or block.", JITName, JITSource, PID)
 	Compilations    = define("jit.compilations", Counter, Int, "{compilation}", "Compilations that succeeded, timed or not.", JITName, JITSource, Recompile, PID)
 	CompileFailures = define("jit.compile.failures", Counter, Int, "{compilation}", "Compilations that the runtime itself counts as failed.", JITName, JITSource, PID)

@@ -94,6 +94,9 @@ func signals() (lines []string) {
 	for _, a := range schema.Attributes {
 		lines = append(lines, "attribute "+string(a.Key))
 	}
+	for _, a := range schema.ResourceAttributes {
+		lines = append(lines, "resource attribute "+string(a.Key))
+	}
 	return lines
 }
 

@@ -45,6 +45,10 @@ func TestSignalReferenceIsCurrent(t *testing.T) {
 	for _, a := range schema.Attributes {
 		fmt.Fprintf(page, "| `%s` | %s |\n", a.Key, a.Description)
 	}
+	page.WriteString("\n## The resource of a watched service\n\n| Key | Meaning |\n|---|---|\n")
+	for _, a := range schema.ResourceAttributes {
+		fmt.Fprintf(page, "| `%s` | %s |\n", a.Key, a.Description)
+	}
 	fixture.Golden(t, "../../../docs/signals.md", page.Bytes())
 }
 

@@ -13,8 +13,9 @@ import (
 // MaxCountersSize is the most that the JVM allows for its counters file.
 const MaxCountersSize = 2 << 20
 
-// Counters is what the JVM's hsperfdata file says of its compilers. Under -Xint, all but Interpreted are zero.
+// Counters is what the JVM's hsperfdata file says of its compilers. Under -Xint, the numbers are zero.
 type Counters struct {
+	Version          string // of Java, as in 25.0.2
 	Interpreted      bool
 	Compiled, Failed int64
 	Seconds          float64 // in compilations, summed over threads
@@ -41,8 +42,9 @@ func ParseCounters(data []byte) (c Counters, ok bool) {
 	if err != nil {
 		return c, false
 	}
+	version := texts["java.property.java.version"]
 	if strings.Contains(texts["java.property.java.vm.info"], "interpreted mode") {
-		return Counters{Interpreted: true}, true
+		return Counters{Version: version, Interpreted: true}, true
 	}
 	ok = true
 	number := func(name string) int64 {
@@ -51,6 +53,7 @@ func ParseCounters(data []byte) (c Counters, ok bool) {
 		return n
 	}
 	c = Counters{
+		Version:   version,
 		Compiled:  number("sun.ci.totalCompiles"),
 		Failed:    number("sun.ci.totalBailouts"),
 		Bytes:     number("sun.ci.nmethodSize"),

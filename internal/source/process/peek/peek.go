@@ -19,30 +19,48 @@ import (
 // ErrUnknownLayout says that the bytes are not what we know, so no figure can be taken from them.
 var ErrUnknownLayout = errors.New("its layout is not known")
 
-// ReadFile returns a regular file of up to limit bytes, by its absolute path inside the process's root.
-func ReadFile(pid int, path string, limit int64) ([]byte, error) {
-	root, err := os.OpenRoot(fmt.Sprintf("/proc/%d/root", pid))
+// Open opens a regular file by its absolute path inside a root, such as /proc/PID/root.
+func Open(root, path string) (*os.File, error) {
+	inside, err := os.OpenRoot(root)
 	if err != nil {
 		return nil, err
 	}
-	defer root.Close()
+	defer inside.Close()
 	path = strings.TrimPrefix(path, "/")
-	expected, err := root.Lstat(path)
+	expected, err := inside.Lstat(path)
 	if err != nil {
 		return nil, err
 	}
-	if !expected.Mode().IsRegular() || expected.Size() > limit {
-		return nil, fmt.Errorf("%q is no regular file of up to %d bytes", path, limit)
+	if !expected.Mode().IsRegular() {
+		return nil, fmt.Errorf("%q is no regular file", path)
 	}
-	f, err := root.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // in case it has just been replaced
+	f, err := inside.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // in case it has just been replaced
+	if err != nil {
+		return nil, err
+	}
+	if opened, err := f.Stat(); err != nil || !os.SameFile(opened, expected) {
+		return nil, errors.Join(fmt.Errorf("%q was replaced while it was opened", path), f.Close())
+	}
+	return f, nil
+}
+
+// ReadFile returns the content of a file that [Open] accepts, if it has up to limit bytes.
+func ReadFile(root, path string, limit int64) ([]byte, error) {
+	f, err := Open(root, path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	if opened, err := f.Stat(); err != nil || !os.SameFile(opened, expected) {
-		return nil, fmt.Errorf("%q was replaced while it was opened", path)
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(f, limit))
+	if info.Size() > limit {
+		return nil, fmt.Errorf("%q has over %d bytes", path, limit)
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(f, data)
+	return data, err
 }
 
 // Memory reads the address space of a 64-bit process. After its first failure, every read gives zeros.
@@ -54,10 +72,10 @@ type Memory struct {
 // NewMemory returns a Memory in which an address is an offset.
 func NewMemory(from io.ReaderAt) *Memory { return &Memory{from: from} }
 
-// WithMemory calls use with the memory of a running process, and returns the first failure.
+// WithMemory calls use with the memory of the process that has a folder in /proc, and returns the first failure.
 // That needs the right to trace the process, which Yama can deny where its mappings may be read.
-func WithMemory(pid int, use func(*Memory)) error {
-	f, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
+func WithMemory(folder string, use func(*Memory)) error {
+	f, err := os.Open(folder + "/mem")
 	if err != nil {
 		return err
 	}
@@ -100,15 +118,18 @@ func (m *Memory) Uint32(address uint64) uint32 {
 }
 
 // Name returns a C string, cut at 64 bytes. A null pointer gives an empty one.
-func (m *Memory) Name(address uint64) string {
+func (m *Memory) Name(address uint64) string { return m.Text(address, 64) }
+
+// Text is like [Memory.Name], for a string of up to limit bytes.
+func (m *Memory) Text(address uint64, limit int) string {
 	if address == 0 || !m.Expect(address <= math.MaxInt64) {
 		return ""
 	}
-	text := make([]byte, 64)
-	n, err := m.from.ReadAt(text, int64(address))
-	name, _, ended := bytes.Cut(text[:n], []byte{0})
+	buffer := make([]byte, limit)
+	n, err := m.from.ReadAt(buffer, int64(address))
+	text, _, ended := bytes.Cut(buffer[:n], []byte{0})
 	if !ended { // or else it does not matter that the mapping ends soon after
 		m.err = err
 	}
-	return string(name)
+	return string(text)
 }

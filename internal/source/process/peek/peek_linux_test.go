@@ -21,7 +21,7 @@ func TestOnlySmallRegularFilesAreRead(t *testing.T) {
 	fixture.Check(t, os.Symlink(regular, filepath.Join(folder, "link")))
 	fixture.Check(t, os.Symlink(folder, filepath.Join(folder, "absolute")))
 	for name, want := range map[string]string{"regular": "text", "large": "", "pipe": "", "link": "", "absolute/regular": ""} {
-		data, err := ReadFile(os.Getpid(), filepath.Join(folder, name), 10)
+		data, err := ReadFile("/proc/self/root", filepath.Join(folder, name), 10)
 		fixture.Equal(t, name, []any{string(data), err != nil}, []any{want, want == ""})
 	}
 }

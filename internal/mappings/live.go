@@ -1,0 +1,89 @@
+package mappings
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+)
+
+// Of returns the mappings of the process that has a folder in /proc. Except on Linux, the error wraps [errors.ErrUnsupported].
+func Of(folder string) (List, error) { return read(folder + "/maps") }
+
+func read(path string) (List, error) {
+	if runtime.GOOS != "linux" {
+		return nil, fmt.Errorf("reading a process's mappings needs Linux, not %s: %w", runtime.GOOS, errors.ErrUnsupported)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Parse(f)
+}
+
+// maxAsked bounds the bytes whose pages are asked about one by one. Node reserves 512 MiB for each of its threads.
+const maxAsked = 8 << 30
+
+// Measure returns the code in a running process, given its mappings.
+//
+// It needs to know how much of each large mapping has been touched. The process's pagemap tells that for just
+// those mappings. Its smaps tells it for all, at a cost that grows with the heap, so that is the second choice.
+func Measure(folder string, l List) (Code, error) {
+	if !slices.ContainsFunc(l, func(m Mapping) bool { return m.isCode() && m.Size() >= minReservation }) {
+		return l.Code(), nil
+	}
+	detailed, err := l.withTouched(folder + "/pagemap")
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errTooLarge) {
+		detailed, err = read(folder + "/smaps")
+	}
+	return detailed.Code(), err
+}
+
+var errTooLarge = errors.New("the mappings are too large to ask about each page")
+
+// withTouched returns a copy of l that has Touched for the large mappings of code, and for their writable twins.
+func (l List) withTouched(path string) (List, error) {
+	pagemap, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer pagemap.Close()
+	l = slices.Clone(l)
+	var asked int64
+	for i, m := range l {
+		if m.Size() < minReservation || !m.isCode() && m.Backing != Memfd {
+			continue
+		}
+		if asked += m.Size(); asked > maxAsked || m.End > math.MaxInt64 {
+			return nil, errTooLarge
+		}
+		if l[i].Touched, err = touched(pagemap, m.Range); err != nil {
+			return nil, fmt.Errorf("reading %s: %w", path, err)
+		}
+	}
+	return l, nil
+}
+
+// touched returns the bytes in a range that are resident or swapped out. A pagemap has one word for each page.
+func touched(pagemap *os.File, r Range) (bytes int64, err error) {
+	const word, present, swapped = 8, 1 << 63, 1 << 62
+	page := int64(os.Getpagesize())
+	buffer := make([]byte, 32<<10)
+	for at, end := int64(r.Start)/page*word, int64(r.End)/page*word; at < end; at += int64(len(buffer)) {
+		words := buffer[:min(int64(len(buffer)), end-at)]
+		if _, err := pagemap.ReadAt(words, at); err != nil {
+			return 0, err
+		}
+		for ; len(words) >= word; words = words[word:] {
+			if binary.NativeEndian.Uint64(words)&(present|swapped) != 0 {
+				bytes += page
+			}
+		}
+	}
+	return bytes, nil
+}

@@ -1,0 +1,67 @@
+package process
+
+import (
+	"regexp"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+)
+
+// A description is what a process tells of itself. What cannot be read is left empty.
+type description struct {
+	program   string
+	given     attribute.Set // by its own OTEL_* variables
+	container string
+	version   string // of its runtime
+	// isSpawnedWorker says that Python's multiprocessing has started it, with a command line that names no program.
+	isSpawnedWorker bool
+}
+
+func (d *description) equals(other *description) bool {
+	return d.program == other.program && d.given.Equals(&other.given) && d.container == other.container && d.version == other.version
+}
+
+// describe reads the description. A process that has begun to exit keeps the one that it had.
+func (p *process) describe() {
+	args := p.host.commandLine(p.pid)
+	if len(args) == 0 {
+		return
+	}
+	d := description{
+		program:         p.runtime.programIn(args, p.executable),
+		given:           resourceIn(p.variables(args)),
+		container:       containerIn(p.controlGroups()),
+		version:         p.readVersion(),
+		isSpawnedWorker: slices.Contains(args, "--multiprocessing-fork"),
+	}
+	if after, err := p.host.Executable(p.pid); err == nil && after == p.executable {
+		p.description = d
+	}
+}
+
+func (p *process) controlGroups() (paths []string) {
+	proc, err := p.host.files.Proc(p.pid)
+	if err != nil {
+		return nil
+	}
+	groups, _ := proc.Cgroups()
+	for _, group := range groups {
+		paths = append(paths, group.Path)
+	}
+	return paths
+}
+
+// containerPath matches a cgroup that is a container's, or lies inside one. Of nested containers, it takes the innermost.
+// The forms are those of Docker, containerd, CRI-O and Podman, under the systemd driver and the cgroupfs one.
+// The monitor that CRI-O runs beside a container, in crio-conmon-ID, is not in it.
+var containerPath = regexp.MustCompile(`^.*[/:](?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
+
+// containerIn returns the container that one of a process's cgroups names. Under cgroup v1 it has many, and under v2 one.
+func containerIn(paths []string) string {
+	for _, path := range paths {
+		if match := containerPath.FindStringSubmatch(path); match != nil {
+			return match[1]
+		}
+	}
+	return ""
+}

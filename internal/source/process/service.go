@@ -1,0 +1,88 @@
+package process
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+)
+
+// A service is one instance of a program: a root process and its descendants.
+type service struct {
+	root     *process
+	instance string
+	start    time.Time
+
+	main     *process    // the member that describes it
+	from     description // what that said when resource was made
+	program  string
+	resource attribute.Set
+}
+
+// serviceOf returns the service whose root is p.
+func serviceOf(p *process) *service {
+	if p.founded == nil {
+		p.founded = &service{root: p, instance: instanceOf(p), start: cmp.Or(p.host.started(p.identity), time.Now())}
+	}
+	return p.founded
+}
+
+// instanceOf derives a service.instance.id from what no other process on any machine shares, and every watcher sees alike.
+// Containers repeat pids, and two can start within one clock tick, so the pid's namespace is a part of it.
+func instanceOf(root *process) string {
+	h := root.host
+	namespace, _ := os.Readlink(root.folder() + "/ns/pid") // the rest will do
+	name := fmt.Sprintf("otelstats:%s/%s/%d/%d", cmp.Or(h.boot, h.name), namespace, h.ownPID(root.pid), root.start)
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String()
+}
+
+// mainOf returns the member that a service is known by: the oldest with a JIT, and if possible no wrapper such as npm.
+func mainOf(members []*process) *process {
+	rank := func(p *process) int {
+		switch {
+		case !p.hasJIT():
+			return 2
+		case isWrapper(p.program()):
+			return 1
+		}
+		return 0
+	}
+	return slices.MinFunc(members, func(a, b *process) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.start, b.start), cmp.Compare(a.pid, b.pid))
+	})
+}
+
+// describe makes the resource follow the main process. While no member has a JIT, it stays as it was.
+func (s *service) describe(main *process, c *Config) {
+	isSame := main == s.main && main.program() == s.program && main.description.equals(&s.from)
+	if isSame || s.main != nil && !main.hasJIT() {
+		return
+	}
+	s.main, s.from, s.program = main, main.description, main.program()
+
+	name := cmp.Or(s.program, c.SoleName)
+	if c.SoleName != "" && (!isWrapper(c.SoleName) || !main.hasJIT()) {
+		name = c.SoleName
+	}
+	attrs := []attribute.KeyValue{schema.ServiceName.String(text.NameOrUnknown(name)), schema.ServiceInstance.String(s.instance)}
+	if main.runtime != unknown {
+		attrs = append(attrs, schema.RuntimeName.String(main.runtime.name))
+	}
+	for key, value := range map[attribute.Key]string{
+		schema.HostName:       main.host.name,
+		schema.ContainerID:    s.from.container,
+		schema.RuntimeVersion: s.from.version,
+	} {
+		if value != "" {
+			attrs = append(attrs, key.String(text.Name(value)))
+		}
+	}
+	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), c.Given)...) // the last value of a key counts
+}
