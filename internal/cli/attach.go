@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -87,6 +88,8 @@ func (a *app) attach(ctx context.Context, o attachOptions) error {
 	if err != nil {
 		return err
 	}
+	// The work is one step after another. A second thread would only be woken for each, which costs more than the step.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	interrupted, stop := interruptible(ctx)
 	defer stop()
 	var l *live

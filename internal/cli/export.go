@@ -3,13 +3,9 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
@@ -58,7 +54,7 @@ The standard OTEL_* variables configure the export, and the flags override them.
 }
 
 func (a *app) export(ctx context.Context, o exportOptions, paths []string) error {
-	o.output.DefaultService, o.output.DefaultInstance = "otelstats", instanceOf(paths)
+	o.output.DefaultService, o.output.DefaultInstance = "otelstats", files.InstanceOf(paths)
 	o.output.OneShot = !o.follow && !slices.Contains(paths, files.Stdin) // a stream can outlast an outage
 	pipeline, err := a.newPipeline(ctx, o.output)
 	if err != nil {
@@ -112,22 +108,4 @@ func (a *app) judge(t files.Tally, mayBeEmpty bool) {
 	} else if t.Files == 0 && !mayBeEmpty {
 		a.fail(errors.New("found no " + files.Recognised()))
 	}
-}
-
-// instanceOf derives a service.instance.id, so that exporting the same paths again continues their series.
-// Standard input is new each time, and gets none.
-func instanceOf(paths []string) string {
-	if slices.Contains(paths, files.Stdin) {
-		return ""
-	}
-	host, _ := os.Hostname() // the paths alone will do
-	var absolute []string
-	for _, path := range paths {
-		if abs, err := filepath.Abs(path); err == nil {
-			path = abs
-		}
-		absolute = append(absolute, path)
-	}
-	slices.Sort(absolute)
-	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("file://"+host+strings.Join(slices.Compact(absolute), "\x00"))).String()
 }

@@ -1,7 +1,10 @@
 // Package version tells which release of otelstats is running.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"sync"
+)
 
 // Module is the path of the otelstats module.
 const Module = "github.com/otelstatsgo/otelstats-go"
@@ -10,7 +13,9 @@ const Module = "github.com/otelstatsgo/otelstats-go"
 var stamped string
 
 // String returns the release, or "devel" for a build that has none.
-func String() string {
+func String() string { return release() }
+
+var release = sync.OnceValue(func() string {
 	if stamped != "" {
 		return stamped
 	}
@@ -22,4 +27,4 @@ func String() string {
 		}
 	}
 	return "devel"
-}
+})

@@ -27,8 +27,8 @@ type jvm struct {
 
 	cache    hotspot.CodeCache // its fields are zero while unknown
 	walked   time.Time
-	walkTime time.Duration
 	walkedAt int64 // the number of compilations then
+	skipped  int   // the samples since
 }
 
 func (j *jvm) sample(p *process) {
@@ -49,7 +49,8 @@ func (j *jvm) sample(p *process) {
 
 // walk measures the code cache from the JVM's memory. That takes time, so a JVM that is not compiling is walked less often.
 func (j *jvm) walk(p *process) {
-	isIdle := j.hasCounters && j.counters.Compiled == j.walkedAt && time.Since(j.walked) < min(1000*j.walkTime, time.Minute)
+	j.skipped++
+	isIdle := j.hasCounters && j.cache.Used > 0 && j.counters.Compiled == j.walkedAt && j.skipped < idleSamples
 	if isIdle || j.layout == nil && !j.tries.another() {
 		return
 	}
@@ -61,14 +62,12 @@ func (j *jvm) walk(p *process) {
 			}
 		}
 		if j.layout != nil {
-			began := time.Now()
 			cache = j.layout.Measure(m)
-			j.walkTime = time.Since(began)
 		}
 	})
 	switch {
 	case err == nil:
-		j.cache, j.walked, j.walkedAt = cache, time.Now(), j.counters.Compiled
+		j.cache, j.walked, j.walkedAt, j.skipped = cache, time.Now(), j.counters.Compiled, 0
 	case time.Since(j.walked) > time.Second: // or else the last figure is as good as a new one
 		j.cache.Used = 0
 	}

@@ -2,6 +2,7 @@ package process
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -82,7 +83,8 @@ func (m *perfMap) open(root string, p *process) {
 	if err != nil || m.file != nil && os.SameFile(info, m.info) {
 		return
 	}
-	if info.ModTime().Before(p.host.started(p.identity)) { // A map outlives its process, and the pid is used again.
+	started := p.host.started(p.identity)
+	if info.ModTime().Before(started) { // A map outlives its process, and the pid is used again.
 		return
 	}
 	file, err := peek.Open(root, m.path)
@@ -91,9 +93,11 @@ func (m *perfMap) open(root string, p *process) {
 	}
 	if m.file != nil {
 		m.file.Close()
+		m.restart()
+	} else { // A watcher that restarts counts the same entries again, and so must continue the same series.
+		m.began = cmp.Or(started, time.Now())
 	}
 	m.file, m.info = file, info
-	m.restart()
 }
 
 func (m *perfMap) restart() {

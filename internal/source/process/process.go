@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// idleSamples is after how many samples the mappings are read again, though the process has shown no activity.
-	idleSamples = 6
+	// idleSamples is how often a JIT's figures are read in full, though nothing says that they have changed.
+	idleSamples = 12
 	// settlingTime is how long a program is given to load its runtime and to set its title.
 	settlingTime = 5 * time.Second
 )
@@ -98,13 +98,17 @@ func (p *process) sample() error {
 
 // mayHaveChanged reports whether the mappings must be read. That costs the most, and holds up the process's own changes to them.
 func (p *process) mayHaveChanged() bool {
-	if p.activity != p.mappedAt || p.activity == (activity{}) {
-		p.idle = 0
+	now := p.activity
+	if p.runtime.hasReadOnlyCode && p.settled { // Its JIT has a count of its own, which a busy heap does not disturb.
+		now = activity{mapped: p.host.readOnlyCode(p.pid)}
+	}
+	if now != p.mappedAt || now == (activity{}) {
+		p.mappedAt, p.idle = now, 0
 		return true
 	}
 	p.idle++
-	// A JIT makes a page executable only after it has touched it, so the first idle sample can still differ.
-	return p.idle%idleSamples == 0 || p.idle == 1 && p.hasJIT()
+	// A JIT can make a page executable after it has touched it, so the first idle sample can still differ.
+	return p.hasJIT() && (p.idle == 1 || (p.pid+p.idle)%idleSamples == 0)
 }
 
 // measure finds the runtime and its bytes in the mappings.
@@ -128,6 +132,9 @@ func (p *process) measure() error {
 	if p.runtime.measure != nil {
 		bytes, err = p.runtime.measure(p, list)
 	}
+	if err == nil && bytes == 0 && !p.hasJIT() {
+		return nil
+	}
 	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
 	switch after, afterErr := p.host.Executable(p.pid); {
 	case afterErr != nil:
@@ -137,11 +144,8 @@ func (p *process) measure() error {
 	case err != nil:
 		return err
 	}
-	p.bytes, p.peak, p.mappedAt = bytes, max(p.peak, bytes), p.activity
-	p.measured = p.hasJIT() && p.runtime.measure != nil
-	if p.hasJIT() {
-		p.mappings = list
-	}
+	p.bytes, p.peak = bytes, max(p.peak, bytes)
+	p.measured, p.mappings = p.runtime.measure != nil, list
 	return nil
 }
 

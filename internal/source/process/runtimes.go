@@ -16,6 +16,8 @@ type jitRuntime struct {
 	executable, library *regexp.Regexp
 	// measure returns the bytes that are the JIT's. It is nil if the mappings say nothing about that.
 	measure func(*process, mappings.List) (int64, error)
+	// hasReadOnlyCode says that the figure depends only on the executable mappings that cannot be written.
+	hasReadOnlyCode bool
 	// newInsight is nil for a runtime that tells nothing more.
 	newInsight func() insight
 	// hint says how to turn on a JIT that is off by default.
@@ -30,25 +32,27 @@ type jitRuntime struct {
 
 var (
 	cpython = &jitRuntime{
-		name:          "cpython",
-		executable:    regexp.MustCompile(`^python[\d.]*[a-z]?$`),
-		library:       regexp.MustCompile(`^libpython3`),
-		measure:       measureCPython,
-		hint:          "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
-		syntax:        pythonSyntax,
-		version:       exported(cpythonVersion),
-		versionInPath: regexp.MustCompile(`/(?:lib)?python(\d\.\d+)[^/]*$`),
+		name:            "cpython",
+		executable:      regexp.MustCompile(`^python[\d.]*[a-z]?$`),
+		library:         regexp.MustCompile(`^libpython3`),
+		measure:         measureCPython,
+		hasReadOnlyCode: true,
+		hint:            "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
+		syntax:          pythonSyntax,
+		version:         exported(cpythonVersion),
+		versionInPath:   regexp.MustCompile(`/(?:lib)?python(\d\.\d+)[^/]*$`),
 	}
 	runtimes = []*jitRuntime{cpython, {
-		name:          "ruby",
-		executable:    regexp.MustCompile(`^ruby[\d.]*$`),
-		library:       regexp.MustCompile(`^libruby[-.]`),
-		measure:       measureRuby,
-		newInsight:    func() insight { return new(yjit) },
-		hint:          "pass --yjit, or set RUBY_YJIT_ENABLE=1",
-		syntax:        rubySyntax,
-		version:       exported(rubyVersion),
-		versionInPath: regexp.MustCompile(`/libruby[^/]*\.so\.([\d.]+)$`),
+		name:            "ruby",
+		executable:      regexp.MustCompile(`^ruby[\d.]*$`),
+		library:         regexp.MustCompile(`^libruby[-.]`),
+		measure:         measureRuby,
+		hasReadOnlyCode: true,
+		newInsight:      func() insight { return new(yjit) },
+		hint:            "pass --yjit, or set RUBY_YJIT_ENABLE=1",
+		syntax:          rubySyntax,
+		version:         exported(rubyVersion),
+		versionInPath:   regexp.MustCompile(`/libruby[^/]*\.so\.([\d.]+)$`),
 	}, {
 		name:       "node",
 		executable: regexp.MustCompile(`^node(js)?(-?\d+)?$`),

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
+	"io/fs"
 	"strconv"
+	"syscall"
 )
 
 // An identity names one process for good, though its pid may be used again.
@@ -30,7 +31,8 @@ type activity struct{ minorFaults, majorFaults, mapped, resident uint64 }
 
 // status reads a process's stat file. Package procfs does that too, but at over twice the cost, for thousands of them.
 func (h *Host) status(pid int) (status, error) {
-	data, err := os.ReadFile(h.folder(pid) + "/stat")
+	var buffer [1 << 10]byte
+	data, err := readStart(h.folder(pid)+"/stat", buffer[:])
 	if err != nil {
 		return status{}, err
 	}
@@ -40,6 +42,34 @@ func (h *Host) status(pid int) (status, error) {
 	}
 	s.pid = pid
 	return s, nil
+}
+
+// readStart returns as much of a file in /proc as fits the buffer. Package os would make three times as many system calls.
+func readStart(path string, buffer []byte) ([]byte, error) {
+	file, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer syscall.Close(file) //nolint:errcheck // it was only read
+	n, err := syscall.Read(file, buffer)
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+	}
+	return buffer[:n], nil
+}
+
+// readOnlyCode returns the kernel's count of the kilobytes that a process can run but not write, outside its executable.
+// It is zero if that is not known.
+func (h *Host) readOnlyCode(pid int) uint64 {
+	var buffer [2 << 10]byte
+	data, _ := readStart(h.folder(pid)+"/status", buffer[:])
+	_, rest, _ := bytes.Cut(data, []byte("\nVmLib:"))
+	number, _, isWhole := bytes.Cut(rest, []byte("kB"))
+	kilobytes, err := strconv.ParseUint(string(bytes.TrimSpace(number)), 10, 64)
+	if !isWhole || err != nil {
+		return 0
+	}
+	return kilobytes
 }
 
 var errNoStatus = errors.New("it is cut short")

@@ -92,7 +92,7 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		if err != nil {
 			return nil, fmt.Errorf("creating the span exporter: %w", p.spans.scrub(err))
 		}
-		tracing = append(tracing, sdktrace.WithSpanProcessor(newSpanGate(exporter, p.spans)))
+		tracing = append(tracing, sdktrace.WithSpanProcessor(newSpanProcessor(exporter, p.spans)))
 	}
 	p.Tracers = sdktrace.NewTracerProvider(tracing...)
 

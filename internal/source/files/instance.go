@@ -1,0 +1,28 @@
+package files
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+)
+
+// InstanceOf derives a service.instance.id, so that exporting the same paths again continues their series.
+// Standard input is new each time, and gets none.
+func InstanceOf(paths []string) string {
+	if slices.Contains(paths, Stdin) {
+		return ""
+	}
+	host, _ := os.Hostname() // the paths alone will do
+	var absolute []string
+	for _, path := range paths {
+		if abs, err := filepath.Abs(path); err == nil {
+			path = abs
+		}
+		absolute = append(absolute, path)
+	}
+	slices.Sort(absolute)
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("file://"+host+strings.Join(slices.Compact(absolute), "\x00"))).String()
+}

@@ -1,0 +1,109 @@
+// Package convert turns the SDK's data into the Collector's. It knows only the kinds that otelstats makes.
+package convert
+
+import (
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/pmetric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+)
+
+// Metrics copies cumulative metrics.
+func Metrics(to pmetric.ResourceMetrics, from *metricdata.ResourceMetrics) {
+	putAttributes(to.Resource().Attributes(), from.Resource.Attributes())
+	for _, scope := range from.ScopeMetrics {
+		toScope := to.ScopeMetrics().AppendEmpty()
+		putScope(toScope.Scope(), scope.Scope)
+		for _, m := range scope.Metrics {
+			putMetric(toScope.Metrics().AppendEmpty(), m)
+		}
+	}
+}
+
+func putMetric(to pmetric.Metric, from metricdata.Metrics) {
+	to.SetName(from.Name)
+	to.SetDescription(from.Description)
+	to.SetUnit(from.Unit)
+	switch data := from.Data.(type) {
+	case metricdata.Gauge[int64]:
+		putNumbers(to.SetEmptyGauge().DataPoints(), data.DataPoints, pmetric.NumberDataPoint.SetIntValue)
+	case metricdata.Gauge[float64]:
+		putNumbers(to.SetEmptyGauge().DataPoints(), data.DataPoints, pmetric.NumberDataPoint.SetDoubleValue)
+	case metricdata.Sum[int64]:
+		putNumbers(newSum(to, data.IsMonotonic), data.DataPoints, pmetric.NumberDataPoint.SetIntValue)
+	case metricdata.Sum[float64]:
+		putNumbers(newSum(to, data.IsMonotonic), data.DataPoints, pmetric.NumberDataPoint.SetDoubleValue)
+	case metricdata.ExponentialHistogram[float64]:
+		histogram := to.SetEmptyExponentialHistogram()
+		histogram.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+		for _, p := range data.DataPoints {
+			putHistogram(histogram.DataPoints().AppendEmpty(), p)
+		}
+	}
+}
+
+func newSum(m pmetric.Metric, isMonotonic bool) pmetric.NumberDataPointSlice {
+	sum := m.SetEmptySum()
+	sum.SetAggregationTemporality(pmetric.AggregationTemporalityCumulative)
+	sum.SetIsMonotonic(isMonotonic)
+	return sum.DataPoints()
+}
+
+func putNumbers[N int64 | float64](to pmetric.NumberDataPointSlice, from []metricdata.DataPoint[N], setValue func(pmetric.NumberDataPoint, N)) {
+	for _, p := range from {
+		point := to.AppendEmpty()
+		putAttributes(point.Attributes(), p.Attributes.ToSlice())
+		point.SetStartTimestamp(pcommon.NewTimestampFromTime(p.StartTime))
+		point.SetTimestamp(pcommon.NewTimestampFromTime(p.Time))
+		setValue(point, p.Value)
+	}
+}
+
+func putHistogram(to pmetric.ExponentialHistogramDataPoint, from metricdata.ExponentialHistogramDataPoint[float64]) {
+	putAttributes(to.Attributes(), from.Attributes.ToSlice())
+	to.SetStartTimestamp(pcommon.NewTimestampFromTime(from.StartTime))
+	to.SetTimestamp(pcommon.NewTimestampFromTime(from.Time))
+	to.SetCount(from.Count)
+	to.SetSum(from.Sum)
+	if least, known := from.Min.Value(); known {
+		to.SetMin(least)
+	}
+	if most, known := from.Max.Value(); known {
+		to.SetMax(most)
+	}
+	to.SetScale(from.Scale)
+	to.SetZeroCount(from.ZeroCount)
+	to.Positive().SetOffset(from.PositiveBucket.Offset) // No size or duration is negative.
+	to.Positive().BucketCounts().FromRaw(from.PositiveBucket.Counts)
+	for _, e := range from.Exemplars {
+		putExemplar(to.Exemplars().AppendEmpty(), e)
+	}
+}
+
+func putExemplar(to pmetric.Exemplar, from metricdata.Exemplar[float64]) {
+	var trace pcommon.TraceID
+	var span pcommon.SpanID
+	copy(trace[:], from.TraceID)
+	copy(span[:], from.SpanID)
+	to.SetTraceID(trace)
+	to.SetSpanID(span)
+	to.SetTimestamp(pcommon.NewTimestampFromTime(from.Time))
+	to.SetDoubleValue(from.Value)
+}
+
+// SetStart gives all points of a sum or a histogram the same start time.
+func SetStart(m pmetric.Metric, start time.Time) {
+	at := pcommon.NewTimestampFromTime(start)
+	switch m.Type() {
+	case pmetric.MetricTypeSum:
+		for _, p := range m.Sum().DataPoints().All() {
+			p.SetStartTimestamp(at)
+		}
+	case pmetric.MetricTypeExponentialHistogram:
+		for _, p := range m.ExponentialHistogram().DataPoints().All() {
+			p.SetStartTimestamp(at)
+		}
+	default:
+	}
+}
