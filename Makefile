@@ -1,3 +1,4 @@
+# make agent      bin/agent/otelstats-agent, a Collector with the receiver
 # make test       every module, with nothing but Go
 # make test-more  the Collector under the race detector, the next Go, and 32 bits
 # make e2e        the same example and command against Prometheus, Jaeger and real runtimes, and hooked builds
@@ -8,10 +9,11 @@
 # make soak       ten minutes of load, and the cost of watching processes
 # make fuzz       every parser, for FUZZTIME each
 # make generate   rewrite the files that tests compare with
+# make pin        make the receiver require this commit of the root module, for builds outside the checkout
 # make dist       release archives
 
 MODULE  := github.com/otelstatsgo/otelstats-go
-MODULES := . examples/collector benchmarks
+MODULES := . otelstatsreceiver examples/collector benchmarks
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 30s
@@ -24,10 +26,24 @@ export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
 # The race detector needs cgo.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: test test-more e2e runtimes stack lint bench soak fuzz generate dist
+.PHONY: agent pin test test-more e2e runtimes stack lint bench soak fuzz generate dist
+
+.DEFAULT_GOAL := test
+
+# The manifest names the published modules. These two lines put this checkout in their place.
+agent:
+	mkdir -p bin
+	{ cat deploy/manifest.yaml; printf 'replaces:\n  - $(MODULE) => ../..\n  - $(MODULE)/otelstatsreceiver => ../../otelstatsreceiver\n'; } |\
+		sed 's/otelstatsreceiver main$$/otelstatsreceiver v0.0.0/' > bin/manifest.yaml
+	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config bin/manifest.yaml
+
+pin:
+	go -C otelstatsreceiver mod edit -require \
+		$(MODULE)@$$(TZ=UTC git show --no-patch --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h)
 
 test:
 	go test $(RACE) -timeout 20m ./...
+	go -C otelstatsreceiver test $(RACE) -timeout 20m ./...
 	go -C examples/collector test -timeout 20m ./...
 	go -C benchmarks test -timeout 20m ./...
 
@@ -39,7 +55,7 @@ ifeq ($(shell go env GOOS GOARCH),linux amd64)
 endif
 
 e2e:
-	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Ruby|Python|Node|JVM|Julia|Hook' ./e2e
+	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Fleet|Runtime|Ruby|Python|Node|JVM|Julia|Hook' ./e2e
 	go test -tags e2e -count 1 -timeout 60m -run Hook ./internal/gobuild
 	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
@@ -49,10 +65,16 @@ package.ruby      := ruby=4.0
 package.julia112  := julia=1.12
 package.julia110  := julia=1.10
 package.node      := nodejs=22
+package.node20    := nodejs=20
 package.node24    := nodejs=24
 package.node26    := nodejs=26
 package.jdk17     := openjdk=17
 package.jdk25     := openjdk=25
+package.erlang    := erlang=29
+package.dotnet    := powershell
+package.pypy      := pypy3.9
+package.luajit    := luajit
+package.servers   := python=3.14 gunicorn setproctitle uwsgi
 package.jaeger-ui := jaeger-query=1.31.0
 package.lint      := golangci-lint=2.12.2 ruff
 
@@ -60,7 +82,9 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-runtimes: $(foreach r,python314 python315 ruby julia112 julia110 node node24 node26 jdk17 jdk25,$(OTELSTATS_CACHE)/$(r)/.installed)
+RUNTIMES := python314 python315 ruby julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit servers
+
+runtimes: $(foreach r,$(RUNTIMES),$(OTELSTATS_CACHE)/$(r)/.installed)
 
 stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.installed)
 	go -C examples/collector/e2e test -tags e2e -timeout 0 -v -run Stack -keep
@@ -68,7 +92,7 @@ stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.install
 lint: export PATH := $(OTELSTATS_CACHE)/lint/bin:$(PATH)
 lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
 	set -e; for m in $(MODULES); do (cd $$m; go mod tidy -diff; go vet -tags e2e,bench ./...; golangci-lint run); done
-	set -e; for os in darwin windows; do GOOS=$$os go vet ./...; done
+	set -e; for os in darwin windows; do GOOS=$$os go vet ./...; GOOS=$$os go -C otelstatsreceiver vet ./...; done
 	ruff check --no-cache . && ruff format --no-cache --check examples
 
 # The baselines come first.
@@ -96,6 +120,7 @@ fuzz:
 
 generate:
 	UPDATE=1 go test -count 1 ./internal/test/project ./internal/cli
+	go -C otelstatsreceiver generate
 	UPDATE=1 go -C examples/collector test -count 1 ./internal/dashboard
 
 dist:

@@ -107,8 +107,14 @@ func TestCommand(t *testing.T) {
 		"run outlives a hanging collector":        testHangingCollector,
 		"run watches descendants":                 testDescendants,
 		"run adopts orphans":                      testOrphans,
-		"attach":                                  testAttach,
-		"follow flushes at a signal":              testFollow,
+		"run as the first process":                testFirstProcess,
+		"run sums up many processes":              testReportTotal,
+		"attach finds processes":                  testDiscovery,
+		"attach sends deltas":                     testDeltas,
+		"attach outlasts an outage":               testOutage,
+		"attach follows a process to its own tmp": testPrivateTmp,
+		"attach":                     testAttach,
+		"follow flushes at a signal": testFollow,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, otelstats, otlptest.Start(t, otlptest.Config{})) })
 	}

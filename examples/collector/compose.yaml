@@ -21,6 +21,7 @@ services:
       - ./config/alerts.yaml:/etc/prometheus/alerts.yaml:ro
     ports: ["127.0.0.1:9090:9090"]
 
+  # Grafana's data source needs Jaeger 2.20 or earlier. See docs/deployment.md before you raise this.
   jaeger:
     image: jaegertracing/jaeger:2.12.0
     command: [--config=/etc/jaeger.yaml]
@@ -31,7 +32,6 @@ services:
     image: grafana/grafana:12.3.0
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
-      GF_AUTH_ANONYMOUS_ORG_ROLE: Editor
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/otelstats.json
     volumes:
       - ./config/grafana/datasources.yaml:/etc/grafana/provisioning/datasources/otelstats.yaml:ro

@@ -46,6 +46,11 @@ func TestWrongUsage(t *testing.T) {
 		"report --base - -":                 "both sides",
 		"attach me":                         "no process id",
 		"attach --interval 0s 1":            "at least 10ms",
+		"attach":                            "needs a process id, --all or --match",
+		"attach --all 1":                    "only one of the three",
+		"attach --all --match x":            "only one of the three",
+		"attach --match (":                  "--match: error parsing regexp",
+		"attach --match=":                   "the pattern is empty",
 		"run":                               "needs a command",
 		"run --nonsense true":               "unknown flag",
 	} {

@@ -6,7 +6,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "Lock {{ $labels.lock_name }} in {{ $labels.job }} has kept a waiter for {{ $value | humanizeDuration }}"
+          summary: "Lock {{ $labels.lock_name }} in {{ $labels.job }} ({{ $labels.instance }}) has kept a waiter for {{ $value | humanizeDuration }}"
           description: >-
             In Jaeger, search the service {{ $labels.job }} for the operation "lock.stuck {{ $labels.lock_name }}",
             around the time that the wait began. That trace has each waiter's stack, and the holder where it is known.
@@ -19,7 +19,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Sample buffer {{ $labels.sampler_name }} in {{ $labels.job }} is losing samples"
+          summary: "Sample buffer {{ $labels.sampler_name }} in {{ $labels.job }} ({{ $labels.instance }}) is losing samples"
 
       # A JIT that is warming up levels off within the two hours. Julia's figure never falls, so its growth counts too.
       - alert: JITMemoryGrowing
@@ -30,14 +30,14 @@ groups:
         for: 2h
         labels: {severity: warning}
         annotations:
-          summary: "JIT memory of {{ $labels.jit_name }} in {{ $labels.job }} has grown by over 1 MiB each half hour, for two hours"
+          summary: "JIT memory of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) has grown by over 1 MiB each half hour, for two hours"
 
       - alert: JITNearItsLimit
         expr: jit_memory_usage_bytes / jit_memory_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The code cache of {{ $labels.jit_name }} in {{ $labels.job }} is {{ $value | humanizePercentage }} full"
+          summary: "The code cache of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage }} full"
           description: A JVM whose cache is full stops compiling, or keeps compiling the same methods. Raise -XX:ReservedCodeCacheSize.
 
       - alert: JITOff
@@ -45,5 +45,5 @@ groups:
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: "The JIT of {{ $labels.jit_name }} in {{ $labels.job }} is off"
+          summary: "The JIT of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) is off"
           description: Look for -Xint among a JVM's options. Ruby needs --yjit or RUBY_YJIT_ENABLE=1.

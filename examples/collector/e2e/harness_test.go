@@ -116,7 +116,7 @@ func startStack(t *testing.T) *stack {
 	background(t, command...)
 	background(t, jaeger, "--config=../config/jaeger.yaml")
 	awaitURL(t, s.prometheus+"/-/ready")
-	awaitURL(t, s.jaeger+"/api/services")
+	awaitURL(t, s.jaeger+"/api/v3/services")
 
 	var factories otelcol.Factories
 	var err error

@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"bufio"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -73,6 +75,27 @@ func TestJVM(t *testing.T) {
 				fixture.Contains(t, g.finish(), "code cache limit")
 			})
 		}
+	}
+}
+
+// Without the right to read a JVM's memory, its limit comes from its mappings. A root path that lacks the file stands for that.
+func TestJVMLimitFromMappings(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, jdk := range []string{"jdk17", "jdk25"} {
+		g := watch(t, otelstats, runtimePath(t, jdk+"/bin/java"), "testdata/Hot.java")
+		pid := g.readyWords()[0]
+		limit := g.fresh("jit.memory.limit")
+		root := t.TempDir()
+		fixture.Check(t, os.MkdirAll(filepath.Join(root, "proc", pid), 0o700))
+		for _, name := range []string{"stat", "maps", "cmdline", "root"} {
+			fixture.Check(t, os.Symlink(filepath.Join("/proc", pid, name), filepath.Join(root, "proc", pid, name)))
+		}
+		fixture.Check(t, os.Symlink("java", filepath.Join(root, "proc", pid, "exe")))
+		got := startCollector(t, "grpc")
+		background(t, otelstats, "attach", "--all", "--root-path", root, "--interval", "100ms")
+		fixture.Eventually(t, "the limit", func() bool { return got.Value("jit.memory.limit") == limit })
+		fixture.Equal(t, "usage", got.Value("jit.memory.usage", "jit.source=hotspot"), otlptest.Absent)
+		g.finish()
 	}
 }
 

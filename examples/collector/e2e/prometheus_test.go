@@ -49,13 +49,15 @@ func (s *stack) query(t *testing.T, expr string) []series {
 	return response.Data.Result
 }
 
+type target struct {
+	Expr, LegendFormat string
+	Exemplar           bool
+}
+
 type dashboard struct {
 	Panels []struct {
 		Title   string
-		Targets []struct {
-			Expr     string
-			Exemplar bool
-		}
+		Targets []target
 	}
 	Templating struct {
 		List []struct{ Name, Type, Query string }
@@ -65,6 +67,16 @@ type dashboard struct {
 func loadDashboard(t *testing.T) (d dashboard) {
 	fixture.Check(t, json.Unmarshal(fixture.Read(t, "../config/grafana/dashboard.json"), &d))
 	return d
+}
+
+// targetsOf returns the queries of a panel.
+func (d dashboard) targetsOf(title string) []target {
+	for _, p := range d.Panels {
+		if p.Title == title {
+			return p.Targets
+		}
+	}
+	return nil
 }
 
 func (s *stack) testAlerts(t *testing.T) {
@@ -95,9 +107,7 @@ func (s *stack) testPanels(t *testing.T) {
 	d := loadDashboard(t)
 	for _, p := range d.Panels {
 		for _, target := range p.Targets {
-			if len(s.query(t, expand(target.Expr, ".*"))) == 0 {
-				t.Errorf("%s: no data for %s", p.Title, target.Expr)
-			}
+			fixture.Eventually(t, "data for "+target.Expr, func() bool { return len(s.query(t, expand(target.Expr, ".*"))) > 0 })
 		}
 	}
 	wanted := map[string]string{"service": "[full julia once perf plain shop slow]", "instance": " one", "source": "[perfmap pystats recorder]"}
@@ -135,10 +145,8 @@ func (s *stack) testValues(t *testing.T) {
 		{"shop", "Wait quantiles", "lock_name=inventory", 0.5, 0.15},
 	} {
 		var found []series
-		for _, p := range d.Panels {
-			for i := 0; p.Title == c.panel && i < len(p.Targets); i++ {
-				found = append(found, s.query(t, expand(p.Targets[i].Expr, c.service))...)
-			}
+		for _, target := range d.targetsOf(c.panel) {
+			found = append(found, s.query(t, expand(target.Expr, c.service))...)
 		}
 		if i := slices.IndexFunc(found, func(s series) bool { return s.Metric.Has(c.labels) }); i < 0 {
 			t.Errorf("%+v: not among %v", c, found)
@@ -150,7 +158,7 @@ func (s *stack) testValues(t *testing.T) {
 
 // exemplarTrace returns the trace of a slow wait in the shop, found as a click on the first panel would find it.
 func (s *stack) exemplarTrace(t *testing.T) (id string) {
-	target := loadDashboard(t).Panels[1].Targets[0]
+	target := loadDashboard(t).targetsOf("Wait quantiles")[0]
 	fixture.Equal(t, "exemplars are shown", target.Exemplar, true)
 	fixture.Eventually(t, "an exemplar", func() bool {
 		var response struct {

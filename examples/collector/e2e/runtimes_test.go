@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
 func runtimePath(t *testing.T, path string) string {
@@ -52,21 +53,35 @@ func watch(t *testing.T, otelstats string, command ...string) *guest {
 	return g
 }
 
+// readyWords returns the words after "ready" in the next line that begins so.
+func (g *guest) readyWords() []string {
+	g.t.Helper()
+	for g.stdout.Scan() {
+		if words, ok := strings.CutPrefix(g.stdout.Text(), "ready"); ok {
+			return strings.Fields(words)
+		}
+	}
+	g.t.Fatalf("it ended early: %s", g.finish())
+	return nil
+}
+
 // ready returns the attribute of the process that next says so, and its figures.
 func (g *guest) ready() (pid string, figures []float64) {
 	g.t.Helper()
-	for found := false; !found; found = strings.HasPrefix(g.stdout.Text(), "ready") {
-		if !g.stdout.Scan() {
-			g.t.Fatalf("it ended early: %s", g.finish())
-		}
-	}
-	fields := strings.Fields(g.stdout.Text())
-	for _, field := range fields[2:] {
-		n, err := strconv.ParseFloat(field, 64)
+	words := g.readyWords()
+	for _, word := range words[1:] {
+		n, err := strconv.ParseFloat(word, 64)
 		fixture.Check(g.t, err)
 		figures = append(figures, n)
 	}
-	return "process.pid=" + fields[1], figures
+	return "process.pid=" + words[0], figures
+}
+
+// resource returns that of an export which began after this call.
+func (g *guest) resource() otlptest.Attrs {
+	g.fresh("jit.process.count")
+	history := g.History("jit.process.count")
+	return history[len(history)-1].Resource
 }
 
 func (g *guest) proceed() {
@@ -79,8 +94,8 @@ func (g *guest) fresh(name string, pairs ...string) float64 {
 	g.t.Helper()
 	after := time.Now().Add(400 * time.Millisecond) // the probe's record may be 250 ms old
 	fixture.Eventually(g.t, fmt.Sprint(name, pairs), func() bool {
-		series := g.Series(name, pairs...)
-		return len(series) > 0 && series[0].Time.After(after)
+		history := g.History(name, pairs...)
+		return len(history) > 0 && history[len(history)-1].Time.After(after)
 	})
 	return g.Value(name, pairs...)
 }
@@ -177,6 +192,7 @@ func TestPython(t *testing.T) {
 			time.Sleep(500 * time.Millisecond)
 			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 0)
 			fixture.Equal(t, "points of a worker that has ended", len(g.History("jit.memory.usage", first)), exports)
+			fixture.Equal(t, "its last figure", g.Value("jit.memory.usage", first), 0)
 			fixture.Equal(t, "series", len(g.Series("jit.memory.usage")), 3)
 		})
 	}
@@ -184,7 +200,7 @@ func TestPython(t *testing.T) {
 
 func TestNode(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
-	for _, version := range []string{"node", "node24", "node26"} {
+	for _, version := range []string{"node20", "node", "node24", "node26"} {
 		t.Run(version, func(t *testing.T) {
 			g := watch(t, otelstats, runtimePath(t, version+"/bin/node"), "testdata/hot.js")
 			for i, stage := range []string{"at first", "grown", "with a worker"} {

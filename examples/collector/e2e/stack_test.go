@@ -96,7 +96,7 @@ func (s *stack) keepRunning(t *testing.T) {
 	if ui != "" {
 		fmt.Printf("Jaeger           %s\nA lock wait      %[1]s/trace/%s\n", ui, trace)
 	} else {
-		fmt.Printf("A lock wait      %s/api/traces/%s (as JSON: install micromamba to get Jaeger's pages too)\n", s.jaeger, trace)
+		fmt.Printf("A lock wait      %s/api/v3/traces/%s (as JSON: install micromamba to get Jaeger's pages too)\n", s.jaeger, trace)
 	}
 	fmt.Println("\nPress Ctrl-C to stop.")
 	<-ctx.Done()

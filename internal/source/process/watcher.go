@@ -107,8 +107,10 @@ func (w *Watcher) Sole() (resource attribute.Set, ok bool) {
 func (w *Watcher) Services() (names []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	seen := make(map[*service]bool)
 	for _, p := range w.members {
-		if p == p.service.main {
+		if !seen[p.service] {
+			seen[p.service] = true
 			name, _ := p.service.resource.Value(schema.ServiceName)
 			names = append(names, name.AsString())
 		}
@@ -214,6 +216,9 @@ func (w *Watcher) group(processes []*process) {
 		}
 	}
 	for s, members := range services {
+		if s.root.hasJIT() && !s.root.ended { // It may be left out for its lack of code, and still have the name.
+			members = append(members, s.root)
+		}
 		s.describe(mainOf(members), &w.config)
 	}
 }

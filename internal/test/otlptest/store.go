@@ -48,7 +48,7 @@ func (a Attrs) Has(pairs ...string) bool {
 type Point struct {
 	Name            string
 	Attrs, Resource Attrs
-	Time            time.Time
+	Start, Time     time.Time
 	Delta           bool
 	// Value is a number's value, or a histogram's sum.
 	Value float64
@@ -75,6 +75,12 @@ type Store struct {
 
 func unix(ns uint64) time.Time { return time.Unix(0, int64(ns)) }
 
+type dataPoint interface {
+	GetAttributes() []*commonpb.KeyValue
+	GetStartTimeUnixNano() uint64
+	GetTimeUnixNano() uint64
+}
+
 // AddMetrics stores the points of one request.
 func (s *Store) AddMetrics(all []*metricpb.ResourceMetrics) {
 	const delta = metricpb.AggregationTemporality_AGGREGATION_TEMPORALITY_DELTA
@@ -84,19 +90,20 @@ func (s *Store) AddMetrics(all []*metricpb.ResourceMetrics) {
 		resource := attrs(rm.GetResource().GetAttributes())
 		for _, scope := range rm.GetScopeMetrics() {
 			for _, m := range scope.GetMetrics() {
-				add := func(kvs []*commonpb.KeyValue, at uint64, p Point) {
-					p.Name, p.Resource, p.Attrs, p.Time = m.GetName(), resource, attrs(kvs), unix(at)
+				add := func(from dataPoint, p Point) {
+					p.Name, p.Resource, p.Attrs = m.GetName(), resource, attrs(from.GetAttributes())
+					p.Start, p.Time = unix(from.GetStartTimeUnixNano()), unix(from.GetTimeUnixNano())
 					s.points = append(s.points, p)
 				}
 				for _, p := range slices.Concat(m.GetSum().GetDataPoints(), m.GetGauge().GetDataPoints()) {
-					add(p.GetAttributes(), p.GetTimeUnixNano(), Point{Value: float64(p.GetAsInt()) + p.GetAsDouble(), Delta: m.GetSum().GetAggregationTemporality() == delta})
+					add(p, Point{Value: float64(p.GetAsInt()) + p.GetAsDouble(), Delta: m.GetSum().GetAggregationTemporality() == delta})
 				}
 				for _, p := range m.GetHistogram().GetDataPoints() {
-					add(p.GetAttributes(), p.GetTimeUnixNano(), Point{Value: p.GetSum(), Count: p.GetCount(), Delta: m.GetHistogram().GetAggregationTemporality() == delta})
+					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Delta: m.GetHistogram().GetAggregationTemporality() == delta})
 				}
 				h := m.GetExponentialHistogram()
 				for _, p := range h.GetDataPoints() {
-					add(p.GetAttributes(), p.GetTimeUnixNano(), Point{Value: p.GetSum(), Count: p.GetCount(), Exponential: p, Delta: h.GetAggregationTemporality() == delta})
+					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Exponential: p, Delta: h.GetAggregationTemporality() == delta})
 				}
 			}
 		}
@@ -139,7 +146,7 @@ func (s *Store) History(name string, pairs ...string) (found []Point) {
 func (s *Store) Series(name string, pairs ...string) []Point {
 	latest := make(map[string]Point)
 	for _, p := range s.History(name, pairs...) {
-		key := fmt.Sprint(p.Resource, p.Attrs)
+		key := fmt.Sprint(p.Resource["service.name"], p.Resource["service.instance.id"], p.Attrs) // as a backend tells them apart
 		if p.Delta {
 			p.Value, p.Count = p.Value+latest[key].Value, p.Count+latest[key].Count
 		}

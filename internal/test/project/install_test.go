@@ -3,7 +3,9 @@
 package project
 
 import (
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -34,6 +36,21 @@ func main() {
 	}
 }
 `
+
+// buildsAgent builds the Collector from its manifest alone, in an empty folder. Git has been told to fetch from the clone.
+func buildsAgent(t *testing.T, clone string) {
+	// A shallow clone lacks the commit of the root module that the receiver requires.
+	pinned := regexp.MustCompile(`otelstats-go v0.0.0-\d+-(\w+)`).FindSubmatch(fixture.Read(t, filepath.Join(clone, "otelstatsreceiver/go.mod")))
+	if pinned == nil || exec.Command("git", "-C", clone, "cat-file", "-e", string(pinned[1])).Run() != nil {
+		t.Log("the history lacks the pinned commit, so the latest is pinned in its place")
+		runIn(t, clone, "make", "pin")
+		runIn(t, clone, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "--quiet", "--all", "--message", "Pin")
+	}
+	folder := t.TempDir()
+	runIn(t, folder, "go", "run", "go.opentelemetry.io/collector/cmd/builder@v0.165.0", "--config", filepath.Join(clone, "deploy/manifest.yaml"))
+	t.Setenv("GATEWAY", "http://127.0.0.1:1") // which is never dialled
+	runIn(t, folder, "bin/agent/otelstats-agent", "validate", "--config", filepath.Join(clone, "deploy/agent.yaml"))
+}
 
 // TestInstall uses the last commit, as a stranger would get it.
 func TestInstall(t *testing.T) {
@@ -85,5 +102,6 @@ func TestInstall(t *testing.T) {
 		fixture.Contains(t, runIn(t, work, installed, "--version"), "version v")
 		exports(t, installed)
 		imports(t, "go", "get", version.Module+"@"+commit)
+		buildsAgent(t, clone)
 	})
 }

@@ -9,8 +9,9 @@ datasources:
     jsonData:
       timeInterval: 10s # the export interval; for a program with the SDK's default, use 60s
       exemplarTraceIdDestinations:
-        - {name: trace_id, datasourceUid: jaeger}
+        # The first link works for everyone. The second opens Explore, which needs a login as an editor.
         - {name: trace_id, url: "http://localhost:16686/trace/$${__value.raw}", urlDisplayLabel: Open in Jaeger}
+        - {name: trace_id, datasourceUid: jaeger}
   - name: Jaeger
     uid: jaeger
     type: jaeger

@@ -36,4 +36,5 @@ def stop(worker: int) -> None:
         os.waitpid(worker, 0)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -15,6 +15,7 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 	heat "github.com/grafana/grafana-foundation-sdk/go/heatmap"
 	"github.com/grafana/grafana-foundation-sdk/go/prometheus"
+	grid "github.com/grafana/grafana-foundation-sdk/go/table"
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 )
 
@@ -22,8 +23,8 @@ var source = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datasourc
 
 // JSON returns the dashboard.
 func JSON() ([]byte, error) {
-	const ours = `__name__="otelstats_spans_dropped_total"` // every plugin and command sends it
-	b := dashboard.NewDashboardBuilder("otelstats")         //nolint:staticcheck // see the package comment
+	const ours = `__name__=~"otelstats_spans_dropped_total|jit_process_count"` // of every plugin and command, and of every service that they watch
+	b := dashboard.NewDashboardBuilder("otelstats")                            //nolint:staticcheck // see the package comment
 	b.Uid("otelstats").Tags([]string{"otelstats"}).Time("now-30m", "now").Refresh("10s").Tooltip(dashboard.DashboardCursorSyncCrosshair)
 	b.WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus"))
 	b.WithVariable(variable("service", "Service", "label_values({"+ours+"}, job)").AllValue(".*"))
@@ -52,8 +53,9 @@ func variable(name, label, query string) *dashboard.QueryVariableBuilder {
 		Refresh(dashboard.VariableRefreshOnTimeRangeChanged).Sort(dashboard.VariableSortAlphabeticalAsc).Multi(true).IncludeAll(true).Current(all)
 }
 
+const width, height = 8, 8
+
 func (p *panel) build(id uint32) cog.Builder[dashboard.Panel] {
-	const width, height = 8, 8
 	switch p.kind {
 	case ranking:
 		bars := bargauge.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Unit(p.unit).Min(0).Datasource(source).Targets(p.targets()).
@@ -64,6 +66,8 @@ func (p *panel) build(id uint32) cog.Builder[dashboard.Panel] {
 			bars.DisplayName(strings.NewReplacer("{{", "${__field.labels.", "}}", "}").Replace(p.queries[0].legend))
 		}
 		return bars
+	case table:
+		return p.buildTable(id)
 	case heatmap:
 		return heat.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Datasource(source).Targets(p.targets()).
 			Span(3 * width).Height(height).Repeat("source").RepeatDirection(dashboard.PanelRepeatDirectionH).MaxPerRow(3).Calculate(false).
@@ -76,11 +80,33 @@ func (p *panel) build(id uint32) cog.Builder[dashboard.Panel] {
 	}
 }
 
+// buildTable merges the queries' rows by their labels. Grafana calls their columns "Value #A" and so on.
+func (p *panel) buildTable(id uint32) cog.Builder[dashboard.Panel] {
+	t := grid.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Datasource(source).Targets(p.targets()).Span(3 * width).Height(height)
+	headings, places := make(map[string]string), make(map[string]int)
+	column := func(name, heading string) { headings[name], places[name] = heading, len(places) }
+	for _, label := range resourceLabels {
+		column(label[0], label[1])
+	}
+	for i, q := range p.queries {
+		column("Value #"+refID(i), q.legend)
+		t.OverrideByName(q.legend, []dashboard.DynamicConfigValue{{Id: "unit", Value: q.unit}})
+	}
+	layout := map[string]any{"renameByName": headings, "indexByName": places, "excludeByName": map[string]bool{"Time": true}}
+	return t.WithTransformation(dashboard.DataTransformerConfig{Id: "merge", Options: map[string]any{}}).
+		WithTransformation(dashboard.DataTransformerConfig{Id: "organize", Options: layout})
+}
+
+func refID(query int) string { return string(rune('A' + query)) }
+
 func (p *panel) targets() (targets []cog.Builder[variants.Dataquery]) {
 	for i, q := range p.queries {
-		t := prometheus.NewDataqueryBuilder().RefId(string(rune('A' + i))).Datasource(source).Expr(q.expr).LegendFormat(q.legend).Exemplar(q.exemplars).Range()
+		t := prometheus.NewDataqueryBuilder().RefId(refID(i)).Datasource(source).Expr(q.expr).LegendFormat(q.legend).Exemplar(q.exemplars).Range()
 		if p.kind == ranking {
 			t.Instant()
+		}
+		if p.kind == table {
+			t.Instant().Format(prometheus.PromQueryFormatTable)
 		}
 		if q.classic {
 			t.Format(prometheus.PromQueryFormatHeatmap)

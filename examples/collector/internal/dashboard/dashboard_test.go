@@ -20,13 +20,14 @@ func TestCommittedJSONIsCurrent(t *testing.T) {
 }
 
 func TestNoPanelSumsAcrossSources(t *testing.T) {
-	aggregation := regexp.MustCompile(`\b(?:sum|max|min|avg|count)\b(?: by \(([^)]*)\))?`)
+	sum := regexp.MustCompile(`\bsum\b(?: by \(([^)]*)\))? \(([^}]*)`) // its labels, and its first selector
 	for _, r := range rows {
 		for _, p := range r.panels {
 			for _, q := range p.queries {
 				for metric, label := range map[string]string{"jit_": "jit_source", "alloc_site_": "alloc_source"} {
-					for _, m := range aggregation.FindAllStringSubmatch(q.expr, -1) {
-						if strings.Contains(q.expr, "("+metric) && !strings.Contains(m[1], label) {
+					for _, m := range sum.FindAllStringSubmatch(q.expr, -1) {
+						hasSource := strings.Contains(m[2], metric) && !strings.Contains(m[2], "jit_process_count")
+						if hasSource && !strings.Contains(m[1]+m[2], label) {
 							t.Errorf("%s: %q drops %s", p.title, m[0], label)
 						}
 					}

@@ -11,12 +11,14 @@ const (
 	graph   kind = iota // over time
 	ranking             // bars of the latest values in the time range
 	heatmap             // one for each jit.source
+	table               // a row for each service instance, and a column for each query
 )
 
 type query struct {
 	legend, expr string
 	exemplars    bool
-	classic      bool // buckets of a heatmap
+	classic      bool   // buckets of a heatmap
+	unit         string // of a table's column
 }
 
 type panel struct {
@@ -70,11 +72,42 @@ const (
 
 	byJIT, jitLegend   = "jit_name, jit_source", "{{jit_name}} ({{jit_source}})"
 	bySite, siteLegend = "alloc_source, code_function_name, code_line_number", "{{code_function_name}}:{{code_line_number}} ({{alloc_source}})"
-	processLegend      = "{{jit_name}} {{job}} {{process_pid}}"
 	inSource           = `jit_source=~"$source"`
+
+	// Containers repeat pids, so only the instance tells replicas apart.
+	byInstance, instanceLegend = "job, instance", "{{job}} {{instance}}"
 )
 
+// running is the number of processes in each watched service that has not ended.
+var running = "(" + sum(byInstance, of("jit_process_count")) + " > 0)"
+
+func whileRunning(expr string) string { return expr + " and on (" + byInstance + ") " + running }
+
+// resourceLabels are the columns that describe a service, with their headings.
+var resourceLabels = [][2]string{
+	{"job", "Service"}, {"instance", "Instance"}, {"host_name", "Host"}, {"container_id", "Container"},
+	{"process_runtime_name", "Runtime"}, {"process_runtime_version", "Version"},
+}
+
+// described adds those labels. A resource that has changed has two series for a while, and the later one counts.
+func described(expr string) string {
+	const labels = "host_name, container_id, process_runtime_name, process_runtime_version"
+	newest := "topk by (" + byInstance + ") (1, timestamp(" + of("target_info") + "))"
+	return expr + " * on (" + byInstance + ") group_left (" + labels + ") (" + newest + " > bool 0)"
+}
+
+var shareOfLimit = of("jit_memory_usage_bytes") + " / (" + of("jit_memory_limit_bytes") + " > 0)"
+
 var rows = []row{
+	{"Services", []panel{
+		{table, "Services with a JIT", "short", "One row for each running instance that run, attach or the receiver watches. An empty cell is a figure that its runtime does not tell.", []query{
+			{legend: "Processes", unit: "short", expr: described(running)},
+			{legend: "JIT on", unit: "bool_yes_no", expr: whileRunning("min by (" + byInstance + ") (" + of("jit_enabled") + ")")},
+			{legend: "JIT memory", unit: "bytes", expr: whileRunning(sum(byInstance, of("jit_memory_usage_bytes", `jit_source="procmaps"`)))},
+			{legend: "Share of the limit", unit: "percentunit", expr: whileRunning("max by (" + byInstance + ") (" + shareOfLimit + ")")},
+			{legend: "Compilations a second", unit: "short", expr: whileRunning(sum(byInstance, rate(of("jit_compilations_total", `jit_source=~"hotspot|juliatrace"`))))},
+		}},
+	}},
 	{"Locks", []panel{
 		{graph, "Wait quantiles", "s", "Of the acquisitions that had to wait. Each dot is an exemplar: it opens that wait's trace.",
 			append(quantile(0.99, waits, "lock_name", "{{lock_name}}"), quantile(0.5, waits, "lock_name", "{{lock_name}}")...)},
@@ -88,11 +121,12 @@ var rows = []row{
 			one("{{code_function_name}}", top(sum("code_function_name", latest(of("lock_site_wait_time_seconds_total")))))},
 	}},
 	{"JIT", []panel{
-		{graph, "Memory in use", "bytes", "From live sources. Forked workers each repeat the pages that they share.",
-			one(jitLegend+" {{job}} {{process_pid}}", sum(byJIT+", job, process_pid", of("jit_memory_usage_bytes")))},
+		{graph, "Memory in use", "bytes", "Of each instance. Forked workers each repeat the pages that they share.",
+			one(jitLegend+" "+instanceLegend, sum(byJIT+", "+byInstance, of("jit_memory_usage_bytes")))},
 		{graph, "Share of the limit", "percentunit", "Of a JVM's code cache. Near the top, it stops compiling.",
-			one(processLegend, of("jit_memory_usage_bytes")+" / "+of("jit_memory_limit_bytes"))},
-		{graph, "JIT on", "short", "1 if it is on and 0 if it is off, for the runtimes that tell.", one(processLegend, of("jit_enabled"))},
+			one(instanceLegend+" {{process_pid}}", shareOfLimit)},
+		{graph, "JIT on", "short", "1 if it is on and 0 if it is off, for the runtimes that tell.",
+			one(jitLegend+" "+instanceLegend, whileRunning("min by ("+byJIT+", "+byInstance+") ("+of("jit_enabled")+")"))},
 		{ranking, "Memory allocated, by type", "bytes", "Freed memory is part of what was allocated.", []query{
 			{legend: jitLegend + " {{jit_memory_type}}", expr: sum(byJIT+", jit_memory_type", latest(of(allocated)))},
 			{legend: jitLegend + " freed", expr: sum(byJIT, latest(of("jit_memory_freed_bytes_total")))},

@@ -1,0 +1,34 @@
+# The agent on each node. It does not talk to the Kubernetes API: the gateway adds the pods' names, by container.id.
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: otelstats-agent
+spec:
+  selector:
+    matchLabels: {app: otelstats-agent}
+  template:
+    metadata:
+      labels: {app: otelstats-agent}
+    spec:
+      automountServiceAccountToken: false
+      containers:
+        - name: agent
+          image: otelstats-agent # built from Dockerfile, and pushed to your registry
+          args: ["--set=receivers.otelstats.root_path=/hostfs"]
+          env:
+            - {name: GATEWAY, value: "http://gateway:4317"}
+          securityContext:
+            runAsUser: 0 # Kubernetes gives added capabilities to no other user
+            capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            appArmorProfile: {type: Unconfined} # the default profile hides the processes that are under another
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 320Mi}
+          volumeMounts:
+            - {name: proc, mountPath: /hostfs/proc, readOnly: true}
+            - {name: hostname, mountPath: /hostfs/etc/hostname, readOnly: true}
+      volumes:
+        - {name: proc, hostPath: {path: /proc}}
+        - {name: hostname, hostPath: {path: /etc/hostname, type: File}}

@@ -1,0 +1,126 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+)
+
+// mappedBytes returns the sum of the sizes in a process's perf map, which is the runtime's own word for its code.
+func mappedBytes(t *testing.T, pid string) (sum float64) {
+	path := "/tmp/perf-" + pid + ".map"
+	t.Cleanup(func() { os.Remove(path) })
+	for _, m := range regexp.MustCompile(`(?m)^\w+ (?:0x)?(\w+) `).FindAllSubmatch(fixture.Read(t, path), -1) {
+		size, err := strconv.ParseUint(string(m[1]), 16, 64)
+		fixture.Check(t, err)
+		sum += float64(size)
+	}
+	return sum
+}
+
+const (
+	erlangProgram = `io:format("ready ~s ~s~n", [os:getpid(), erlang:system_info(version)]), io:get_line(""), halt().`
+	pypyProgram   = `
+import os, pypyjit, sys
+for k in range(300): exec("a = 0\nfor i in range(5000): a += i * %d" % k)
+pypyjit.set_param("off")
+print("ready", os.getpid(), pypyjit.get_stats_asmmemmgr()[0], flush=True)
+sys.stdin.read()`
+)
+
+// Each program prints its pid, then its own figure unless it writes a perf map, and then its version if otelstats can read that.
+func TestRuntimesAgainstTheirOwnWord(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for name, c := range map[string]struct {
+		command    []string
+		hasPerfMap bool
+		tolerance  float64
+	}{
+		"erlang": {[]string{runtimePath(t, "erlang/bin/erl"), "+JPperf", "map", "-noshell", "-eval", erlangProgram}, true, 0.05},
+		"dotnet": {[]string{"env", "DOTNET_PerfMapEnabled=3", "DOTNET_ROOT=" + cached(t, "dotnet/lib/dotnet"), "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off",
+			"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", runtimePath(t, "dotnet/bin/pwsh"), "-NoProfile", "testdata/hot.ps1"}, true, 0.25},
+		"pypy":   {[]string{runtimePath(t, "pypy/bin/pypy3"), "-c", pypyProgram}, false, 0},
+		"luajit": {[]string{runtimePath(t, "luajit/bin/luajit"), "testdata/hot.lua"}, false, 0.25},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := watch(t, otelstats, c.command...)
+			words := g.readyWords()
+			pid, rest := words[0], words[1:]
+			got := g.fresh("jit.memory.usage", "process.pid="+pid, "jit.name="+name)
+			var own float64
+			if c.hasPerfMap {
+				own = mappedBytes(t, pid)
+			} else {
+				own, _ = strconv.ParseFloat(rest[0], 64)
+				rest = rest[1:]
+			}
+			t.Logf("%.0f bytes, which is %.2f of its own figure", got, got/own)
+			fixture.Near(t, "bytes", got, own, c.tolerance*own)
+			fixture.Equal(t, "version", g.resource()["process.runtime.version"], strings.Join(rest, ""))
+			g.finish()
+		})
+	}
+}
+
+func TestRuntimeVersions(t *testing.T) {
+	const ruby = `puts "ready #{RUBY_VERSION}"; $stdout.flush; $stdin.read`
+	const node = `console.log("ready", process.versions.node); process.stdin.resume()`
+	const python = `import platform, sys; print("ready", platform.python_version(), flush=True); sys.stdin.read()`
+	const julia = `println("ready ", VERSION); read(stdin)`
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for program, script := range map[string][]string{
+		"ruby/bin/ruby": {"-e", ruby}, "julia112/bin/julia": {"-e", julia},
+		"python314/bin/python3": {"-c", python}, "python315/bin/python3": {"-c", python},
+		"node20/bin/node": {"-e", node}, "node/bin/node": {"-e", node}, "node24/bin/node": {"-e", node}, "node26/bin/node": {"-e", node},
+	} {
+		g := watch(t, otelstats, append([]string{runtimePath(t, program)}, script...)...)
+		version := g.readyWords()[0]
+		fixture.Equal(t, program, g.resource()["process.runtime.version"], version)
+		g.finish()
+	}
+}
+
+func TestRuntimeInsideUWSGI(t *testing.T) {
+	t.Setenv("PYTHON_JIT", "1")
+	t.Setenv("PYTHONDONTWRITEBYTECODE", "1")
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "servers/bin/uwsgi"),
+		"--master", "--die-on-term", "--socket", freeAddress(t), "--chdir", "testdata", "--module", "shop")
+	g.readyWords()
+	fixture.Eventually(t, "the master and the worker", func() bool { return g.Value("jit.process.count", "jit.name=cpython") == 2 })
+	if bytes := g.fresh("jit.memory.usage", "jit.name=cpython"); bytes < 2*10*4096 {
+		t.Errorf("two processes with 10 loops each have %v bytes", bytes)
+	}
+	fixture.Check(t, g.cmd.Process.Signal(os.Interrupt))
+	_ = g.cmd.Wait() // it ends as uWSGI did
+}
+
+func TestRuntimeThatSetsItsTitle(t *testing.T) {
+	const puma = `$0 = "puma 6.4.2 (tcp://0.0.0.0:3000) [#{"x" * 500}]"; puts "ready"; $stdout.flush; $stdin.read`
+	otelstats, ruby := fixture.Build(t, "cmd/otelstats"), runtimePath(t, "ruby/bin/ruby")
+	for variable, want := range map[string]string{"A=b": "puma", "OTEL_SERVICE_NAME=shop": "shop"} {
+		g := watch(t, otelstats, "env", variable, ruby, "-e", puma)
+		g.readyWords()
+		fixture.Equal(t, "the name with "+variable, g.resource()["service.name"], want)
+		g.finish()
+	}
+}
+
+func TestJuliaWithAFullTemporaryFolder(t *testing.T) {
+	const mount = `mount -t tmpfs -o size=32k tmpfs "$TMPDIR" && exec "$@"`
+	const program = `for i in 1:600; @eval (f = x -> x + $i; Base.inferencebarrier(f)(1)) end; println("done")`
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	startCollector(t, "grpc")
+	t.Setenv("TMPDIR", t.TempDir())
+	out, err := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh", otelstats, "run", runtimePath(t, "julia112/bin/julia"), "-e", program).CombinedOutput()
+	if err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
+	fixture.Contains(t, string(out), "done", "is full")
+}
