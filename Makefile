@@ -74,7 +74,8 @@ package.erlang    := erlang=29
 package.dotnet    := powershell
 package.pypy      := pypy3.9
 package.luajit    := luajit
-package.servers   := python=3.14 gunicorn setproctitle uwsgi
+package.gunicorn  := python=3.14 gunicorn=25 setproctitle
+package.uwsgi     := python=3.13 uwsgi
 package.jaeger-ui := jaeger-query=1.31.0
 package.lint      := golangci-lint=2.12.2 ruff
 
@@ -82,7 +83,7 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-RUNTIMES := python314 python315 ruby julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit servers
+RUNTIMES := python314 python315 ruby julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit gunicorn uwsgi
 
 runtimes: $(foreach r,$(RUNTIMES),$(OTELSTATS_CACHE)/$(r)/.installed)
 

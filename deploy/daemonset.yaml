@@ -16,7 +16,8 @@ spec:
           image: otelstats-agent # built from Dockerfile, and pushed to your registry
           args: ["--set=receivers.otelstats.root_path=/hostfs"]
           env:
-            - {name: GATEWAY, value: "http://gateway:4317"}
+            - {name: GATEWAY, value: "gateway:4317"}
+            - {name: GATEWAY_INSECURE, value: "true"} # unless the gateway has a certificate
           securityContext:
             runAsUser: 0 # Kubernetes gives added capabilities to no other user
             capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}

@@ -36,8 +36,8 @@ type host struct {
 func startHost(t *testing.T, name string, cacheMiB int) *host {
 	h := &host{Machine: fixture.NewMachine(t, name), t: t, name: name, socket: filepath.Join(t.TempDir(), "s"), cacheLimit: float64(cacheMiB << 20)}
 	// With setproctitle installed, gunicorn writes over the environment that the kernel shows.
-	h.shop = h.Start("env", "OTEL_SERVICE_NAME=shop", "PYTHON_JIT=1", "PYTHONDONTWRITEBYTECODE=1", "HOME="+t.TempDir(), runtimePath(t, "servers/bin/gunicorn"),
-		"--workers=2", "--max-requests=1", "--bind=unix:"+h.socket, "--chdir=testdata", "shop")
+	h.shop = h.Start("env", "OTEL_SERVICE_NAME=shop", "PYTHON_JIT=1", "PYTHONDONTWRITEBYTECODE=1", "HOME="+t.TempDir(), runtimePath(t, "gunicorn/bin/gunicorn"),
+		"--workers=2", "--no-control-socket", "--max-requests=1", "--bind=unix:"+h.socket, "--chdir=testdata", "shop")
 	h.shop.Ready()
 	h.shop.Ready()
 	h.java = h.Start(runtimePath(t, "jdk25/bin/java"), fmt.Sprintf("-XX:ReservedCodeCacheSize=%dm", cacheMiB), "testdata/Hot.java")
@@ -141,7 +141,7 @@ func TestFleet(t *testing.T) {
 			"--set=receivers.otlp.protocols.grpc.endpoint="+gatewayAddress, "--set=receivers.otlp.protocols.http.endpoint="+freeAddress(t))
 	}
 	startAgent := func(h *host) *fixture.Guest {
-		return h.Start("env", "GATEWAY=http://"+gatewayAddress, "AGENT_ADDRESS="+freeAddress(t),
+		return h.Start("env", "GATEWAY="+gatewayAddress, "GATEWAY_INSECURE=true",
 			agent, "--config=../../../deploy/agent.yaml", "--set=receivers.otelstats.collection_interval=300ms")
 	}
 	one, two := f.hosts[0], f.hosts[1]

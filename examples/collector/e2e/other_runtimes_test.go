@@ -44,7 +44,7 @@ func TestRuntimesAgainstTheirOwnWord(t *testing.T) {
 		tolerance  float64
 	}{
 		"erlang": {[]string{runtimePath(t, "erlang/bin/erl"), "+JPperf", "map", "-noshell", "-eval", erlangProgram}, true, 0.05},
-		"dotnet": {[]string{"env", "DOTNET_PerfMapEnabled=3", "DOTNET_ROOT=" + cached(t, "dotnet/lib/dotnet"), "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off",
+		"dotnet": {[]string{"env", "DOTNET_PerfMapEnabled=3", "POWERSHELL_TELEMETRY_OPTOUT=1", "POWERSHELL_UPDATECHECK=Off",
 			"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", runtimePath(t, "dotnet/bin/pwsh"), "-NoProfile", "testdata/hot.ps1"}, true, 0.25},
 		"pypy":   {[]string{runtimePath(t, "pypy/bin/pypy3"), "-c", pypyProgram}, false, 0},
 		"luajit": {[]string{runtimePath(t, "luajit/bin/luajit"), "testdata/hot.lua"}, false, 0.25},
@@ -90,13 +90,12 @@ func TestRuntimeVersions(t *testing.T) {
 func TestRuntimeInsideUWSGI(t *testing.T) {
 	t.Setenv("PYTHON_JIT", "1")
 	t.Setenv("PYTHONDONTWRITEBYTECODE", "1")
-	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "servers/bin/uwsgi"),
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "uwsgi/bin/uwsgi"),
 		"--master", "--die-on-term", "--socket", freeAddress(t), "--chdir", "testdata", "--module", "shop")
-	g.readyWords()
-	fixture.Eventually(t, "the master and the worker", func() bool { return g.Value("jit.process.count", "jit.name=cpython") == 2 })
-	if bytes := g.fresh("jit.memory.usage", "jit.name=cpython"); bytes < 2*10*4096 {
-		t.Errorf("two processes with 10 loops each have %v bytes", bytes)
-	}
+	fixture.Eventually(t, "the master and the worker, with 10 loops each", func() bool {
+		return g.Value("jit.process.count", "jit.name=cpython") == 2 && g.Value("jit.memory.usage", "jit.name=cpython") >= 2*10*4096
+	})
+	fixture.Contains(t, g.resource()["process.runtime.version"], "3.13.")
 	fixture.Check(t, g.cmd.Process.Signal(os.Interrupt))
 	_ = g.cmd.Wait() // it ends as uWSGI did
 }

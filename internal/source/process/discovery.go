@@ -42,7 +42,7 @@ func (d *discovery) wants(t *table, p *process) bool {
 	return p.matched
 }
 
-// matches reads a command line at most once in a scan, and only if that scan has read the status.
+// matches reads a command line only once for each time that the status is read.
 func (d *discovery) matches(t *table, p *process) bool {
 	if p.matched || p.compared {
 		return p.matched
@@ -76,13 +76,11 @@ func (d *discovery) startedUs(t *table, p *process) bool {
 }
 
 func (d *discovery) rootOf(t *table, p *process) *process {
-	if p.hasJIT() {
-		for q := range t.lineage(p) {
-			t.keepFresh(q)
-		}
-	}
-	if !d.reports(p) {
+	if !p.hasJIT() {
 		return nil
+	}
+	for q := range t.lineage(p) {
+		t.keepFresh(q)
 	}
 	root, highest := p, p // The second is the highest member with a JIT.
 	for above := range t.lineage(t.parentOf(p)) {
@@ -98,8 +96,8 @@ func (d *discovery) rootOf(t *table, p *process) *process {
 	return root
 }
 
-// reports leaves out a CPython whose JIT is off, unless it was asked for by name. Every host has some of those.
-func (d *discovery) reports(p *process) bool {
+// makesService leaves out a CPython whose JIT is off, unless it was asked for by name. Every host has some of those.
+func (d *discovery) makesService(p *process) bool {
 	if p.runtime == cpython && d.match == nil {
 		return p.peak > 0
 	}
@@ -122,5 +120,5 @@ func (d *discovery) adopts(t *table, above, p *process) bool {
 	case p.executable == above.executable && its.program != "" && its.program == theirs.program: // as in a Node cluster
 		return true
 	}
-	return d.reports(above) && !d.startedUs(t, above)
+	return d.makesService(above) && !d.startedUs(t, above)
 }

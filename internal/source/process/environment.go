@@ -51,12 +51,9 @@ var libc = regexp.MustCompile(`^(libc[.-]|ld-musl-)`)
 // movedVariables finds the variables in the process's memory, through the C library's pointer to its environment.
 // A program that uses that pointer itself has the copy that counts.
 func (p *process) movedVariables() (found []string) {
-	isProgram := func(name string) bool { return name == p.executable }
-	for _, isWanted := range []func(string) bool{isProgram, libc.MatchString} {
+	for _, isWanted := range []func(string) bool{isNamed(p.executable), libc.MatchString} {
 		err := peek.WithMemory(p.folder(), func(m *peek.Memory) {
-			file, isMapped := findFile(p.mappings, isWanted)
-			m.Expect(isMapped)
-			pointers := m.Uint64(m.Library(file.Base).Symbol("environ"))
+			pointers := m.Uint64(library(m, p.mappings, isWanted).Symbol("environ"))
 			for i := range uint64(maxVariables) {
 				address := m.Uint64(pointers + 8*i)
 				if address == 0 {

@@ -6,6 +6,8 @@ type selector interface {
 	wants(t *table, p *process) bool
 	// rootOf returns the root process of the service of p, once all have been read. It returns nil to leave p out.
 	rootOf(t *table, p *process) *process
+	// makesService reports whether p is reason enough to report its service.
+	makesService(p *process) bool
 }
 
 // A family is a [selector] of some given processes and their descendants.
@@ -43,3 +45,5 @@ func (f *family) rootOf(t *table, p *process) *process {
 	t.keepFresh(p)
 	return p.familyRoot
 }
+
+func (*family) makesService(*process) bool { return true }

@@ -126,7 +126,11 @@ func (p *process) measure() error {
 		return err
 	}
 	if isNew || p.runtime == unknown { // which may have loaded a runtime since
-		p.become(executable, recognise(executable, list))
+		r := recognise(executable, list)
+		if r == unknown && (isNew || !p.settled) && list.Code().Total() > 0 {
+			r = p.linkedRuntime(executable, list)
+		}
+		p.become(executable, r)
 	}
 	var bytes int64
 	if p.runtime.measure != nil {

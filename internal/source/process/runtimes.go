@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
-	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
 )
 
 // A jitRuntime is a rule for reading the processes of one language runtime.
@@ -14,6 +13,8 @@ type jitRuntime struct {
 	name string
 	// A runtime is known by the base name of its executable or, inside another program, by that of its library.
 	executable, library *regexp.Regexp
+	// symbol, if not empty, is exported by a program that has the runtime linked into it.
+	symbol string
 	// measure returns the bytes that are the JIT's. It is nil if the mappings say nothing about that.
 	measure func(*process, mappings.List) (int64, error)
 	// hasReadOnlyCode says that the figure depends only on the executable mappings that cannot be written.
@@ -35,6 +36,7 @@ var (
 		name:            "cpython",
 		executable:      regexp.MustCompile(`^python[\d.]*[a-z]?$`),
 		library:         regexp.MustCompile(`^libpython3`),
+		symbol:          "Py_GetVersion",
 		measure:         measureCPython,
 		hasReadOnlyCode: true,
 		hint:            "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
@@ -46,6 +48,7 @@ var (
 		name:            "ruby",
 		executable:      regexp.MustCompile(`^ruby[\d.]*$`),
 		library:         regexp.MustCompile(`^libruby[-.]`),
+		symbol:          "ruby_version",
 		measure:         measureRuby,
 		hasReadOnlyCode: true,
 		newInsight:      func() insight { return new(yjit) },
@@ -57,6 +60,7 @@ var (
 		name:       "node",
 		executable: regexp.MustCompile(`^node(js)?(-?\d+)?$`),
 		library:    regexp.MustCompile(`^libnode\.so`),
+		symbol:     nodeMetadata,
 		measure:    measureAny,
 		syntax:     nodeSyntax,
 		version:    exported(nodeVersion),
@@ -96,6 +100,7 @@ var (
 		name:          "luajit",
 		executable:    regexp.MustCompile(`^luajit(-.*)?$`),
 		library:       regexp.MustCompile(`^libluajit`),
+		symbol:        "luaJIT_setmode",
 		measure:       measureAny,
 		syntax:        luaSyntax,
 		versionInPath: regexp.MustCompile(`/(?:luajit-|libluajit-5\.1\.so\.)(\d+\.[\w.-]+)$`),
@@ -115,34 +120,11 @@ func recognise(executable string, list mappings.List) *jitRuntime {
 	return embedded[0]
 }
 
-// findFile returns an executable mapping of a file that is known by its base name.
-func findFile(list mappings.List, isWanted func(name string) bool) (mappings.Mapping, bool) {
-	for _, m := range list {
-		if m.Executable && m.Path != "" && isWanted(path.Base(m.Path)) {
-			return m, true
-		}
-	}
-	return mappings.Mapping{}, false
-}
-
-// hasFile reports whether a file whose base name matches is mapped. None matches a nil pattern.
+// hasFile reports whether a file whose base name matches is mapped as code. None matches a nil pattern.
 func hasFile(list mappings.List, name *regexp.Regexp) bool {
-	if name == nil {
-		return false
-	}
-	_, found := findFile(list, name.MatchString)
-	return found
-}
-
-// runtimeLibrary returns the symbols of the runtime's library or, if it has none, of its executable. Any failure is left in m.
-func (p *process) runtimeLibrary(m *peek.Memory) peek.Library {
-	name := p.runtime.executable
-	if hasFile(p.mappings, p.runtime.library) {
-		name = p.runtime.library
-	}
-	file, found := findFile(p.mappings, name.MatchString)
-	m.Expect(found)
-	return m.Library(file.Base)
+	return name != nil && slices.ContainsFunc(list, func(m mappings.Mapping) bool {
+		return m.Executable && m.Path != "" && name.MatchString(path.Base(m.Path))
+	})
 }
 
 // RuntimeOf returns the jit.name for the base name of an executable.

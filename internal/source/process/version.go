@@ -50,9 +50,12 @@ func cpythonVersion(m *peek.Memory, l peek.Library) string {
 
 func rubyVersion(m *peek.Memory, l peek.Library) string { return m.Name(l.Symbol("ruby_version")) }
 
-// nodeVersion reads process.versions.node, the first member of node::per_process::metadata. A std::string begins with its address.
+// nodeMetadata is the symbol of node::per_process::metadata.
+const nodeMetadata = "_ZN4node11per_process8metadataE"
+
+// nodeVersion reads process.versions.node, which is the first member there. A std::string begins with its address.
 func nodeVersion(m *peek.Memory, l peek.Library) string {
-	return m.Name(m.Uint64(l.Symbol("_ZN4node11per_process8metadataE")))
+	return m.Name(m.Uint64(l.Symbol(nodeMetadata)))
 }
 
 func jvmVersion(p *process) string { return p.insight.(*jvm).counters.Version }

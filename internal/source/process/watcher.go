@@ -205,20 +205,23 @@ func (w *Watcher) refuse(p *process, err error) {
 
 // group puts each process under its service, and lets each service be described by its main process.
 func (w *Watcher) group(processes []*process) {
-	services := make(map[*service][]*process)
-	w.members = w.members[:0]
+	byRoot := make(map[*process][]*process)
 	for _, p := range processes {
 		p.service = nil
 		if root := w.selector.rootOf(w.table, p); root != nil {
-			p.service = serviceOf(root)
-			services[p.service] = append(services[p.service], p)
-			w.members = append(w.members, p)
+			byRoot[root] = append(byRoot[root], p)
 		}
 	}
-	for s, members := range services {
-		if s.root.hasJIT() && !s.root.ended { // It may be left out for its lack of code, and still have the name.
-			members = append(members, s.root)
+	w.members = nil
+	for root, members := range byRoot {
+		if !slices.ContainsFunc(members, w.selector.makesService) {
+			continue
 		}
+		s := serviceOf(root)
 		s.describe(mainOf(members), &w.config)
+		for _, p := range members {
+			p.service = s
+		}
+		w.members = append(w.members, members...)
 	}
 }

@@ -105,8 +105,8 @@ func TestDiscovery(t *testing.T) {
 	root.Put(busyHost...)
 	for pattern, want := range map[string][]string{
 		"": {
-			"boxed.js 25=8", "gunicorn 11=2 12=3", "job.rb 51=0", "mailer 24=7", "org.example.Main 61=1",
-			"postgres 31=1 32=1", "supervisord 3=1", "uvicorn 41=9", "web.js 20=4 22=5 23=6",
+			"boxed.js 25=8", "gunicorn 10=0 11=2 12=3", "job.rb 51=0", "mailer 24=7", "org.example.Main 61=1",
+			"postgres 31=1 32=1", "supervisord 3=1", "uvicorn 40=0 41=9", "web.js 20=4 22=5 23=6",
 		},
 		"gunicorn":         {"gunicorn 10=0 11=2 12=3"},
 		"gunicorn: worker": {"gunicorn 12=3"},

@@ -48,7 +48,7 @@ func buildsAgent(t *testing.T, clone string) {
 	}
 	folder := t.TempDir()
 	runIn(t, folder, "go", "run", "go.opentelemetry.io/collector/cmd/builder@v0.165.0", "--config", filepath.Join(clone, "deploy/manifest.yaml"))
-	t.Setenv("GATEWAY", "http://127.0.0.1:1") // which is never dialled
+	t.Setenv("GATEWAY", "127.0.0.1:1") // which is never dialled
 	runIn(t, folder, "bin/agent/otelstats-agent", "validate", "--config", filepath.Join(clone, "deploy/agent.yaml"))
 }
 

@@ -72,7 +72,8 @@ func (l Library) Symbol(name string) uint64 {
 	first := m.Uint32(buckets + 4*uint64(gnuHash(name)%table.Buckets))
 	for i := first; i >= table.FirstSymbol && i-first < maxChain && m.Err() == nil; i++ {
 		symbol := read[elf.Sym64](m, l.symbols+elf.Sym64Size*uint64(i))
-		if m.Name(l.names+uint64(symbol.Name)) == name {
+		// A program that only takes the address of another file's function lists that too.
+		if m.Name(l.names+uint64(symbol.Name)) == name && elf.SectionIndex(symbol.Shndx) != elf.SHN_UNDEF {
 			return l.bias + symbol.Value
 		}
 		if isLast := m.Uint32(chains+4*uint64(i-table.FirstSymbol))&1 == 1; isLast {
