@@ -11,6 +11,8 @@ spec:
       labels: {app: otelstats-agent}
     spec:
       automountServiceAccountToken: false
+      nodeSelector: {kubernetes.io/os: linux}
+      tolerations: [{operator: Exists}]
       containers:
         - name: agent
           image: otelstats-agent # built from Dockerfile, and pushed to your registry
@@ -23,7 +25,9 @@ spec:
             capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            appArmorProfile: {type: Unconfined} # the default profile hides the processes that are under another
+            seccompProfile: {type: RuntimeDefault}
+            # The default profile hides the processes that are under another. This field needs Kubernetes 1.30.
+            appArmorProfile: {type: Unconfined}
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 320Mi}

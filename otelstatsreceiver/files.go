@@ -8,6 +8,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
 // collectorStart is the start time of the totals of files that are read from their beginnings.
@@ -16,33 +17,47 @@ import (
 // those continue the old series. With a new one, a backend would take them for new counts.
 var collectorStart = time.Now()
 
+// patience is how long reading waits for the consumer to take a batch of spans. A healthy one only puts that into a queue.
+// A slower one loses spans, so that the totals do not fall behind.
+const patience = 100 * time.Millisecond
+
 // A fileSource follows files into an engine. A nil one has no files.
 type fileSource struct {
 	following   *files.Following
-	stopWaiting context.CancelFunc
+	losses      *collect.Ledger
+	stopWaiting context.CancelFunc // for the backlog, and for spans
 
 	backlogRead chan struct{} // closed once all that was there at the start has been read
 	markRead    func()
 }
 
 // followFiles starts to read. It calls flush to wait for the spans that it has made.
-func followFiles(e *bridge.Engine, c *Config, flush func()) *fileSource {
+func followFiles(e *bridge.Engine, c *Config, flush func(context.Context) error) *fileSource {
+	waiting, stopWaiting := context.WithCancel(context.Background())
 	sink := replay.NewSink(e, replay.Config{
 		AllocationInterval: c.Files.AllocationInterval,
 		BatchInterval:      c.CollectionInterval,
-		Pacing:             replay.Pacing{Flush: flush, Live: true},
+		Pacing: replay.Pacing{
+			Flush:    func() { _ = flush(waiting) }, // its losses are counted
+			Live:     true,
+			Patience: patience,
+		},
 	})
 	e.Sources.Add(sink.Observe)
 	reader := files.NewReader(sink, e.Losses, "files")
 	reader.Format = c.Files.InputFormat
 
-	waiting, stopWaiting := context.WithCancel(context.Background())
 	f := &fileSource{
 		following:   reader.Follow(c.Files.Paths, files.FollowOptions{SkipExisting: c.Files.SkipExisting}),
+		losses:      e.Losses,
 		stopWaiting: stopWaiting,
 		backlogRead: make(chan struct{}),
 	}
 	f.markRead = sync.OnceFunc(func() { close(f.backlogRead) })
+	if c.Files.SkipExisting {
+		f.markRead()
+		return f
+	}
 	go func() {
 		if f.following.CatchUp(waiting); waiting.Err() == nil {
 			f.markRead()
@@ -71,9 +86,10 @@ func (f *fileSource) stop(ctx context.Context) error {
 		return nil
 	}
 	f.stopWaiting()
-	err := f.following.Stop(ctx)
-	if err == nil {
-		f.markRead()
+	if err := f.following.Stop(ctx); err != nil {
+		f.losses.Errors("files", "interrupted").Add(1)
+		return err
 	}
-	return err
+	f.markRead()
+	return nil
 }

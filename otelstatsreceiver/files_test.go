@@ -159,6 +159,16 @@ func TestBlockedSpansCostNoTotalsAndNoShutdown(t *testing.T) {
 	checkSpansAddUp(t, p, statements)
 }
 
+func TestASlowConsumerCostsNoTotals(t *testing.T) {
+	const statements = 20_000
+	p := newPipeline(t)
+	p.spanDelay = 300 * time.Millisecond
+	p.start(fmt.Sprintf("files: {paths: ['%s']}", writeStatements(t, statements)))
+	p.await(statements, "jit.compilations")
+	p.stop()
+	checkSpansAddUp(t, p, statements) // which wants some dropped, as they would not be if reading had waited
+}
+
 func TestBlockedMetricsCostNoTotalsAndNoShutdown(t *testing.T) {
 	folder, p := t.TempDir(), newPipeline(t)
 	p.metricsGate.Lock()

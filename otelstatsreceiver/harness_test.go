@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
@@ -30,7 +31,8 @@ type pipeline struct {
 	otlptest.Store
 	t *testing.T
 
-	refusing atomic.Bool
+	refusing  atomic.Bool
+	spanDelay time.Duration
 	// Each consumer waits for a read lock, and takes no notice of its context meanwhile.
 	metricsGate, spansGate sync.RWMutex
 	status                 atomic.Int32
@@ -67,6 +69,7 @@ func (p *pipeline) ConsumeMetrics(ctx context.Context, metrics pmetric.Metrics) 
 }
 
 func (p *pipeline) ConsumeTraces(ctx context.Context, traces ptrace.Traces) error {
+	time.Sleep(p.spanDelay)
 	var message tracepb.TracesData
 	data, err := new(ptrace.ProtoMarshaler).MarshalTraces(traces)
 	if err = errors.Join(err, p.take(ctx, &p.spansGate, data, &message)); err == nil {

@@ -33,6 +33,7 @@ const shutdownTime = 2 * time.Second
 
 // A statsReceiver runs the command's sources on providers of its own, and passes what those hold to the Collector.
 type statsReceiver struct {
+	id      component.ID
 	config  *Config
 	logger  *zap.Logger
 	reports *receiverhelper.ObsReport
@@ -68,7 +69,14 @@ func newReceiver(set receiver.Settings, config *Config) (*statsReceiver, error) 
 		return nil, fmt.Errorf("creating the receiver's own telemetry: %w", err)
 	}
 	warn := func(err error) { set.Logger.Warn(text.Terminal(err.Error())) }
-	return &statsReceiver{config: config, logger: set.Logger, reports: reports, health: newHealth(set.Logger), losses: &collect.Ledger{Handle: warn}}, nil
+	return &statsReceiver{
+		id:      set.ID,
+		config:  config,
+		logger:  set.Logger,
+		reports: reports,
+		health:  newHealth(set.Logger),
+		losses:  &collect.Ledger{Handle: warn},
+	}, nil
 }
 
 // Start implements [component.Component].
@@ -81,7 +89,11 @@ func (r *statsReceiver) Start(_ context.Context, host component.Host) (err error
 func (r *statsReceiver) start() error {
 	r.unshare()
 	hostName, _ := os.Hostname() // it is left out if it is not known
-	if r.metrics != nil && r.config.Processes.enabled() {
+	switch {
+	case !r.config.Processes.enabled():
+	case r.metrics == nil:
+		r.logger.Warn("No processes are watched, since they give only metrics and the receiver is in no metrics pipeline")
+	default:
 		host, err := process.NewHost(r.config.RootPath)
 		if err != nil {
 			return err
@@ -105,7 +117,7 @@ func (r *statsReceiver) start() error {
 	}
 	r.engine = engine
 	if len(r.config.Files.Paths) > 0 {
-		r.files = followFiles(engine, r.config, func() { _ = r.tracers.ForceFlush(r.alive) }) // its losses are counted
+		r.files = followFiles(engine, r.config, r.tracers.ForceFlush)
 	}
 	r.stop, r.collected = make(chan struct{}), make(chan struct{})
 	go r.collectEachInterval()
@@ -126,7 +138,7 @@ func (r *statsReceiver) newWatcher(host *process.Host) (*process.Watcher, error)
 
 // ownResource takes nothing from the OTEL_* variables, which are about the Collector itself.
 func (r *statsReceiver) ownResource(hostName string) *resource.Resource {
-	instance := uuid.NewString()
+	instance := uuid.NewSHA1(uuid.NameSpaceURL, []byte("otelcol://"+hostName+"/"+r.id.String())).String()
 	if paths := r.config.Files.Paths; len(paths) > 0 {
 		instance = files.InstanceOf(paths)
 	}

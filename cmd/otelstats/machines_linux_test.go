@@ -108,6 +108,7 @@ func testFirstProcess(t *testing.T, otelstats string, server *otlptest.Server) {
 	fixture.Check(t, stdin.Close())
 	p.await("parent 1\n", 1)
 	fixture.Equal(t, "status", p.status(), 7)
+	fixture.Contains(t, p.output(), "goes on watching it")
 	own, watched := server.History("otelstats.spans.dropped"), server.History("jit.memory.usage")
 	fixture.Equal(t, "the resource of run's own metrics", own[len(own)-1].Resource, watched[0].Resource)
 }

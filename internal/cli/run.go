@@ -111,6 +111,10 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	ended()
 	sampling.Wait()
 	tables := launch.Finish(closing)
+	l.watcher.Sample()
+	if left := l.watcher.Survivors(); len(left) > 0 {
+		a.console.printf("the program has ended, but left process %d running with a JIT; 'otelstats attach %[1]d' goes on watching it", left[0])
+	}
 	peaks := l.watcher.Finish()
 	a.console.print(l.pipeline.Close(closing))
 	if o.report {

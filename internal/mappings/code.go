@@ -30,7 +30,8 @@ func (l List) Code() (code Code) {
 	return code
 }
 
-// used takes a large mapping for a reservation if most of it has never been touched.
+// used takes a large mapping for a reservation if over a fifth of it has never been touched.
+// So a reservation that fills up is never overstated by more than a quarter.
 func (l List) used(m Mapping) int64 {
 	if m.Size() < minReservation || m.Touched < 0 {
 		return m.Size()
@@ -42,7 +43,7 @@ func (l List) used(m Mapping) int64 {
 			touched = max(touched, twin.Touched)
 		}
 	}
-	if touched >= m.Size()/2 {
+	if touched >= m.Size()-m.Size()/5 {
 		return m.Size()
 	}
 	return touched

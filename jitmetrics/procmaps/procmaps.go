@@ -4,8 +4,8 @@
 // code cache that is committed, not that in use. For Julia it means nothing. Pages that a forked
 // process shares with its parent count in both.
 //
-// A mapping of 4 MiB or more that is mostly untouched is room that the JIT has reserved, as Node does
-// from version 24. Only its touched pages count.
+// A mapping of 4 MiB or more of which over a fifth is untouched is room that the JIT has reserved,
+// as Node does from version 24. Only its touched pages count.
 package procmaps
 
 import (

@@ -83,6 +83,7 @@ func (s *stack) search(t *testing.T, service, operation string, atLeast time.Dur
 		"query.start_time_min": {time.Now().Add(-time.Hour).Format(time.RFC3339)},
 		"query.start_time_max": {time.Now().Add(time.Hour).Format(time.RFC3339)},
 		"query.search_depth":   {"1"},
+		"query.num_traces":     {"1"}, // as the pinned Jaeger calls that
 	}.Encode()
 	var spans []jaegerSpan
 	fixture.Eventually(t, query, func() bool { spans = s.spansAt(t, "traces?"+query); return len(spans) > 0 })

@@ -69,6 +69,22 @@ func TestRuntimesAgainstTheirOwnWord(t *testing.T) {
 	}
 }
 
+func TestRuntimeBesideAReservation(t *testing.T) {
+	const python = `import mmap, sys; room = mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+print("ready", flush=True); sys.stdin.read()`
+	const ruby = `require "fiddle"; word = Fiddle::TYPE_LONG
+		Fiddle::Function.new(Fiddle::Handle::DEFAULT["mmap"], [word] * 6, word).call(0, 512 << 20, 5, 0x22, -1, 0)
+		puts "ready"; $stdout.flush; $stdin.read`
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	t.Setenv("PYTHON_JIT", "0")
+	for program, script := range map[string][]string{"python314/bin/python3": {"-c", python}, "ruby/bin/ruby": {"-e", ruby}} {
+		g := watch(t, otelstats, append([]string{runtimePath(t, program)}, script...)...)
+		g.readyWords()
+		fixture.Equal(t, program, g.fresh("jit.memory.usage"), 0)
+		g.finish()
+	}
+}
+
 func TestRuntimeVersions(t *testing.T) {
 	const ruby = `puts "ready #{RUBY_VERSION}"; $stdout.flush; $stdin.read`
 	const node = `console.log("ready", process.versions.node); process.stdin.resume()`

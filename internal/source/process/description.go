@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
 // A description is what a process tells of itself. What cannot be read is left empty.
@@ -19,6 +21,12 @@ type description struct {
 
 func (d *description) equals(other *description) bool {
 	return d.program == other.program && d.given.Equals(&other.given) && d.container == other.container && d.version == other.version
+}
+
+// isApartFrom reports whether a process is in another container than the other one, or gives itself another name or instance.
+func (d *description) isApartFrom(other *description) bool {
+	key := collect.KeyOf(d.given)
+	return d.container != other.container || key != collect.ServiceKey{} && key != collect.KeyOf(other.given)
 }
 
 // describe reads the description. A process that has begun to exit keeps the one that it had.

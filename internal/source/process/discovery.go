@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
 // A discovery is a [selector] of the processes that have a JIT.
@@ -107,15 +105,12 @@ func (d *discovery) makesService(p *process) bool {
 // adopts reports whether a process is a part of the service of its nearest ancestor with a JIT.
 func (d *discovery) adopts(t *table, above, p *process) bool {
 	theirs, its := &above.description, &p.description
-	itsName := collect.KeyOf(its.given)
 	switch {
-	case its.container != theirs.container:
-		return false
-	case itsName != collect.ServiceKey{} && itsName != collect.KeyOf(theirs.given):
+	case its.isApartFrom(theirs):
 		return false
 	case p.isForkOf(above), p.executable == above.executable && its.isSpawnedWorker:
 		return true
-	case supervisors.MatchString(above.program()):
+	case supervisors.MatchString(above.program()), above.runtime == unknown && p.runtime != unknown:
 		return false
 	case p.executable == above.executable && its.program != "" && its.program == theirs.program: // as in a Node cluster
 		return true

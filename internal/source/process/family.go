@@ -41,6 +41,27 @@ func (f *family) findRoot(t *table, p *process) (root *process) {
 	return root
 }
 
+// split gives a root of their own to the members that are apart from the main process of their service.
+func (f *family) split(t *table, members []*process) {
+	byRoot := make(map[*process][]*process)
+	for _, p := range members {
+		byRoot[p.familyRoot] = append(byRoot[p.familyRoot], p)
+	}
+	for _, members := range byRoot {
+		main := mainOf(members)
+		for _, p := range members {
+			if !p.hasJIT() || !p.description.isApartFrom(&main.description) {
+				continue
+			}
+			for q := range t.lineage(p) {
+				if q.familyRoot != nil && q.hasJIT() && !p.description.isApartFrom(&q.description) {
+					p.familyRoot = q
+				}
+			}
+		}
+	}
+}
+
 func (f *family) rootOf(t *table, p *process) *process {
 	t.keepFresh(p)
 	return p.familyRoot

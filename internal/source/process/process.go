@@ -35,11 +35,12 @@ type process struct {
 	runtime     *jitRuntime
 	became      time.Time // when it was first seen to be that
 	description description
-	settled     bool // the description is final
+	settled     bool // it has had its time to start, so the description is seldom read
 
 	mappings mappings.List // nil unless it has a JIT
 	mappedAt activity      // when those were read
-	idle     int           // the samples since the activity last changed
+	samples  int
+	idle     int // the samples since the activity last changed
 
 	measured    bool // bytes is a true figure
 	bytes, peak int64
@@ -76,6 +77,7 @@ func (p *process) origin(source string) emit.Origin {
 
 // sample brings the figures up to date.
 func (p *process) sample() error {
+	p.samples++
 	if p.mayHaveChanged() {
 		if err := p.measure(); err != nil {
 			p.mappedAt = activity{}
@@ -88,13 +90,16 @@ func (p *process) sample() error {
 	if p.insight != nil {
 		p.insight.sample(p)
 	}
-	if !p.settled {
+	if !p.settled || p.isDue() {
 		p.describe()
 		p.settled = time.Since(p.became) >= settlingTime
 	}
 	p.uncollected = true
 	return nil
 }
+
+// isDue reports whether this is the sample at which all is read anyway. The pid spreads those over time.
+func (p *process) isDue() bool { return (p.pid+p.samples)%idleSamples == 0 }
 
 // mayHaveChanged reports whether the mappings must be read. That costs the most, and holds up the process's own changes to them.
 func (p *process) mayHaveChanged() bool {
@@ -108,7 +113,7 @@ func (p *process) mayHaveChanged() bool {
 	}
 	p.idle++
 	// A JIT can make a page executable after it has touched it, so the first idle sample can still differ.
-	return p.hasJIT() && (p.idle == 1 || (p.pid+p.idle)%idleSamples == 0)
+	return p.hasJIT() && (p.idle == 1 || p.isDue())
 }
 
 // measure finds the runtime and its bytes in the mappings.

@@ -19,13 +19,15 @@ func isWrapper(program string) bool {
 }
 
 // supervisors have a JIT themselves, and start unrelated services.
-var supervisors = regexp.MustCompile(`^(supervisord|circusd|honcho|foreman|PM2|pm2(-runtime)?)$`)
+var supervisors = regexp.MustCompile(`^(supervisord|circusd|supervisor\.supervisord|honcho|foreman|PM2|pm2(-runtime)?)$`)
 
 // A commandSyntax tells how an interpreter's command line names its program.
 // No other argument may be taken for that name, since arguments hold secrets.
 type commandSyntax struct {
 	// inline matches an option after which there is no program to name, and valued one whose value is the next argument.
 	inline, valued *regexp.Regexp
+	// plain matches the short options that are known to leave the next argument alone.
+	plain *regexp.Regexp
 	// names matches an option whose value is the program. That is its last group, or else the next argument.
 	names *regexp.Regexp
 	// ignored, if not empty, is a word that can come before the options.
@@ -38,12 +40,14 @@ var (
 	pythonSyntax = &commandSyntax{
 		inline:  regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*c`),
 		valued:  regexp.MustCompile(`^(-[bBdEiIOPqRsSuvx]*[WX]|--check-hash-based-pycs|--jit)$`),
+		plain:   regexp.MustCompile(`^-([bBdEiIOPqRsSuvx]+|[WX].+)$`),
 		names:   regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m(.*)$`),
 		program: regexp.MustCompile(`\.py$`),
 	}
 	rubySyntax = &commandSyntax{
 		inline:  regexp.MustCompile(`^-[acdlnpsvwy]*e`),
 		valued:  regexp.MustCompile(`^(-[acdlnpsvwy]*[CEIrX]|--(enable|disable|(ex|in)ternal-encoding|encoding))$`),
+		plain:   regexp.MustCompile(`^-([acdlnpsvwySU]+|W\d?|[CEIrX].+)$`),
 		program: regexp.MustCompile(`\.rb$|(^|/)s?bin/[\w.-]+$`),
 	}
 	nodeSyntax = &commandSyntax{
@@ -54,6 +58,7 @@ var (
 	javaSyntax = &commandSyntax{
 		inline: regexp.MustCompile(`^@`), // a file of arguments, which may hold the main class
 		valued: regexp.MustCompile(`^(-cp|-classpath|-p|--(class-path|(upgrade-)?module-path|(add|limit)-\w+|patch-module|enable-native-access|source))$`),
+		plain:  regexp.MustCompile(`^-[^-]`),
 		names:  regexp.MustCompile(`^(?:-jar|-m|--module)(?:=(.*))?$`),
 		// This is a source file, or a class with or without its package.
 		program: regexp.MustCompile(`\.java$|^([a-z]\w*\.)*[A-Z][a-z]\w*$`),
@@ -61,6 +66,7 @@ var (
 	juliaSyntax = &commandSyntax{
 		inline:  regexp.MustCompile(`^(-[eE]|--(eval|print))`),
 		valued:  regexp.MustCompile(`^(-[CHJLgOpt]|--load)$`),
+		plain:   regexp.MustCompile(`^-([iq]|[CHJLgOpt].+)$`),
 		names:   regexp.MustCompile(`^(?:-m|--module)(?:=(.*))?$`),
 		program: regexp.MustCompile(`\.jl$`),
 	}
@@ -76,8 +82,12 @@ var (
 	}
 )
 
-// plainName matches the first word of a title that can be a service's name.
-var plainName = regexp.MustCompile(`^[\pL\pN][\pL\pN._+-]*$`)
+var (
+	// plainName matches what can be a service's name, as a piece of code or a password seldom can.
+	plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
+	// plainPath matches a path that cannot be a URL, an assignment or a piece of code.
+	plainPath = regexp.MustCompile(`^[\pL\pM\pN_.+/-]+$`)
+)
 
 // programIn returns the name of the program in a command line of this runtime, or "" if it names none.
 func (r *jitRuntime) programIn(args []string, executable string) string {
@@ -91,13 +101,13 @@ func (r *jitRuntime) programIn(args []string, executable string) string {
 			return ""
 		}
 		if !isInterpreter(args[0]) {
-			return plainName.FindString(strings.Trim(baseName(args[0]), "[]():"))
+			return plainName.FindString(baseName(plainPath.FindString(strings.Trim(args[0], "[]():"))))
 		}
 	}
 	if r.syntax == nil {
 		return ""
 	}
-	return baseName(r.syntax.find(args[1:]))
+	return plainName.FindString(baseName(r.syntax.find(args[1:])))
 }
 
 // find returns the argument that is the program.
@@ -117,8 +127,9 @@ func (s *commandSyntax) find(args []string) string {
 		case matches(s.valued, arg):
 			i, mayBeValue = i+1, false
 		case strings.HasPrefix(arg, "-"):
-			mayBeValue = strings.HasPrefix(arg, "--") && arg != "--" && !strings.Contains(arg, "=")
-		case !mayBeValue || s.program.MatchString(arg):
+			hasValue := strings.HasPrefix(arg, "--") && strings.Contains(arg, "=")
+			mayBeValue = arg != "--" && !hasValue && !matches(s.plain, arg)
+		case !mayBeValue || s.program.MatchString(arg) && !strings.ContainsAny(arg, " :=\"'"):
 			return arg
 		default:
 			return ""

@@ -68,7 +68,7 @@ var (
 		name:       "jvm",
 		executable: regexp.MustCompile(`^javaw?$`),
 		library:    libjvm,
-		measure:    measureCommitted,
+		measure:    measureAny,
 		newInsight: func() insight { return new(jvm) },
 		syntax:     javaSyntax,
 		version:    jvmVersion,
@@ -135,9 +135,6 @@ func measureAny(p *process, list mappings.List) (int64, error) {
 	return code.Total(), err
 }
 
-// measureCommitted is for a runtime that makes its reservation executable only as it needs it. That spares reading the details.
-func measureCommitted(_ *process, list mappings.List) (int64, error) { return list.Code().Total(), nil }
-
 var jitDump = regexp.MustCompile(`^jit-\d+\.dump$`)
 
 // measureCPython leaves out the trampolines of -X perf and -X perf_jit. The JIT is off while they are in use.
@@ -145,7 +142,8 @@ func measureCPython(p *process, list mappings.List) (int64, error) {
 	if p.perf != nil && p.perf.hasTrampolines || hasFile(list, jitDump) {
 		return 0, nil
 	}
-	return list.Code().ReadOnly, nil
+	code, err := mappings.Measure(p.folder(), list)
+	return code.ReadOnly, err
 }
 
 func measureRuby(p *process, list mappings.List) (bytes int64, err error) {
@@ -153,5 +151,7 @@ func measureRuby(p *process, list mappings.List) (bytes int64, err error) {
 	for _, r := range p.code {
 		bytes += r.Size()
 	}
-	return bytes, nil
+	used, err := mappings.Measure(p.folder(), list)
+	reserved := list.Code().ReadOnly - used.ReadOnly
+	return max(bytes-reserved, 0), err
 }

@@ -19,6 +19,8 @@ type service struct {
 	root     *process
 	instance string
 	start    time.Time
+	// defaultName, if not empty, is its name in place of its program's, unless it is a wrapper's.
+	defaultName string
 
 	main     *process    // the member that describes it
 	from     description // what that said when resource was made
@@ -60,16 +62,16 @@ func mainOf(members []*process) *process {
 }
 
 // describe makes the resource follow the main process. While no member has a JIT, it stays as it was.
-func (s *service) describe(main *process, c *Config) {
+func (s *service) describe(main *process, given []attribute.KeyValue) {
 	isSame := main == s.main && main.program() == s.program && main.description.equals(&s.from)
 	if isSame || s.main != nil && !main.hasJIT() {
 		return
 	}
 	s.main, s.from, s.program = main, main.description, main.program()
 
-	name := cmp.Or(s.program, c.SoleName)
-	if c.SoleName != "" && (!isWrapper(c.SoleName) || !main.hasJIT()) {
-		name = c.SoleName
+	name := s.program
+	if s.defaultName != "" && (!isWrapper(s.defaultName) || !main.hasJIT()) {
+		name = s.defaultName
 	}
 	attrs := []attribute.KeyValue{schema.ServiceName.String(text.NameOrUnknown(name)), schema.ServiceInstance.String(s.instance)}
 	if main.runtime != unknown {
@@ -84,5 +86,5 @@ func (s *service) describe(main *process, c *Config) {
 			attrs = append(attrs, key.String(text.Name(value)))
 		}
 	}
-	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), c.Given)...) // the last value of a key counts
+	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), given)...) // the last value of a key counts
 }

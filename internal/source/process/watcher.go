@@ -76,10 +76,11 @@ func (w *Watcher) Add(pid int) error {
 		p.become(executable, recognise(executable, nil))
 		p.describe()
 	}
-	serviceOf(p).describe(p, &w.config)
 	if w.config.SoleName != "" {
-		w.sole = p.founded
+		w.sole = serviceOf(p)
+		w.sole.defaultName = w.config.SoleName
 	}
+	serviceOf(p).describe(p, w.config.Given)
 	return nil
 }
 
@@ -119,6 +120,19 @@ func (w *Watcher) Services() (names []string) {
 	return names
 }
 
+// Survivors returns the pids of the processes with a JIT that were alive at the latest sample, in order.
+func (w *Watcher) Survivors() (pids []int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, p := range w.members {
+		if p.hasJIT() {
+			pids = append(pids, p.pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
 // Err returns why the latest sample could not list the processes, if it could not.
 func (w *Watcher) Err() error {
 	w.mu.Lock()
@@ -154,6 +168,9 @@ func (w *Watcher) sample() {
 		}
 		return
 	}
+	if w.table.scans == 1 && len(w.table.byPID) == 0 {
+		w.config.Losses.Warn(fmt.Errorf("%s has no processes at all; is the host's /proc mounted there?", w.config.Host.proc))
+	}
 	for _, p := range ended {
 		w.retire(p)
 	}
@@ -163,6 +180,9 @@ func (w *Watcher) sample() {
 	wanted := slices.DeleteFunc(fresh, func(p *process) bool { return !w.selector.wants(w.table, p) })
 	for _, p := range wanted {
 		w.read(p)
+	}
+	if w.family != nil {
+		w.family.split(w.table, wanted)
 	}
 	w.group(wanted)
 	for _, p := range w.members {
@@ -218,7 +238,7 @@ func (w *Watcher) group(processes []*process) {
 			continue
 		}
 		s := serviceOf(root)
-		s.describe(mainOf(members), &w.config)
+		s.describe(mainOf(members), w.config.Given)
 		for _, p := range members {
 			p.service = s
 		}

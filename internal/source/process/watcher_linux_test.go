@@ -154,6 +154,13 @@ func TestProcessesAreFoundLater(t *testing.T) {
 		w.Sample()
 	}
 	fixture.Equal(t, "after an old shell's exec", export(w), []string{"cold.py 6=1", "new.js 7=2", "old.js 5=3"})
+
+	w.table.byPID[7].settled = true
+	root.Put(proc{PID: 7, Command: "api", Executable: "node", Code: 2})
+	for range idleSamples {
+		w.Sample()
+	}
+	fixture.Equal(t, "after a late title", export(w), []string{"api 7=2", "cold.py 6=1", "new.js 7=0", "old.js 5=3"})
 }
 
 func TestEndsAreSentUntilTheyArrive(t *testing.T) {
@@ -223,6 +230,7 @@ func TestNamesOfGivenProcesses(t *testing.T) {
 		{[]int{10}, "python3", "", []string{"python3 10=0 11=2 12=3"}},
 		{[]int{24}, "node", "", []string{"mailer 24=7"}},
 		{[]int{24}, "node", "mine", []string{"mine 24=7"}},
+		{[]int{21}, "sh", "", []string{"boxed.js 25=8", "mailer 24=7", "web.js 22=5 23=6"}},
 		{[]int{50}, "sh", "", []string{"job.rb 51=0"}},
 		{[]int{60}, "docker-entrypoint.sh", "", []string{"org.example.Main 61=1"}},
 		{[]int{11, 10, 61}, "", "", []string{"gunicorn 10=0 11=2 12=3", "org.example.Main 61=1"}},

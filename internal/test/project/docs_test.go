@@ -20,6 +20,10 @@ const signalsIntro = `# Signals
 
 <!-- Generated from internal/telemetry/schema by "make generate". -->
 
+You are writing a query, an alert or a panel, and need the exact name of something that otelstats sends. This page lists every
+metric, span and attribute. Prometheus changes the names a little: the metric ` + "`jit.memory.usage`" + ` with the unit By is queried as
+` + "`jit_memory_usage_bytes`" + `, and its attribute ` + "`jit.name` as `jit_name`" + `.
+
 Names, kinds and units are stable. A value that a source lacks is absent, never zero, and so is an attribute.
 Histograms are base-2 exponential under ` + "`Start`, `Views()`" + ` and the command, and have explicit buckets otherwise.
 The instrumentation scope is ` + "`" + schema.Scope + "`, with `/producer` added" + ` for
@@ -55,7 +59,7 @@ func TestSignalReferenceIsCurrent(t *testing.T) {
 func pages(t *testing.T) []string {
 	docs, err := filepath.Glob("../../../docs/*.md")
 	fixture.Check(t, err)
-	return append(docs, "../../../README.md", "../../../examples/collector/README.md")
+	return append(docs, "../../../README.md", "../../../examples/collector/README.md", "../../../otelstatsreceiver/README.md")
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {

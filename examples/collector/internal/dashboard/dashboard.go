@@ -85,6 +85,8 @@ func (p *panel) buildTable(id uint32) cog.Builder[dashboard.Panel] {
 	t := grid.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Datasource(source).Targets(p.targets()).Span(3 * width).Height(height)
 	headings, places := make(map[string]string), make(map[string]int)
 	column := func(name, heading string) { headings[name], places[name] = heading, len(places) }
+	column("job", "Service")
+	column("instance", "Instance")
 	for _, label := range resourceLabels {
 		column(label[0], label[1])
 	}

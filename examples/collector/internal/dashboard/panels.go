@@ -83,17 +83,21 @@ var running = "(" + sum(byInstance, of("jit_process_count")) + " > 0)"
 
 func whileRunning(expr string) string { return expr + " and on (" + byInstance + ") " + running }
 
-// resourceLabels are the columns that describe a service, with their headings.
+// resourceLabels are the labels of target_info that the table shows, with their headings.
 var resourceLabels = [][2]string{
-	{"job", "Service"}, {"instance", "Instance"}, {"host_name", "Host"}, {"container_id", "Container"},
+	{"host_name", "Host"}, {"container_id", "Container"},
+	{"k8s_namespace_name", "Namespace"}, {"k8s_pod_name", "Pod"},
 	{"process_runtime_name", "Runtime"}, {"process_runtime_version", "Version"},
 }
 
 // described adds those labels. A resource that has changed has two series for a while, and the later one counts.
 func described(expr string) string {
-	const labels = "host_name, container_id, process_runtime_name, process_runtime_version"
+	var labels []string
+	for _, column := range resourceLabels {
+		labels = append(labels, column[0])
+	}
 	newest := "topk by (" + byInstance + ") (1, timestamp(" + of("target_info") + "))"
-	return expr + " * on (" + byInstance + ") group_left (" + labels + ") (" + newest + " > bool 0)"
+	return expr + " * on (" + byInstance + ") group_left (" + strings.Join(labels, ", ") + ") (" + newest + " > bool 0)"
 }
 
 var shareOfLimit = of("jit_memory_usage_bytes") + " / (" + of("jit_memory_limit_bytes") + " > 0)"

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
@@ -14,16 +15,14 @@ type Pacing struct {
 	Flush func()
 	// Live says that the inputs change while they are read, so reading must not wait for a collector that is failing.
 	Live bool
+	// Patience is how long a live reading waits for a flush. After that it goes on until the flush has ended. The default is a second.
+	Patience time.Duration
 	// Borrowed says that the provider is the program's, whose queue drops spans without counting them.
 	Borrowed bool
 }
 
-const (
-	// flushEvery is a quarter of the SDK's default queue.
-	flushEvery = 512
-	// patience is how long a live reading waits for a flush. After that it goes on until the flush has ended.
-	patience = time.Second
-)
+// flushEvery is a quarter of the SDK's default queue.
+const flushEvery = 512
 
 // A pacer applies a Pacing. It is safe for concurrent use.
 type pacer struct {
@@ -61,7 +60,7 @@ func (p *pacer) made() {
 	}()
 	var gaveUp <-chan time.Time
 	if p.Live {
-		gaveUp = time.After(patience)
+		gaveUp = time.After(cmp.Or(p.Patience, time.Second))
 	}
 	select {
 	case <-flushed:
