@@ -67,7 +67,7 @@ func testWatching(t *testing.T, pythonServices int, busy string) {
 	start(5, "jdk25/bin/java", fixture.Write(t, filepath.Join(t.TempDir(), "Server.java"), []byte(javaServer)), busy)
 
 	attach := host.Start(otelstats, "attach", "--all")
-	length := max(*soak/2, 2*time.Minute)
+	length := max(*soak*3/10, 2*time.Minute)
 	time.Sleep(time.Minute)
 	first := cpuTime(t, attach.PID)
 	time.Sleep(length - time.Minute)
@@ -77,6 +77,8 @@ func testWatching(t *testing.T, pythonServices int, busy string) {
 
 	fixture.Equal(t, "processes", len(server.Series("jit.memory.usage", "jit.source=procmaps")), 100)
 	fixture.Equal(t, "services", len(server.Series("jit.process.count")), pythonServices+30)
+	exports := int64(len(server.History("otelstats.spans.dropped", "error.type=rate_limited")))
+	t.Logf("%d bytes of OTLP for each export", server.MetricBytes.Load()/exports)
 	t.Logf("%.2f%% of one core in the first minute, and %.2f%% after it; %s kB at most",
 		100*first.Seconds()/60, 100*(whole-first).Seconds()/(length-time.Minute).Seconds(), strings.Fields(string(peak))[0])
 }

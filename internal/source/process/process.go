@@ -38,9 +38,11 @@ type process struct {
 	settled     bool // it has had its time to start, so the description is seldom read
 
 	mappings mappings.List // nil unless it has a JIT
-	mappedAt activity      // when those were read
 	samples  int
-	idle     int // the samples since the activity last changed
+	// These tell whether the mappings may have changed.
+	lastActivity activity
+	isActive     bool // between the last two samples
+	readOnlyCode uint64
 
 	measured    bool // bytes is a true figure
 	bytes, peak int64
@@ -80,7 +82,7 @@ func (p *process) sample() error {
 	p.samples++
 	if p.mayHaveChanged() {
 		if err := p.measure(); err != nil {
-			p.mappedAt = activity{}
+			p.lastActivity, p.readOnlyCode = activity{}, 0
 			return err
 		}
 	}
@@ -103,17 +105,20 @@ func (p *process) isDue() bool { return (p.pid+p.samples)%idleSamples == 0 }
 
 // mayHaveChanged reports whether the mappings must be read. That costs the most, and holds up the process's own changes to them.
 func (p *process) mayHaveChanged() bool {
-	now := p.activity
-	if p.runtime.hasReadOnlyCode && p.settled { // Its JIT has a count of its own, which a busy heap does not disturb.
-		now = activity{mapped: p.host.readOnlyCode(p.pid)}
+	wasActive := p.isActive
+	p.isActive = p.activity != p.lastActivity || p.activity == (activity{})
+	p.lastActivity = p.activity
+	switch {
+	case !p.hasJIT():
+		return p.isActive
+	case !p.isActive && !wasActive && !p.isDue(): // A JIT can make a page executable after it has touched it, so one idle sample can still differ.
+		return false
+	case p.runtime.hasReadOnlyCode: // The kernel counts such code, and a busy heap does not disturb that count.
+		before := p.readOnlyCode
+		p.readOnlyCode = p.host.readOnlyCode(p.pid)
+		return p.readOnlyCode != before || before == 0 || p.isDue()
 	}
-	if now != p.mappedAt || now == (activity{}) {
-		p.mappedAt, p.idle = now, 0
-		return true
-	}
-	p.idle++
-	// A JIT can make a page executable after it has touched it, so the first idle sample can still differ.
-	return p.hasJIT() && (p.idle == 1 || p.isDue())
+	return true
 }
 
 // measure finds the runtime and its bytes in the mappings.

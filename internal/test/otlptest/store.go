@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricpb "go.opentelemetry.io/proto/otlp/metrics/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/protobuf/proto"
 )
 
 // Attrs holds attributes as text.
@@ -68,6 +70,9 @@ type Span struct {
 
 // A Store holds received data. The zero value is empty, and safe for concurrent use.
 type Store struct {
+	// MetricBytes is the size of all the metrics in protobuf.
+	MetricBytes atomic.Int64
+
 	mu     sync.Mutex
 	points []Point
 	spans  []Span
@@ -87,6 +92,7 @@ func (s *Store) AddMetrics(all []*metricpb.ResourceMetrics) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, rm := range all {
+		s.MetricBytes.Add(int64(proto.Size(rm)))
 		resource := attrs(rm.GetResource().GetAttributes())
 		for _, scope := range rm.GetScopeMetrics() {
 			for _, m := range scope.GetMetrics() {

@@ -2,6 +2,7 @@ package hotspot
 
 import (
 	"encoding/binary"
+	"regexp"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
 )
@@ -62,24 +63,29 @@ func ReadLayout(m *peek.Memory, libjvm peek.Library) Layout {
 // headerSize is enough for a block's header, and no more than the smallest segment.
 const headerSize = 16
 
+var ownersOfInterest = regexp.MustCompile(`^(CodeCache|CodeHeap|HeapBlock|GrowableArray|VirtualSpace)`)
+
 func readFields(m *peek.Memory, libjvm peek.Library) map[string]field {
 	column := func(name string) uint64 { return m.Uint64(libjvm.Symbol("gHotSpotVMStructEntry" + name)) }
 	owner, name, kind := column("TypeNameOffset"), column("FieldNameOffset"), column("TypeStringOffset")
 	isStatic, offset, address := column("IsStaticOffset"), column("OffsetOffset"), column("AddressOffset")
-	row, stride := m.Uint64(libjvm.Symbol("gHotSpotVMStructs")), column("ArrayStride")
+	first, stride := m.Uint64(libjvm.Symbol("gHotSpotVMStructs")), column("ArrayStride")
 
 	fields := make(map[string]field)
-	for range maxFields {
+	for i := range uint64(maxFields) {
+		row := first + i*stride
 		ownerName := m.Name(m.Uint64(row + owner))
 		if ownerName == "" {
 			break
+		}
+		if !ownersOfInterest.MatchString(ownerName) {
+			continue
 		}
 		f := field{m.Uint64(row + offset), m.Name(m.Uint64(row + kind))}
 		if m.Uint32(row+isStatic) != 0 {
 			f.place = m.Uint64(row + address)
 		}
 		fields[ownerName+"::"+m.Name(m.Uint64(row+name))] = f
-		row += stride
 	}
 	return fields
 }
