@@ -60,6 +60,7 @@ func followFiles(e *bridge.Engine, c *Config, flush func(context.Context) error)
 	}
 	go func() {
 		if f.following.CatchUp(waiting); waiting.Err() == nil {
+			sink.EndBatches()
 			f.markRead()
 		}
 	}()

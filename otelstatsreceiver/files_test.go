@@ -118,6 +118,14 @@ func TestReloadCountsNoDumpTwice(t *testing.T) {
 	}
 }
 
+func TestTheFirstTotalsAreWhole(t *testing.T) {
+	p := newPipeline(t)
+	p.interval = 2 * time.Second // which is also how long statements gather
+	p.start(fmt.Sprintf("files: {paths: ['%s']}", writeStatements(t, 510)))
+	p.await(510, "jit.compilations")
+	fixture.Equal(t, "the first count of durations", p.History("jit.compile.duration")[0].Count, 510)
+}
+
 func checkSpansAddUp(t *testing.T, p *pipeline, statements float64) {
 	t.Helper()
 	fixture.Equal(t, "compilations", p.Value("jit.compilations"), statements)

@@ -3,6 +3,7 @@ package otelstatsreceiver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,7 +30,8 @@ import (
 type pipeline struct {
 	component.Host
 	otlptest.Store
-	t *testing.T
+	t        *testing.T
+	interval time.Duration
 
 	refusing  atomic.Bool
 	spanDelay time.Duration
@@ -39,7 +41,9 @@ type pipeline struct {
 	components             []component.Component
 }
 
-func newPipeline(t *testing.T) *pipeline { return &pipeline{Host: componenttest.NewNopHost(), t: t} }
+func newPipeline(t *testing.T) *pipeline {
+	return &pipeline{Host: componenttest.NewNopHost(), t: t, interval: 20 * time.Millisecond}
+}
 
 func (p *pipeline) Report(e *componentstatus.Event) { p.status.Store(int32(e.Status())) }
 
@@ -81,7 +85,7 @@ func (p *pipeline) ConsumeTraces(ctx context.Context, traces ptrace.Traces) erro
 // start does what the Collector does at its start, and at each reload.
 func (p *pipeline) start(yaml string) *pipeline {
 	t := p.t
-	config, err := load(t, "{collection_interval: 20ms, "+yaml+"}")
+	config, err := load(t, fmt.Sprintf("{collection_interval: %v, %s}", p.interval, yaml))
 	fixture.Check(t, err)
 	factory, set := NewFactory(), receivertest.NewNopSettings(metadata.Type)
 	set.Logger = zaptest.NewLogger(t)

@@ -127,6 +127,17 @@ func TestRuby(t *testing.T) {
 	fixture.Equal(t, "enabled without --yjit", off.Value("jit.enabled"), 0)
 }
 
+func TestRubyThatStartsItselfAgain(t *testing.T) {
+	const ready = `puts "ready #{$$}"; $stdout.flush; $stdin.gets`
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "ruby/bin/ruby"), "-e", ready+`; exec RbConfig.ruby, "--yjit", "-e", ARGV[0]`, ready)
+	pid, _ := g.ready()
+	fixture.Equal(t, "enabled at first", g.fresh("jit.enabled", pid), 0)
+	g.proceed()
+	g.ready()
+	fixture.Equal(t, "enabled after exec", g.fresh("jit.enabled", pid), 1)
+	g.finish()
+}
+
 func TestRubyDuringCompaction(t *testing.T) {
 	const script = `
 		def hot(n) = n + 1

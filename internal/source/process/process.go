@@ -34,6 +34,7 @@ type process struct {
 	executable  string
 	runtime     *jitRuntime
 	became      time.Time // when it was first seen to be that
+	firstStack  uint64    // then; it moves if the process starts the same executable again
 	description description
 	settled     bool // it has had its time to start, so the description is seldom read
 
@@ -111,7 +112,10 @@ func (p *process) mayHaveChanged() bool {
 	switch {
 	case !p.hasJIT():
 		return p.isActive
-	case !p.isActive && !wasActive && !p.isDue(): // A JIT can make a page executable after it has touched it, so one idle sample can still differ.
+	case p.stack != p.firstStack:
+		return true
+	case !p.isActive && !wasActive && !p.isDue():
+		// A JIT can make a page executable after it has touched it, so it takes two idle samples to be sure.
 		return false
 	case p.runtime.hasReadOnlyCode: // The kernel counts such code, and a busy heap does not disturb that count.
 		before := p.readOnlyCode
@@ -127,7 +131,7 @@ func (p *process) measure() error {
 	if err != nil {
 		return err
 	}
-	isNew := executable != p.executable
+	isNew := !p.runs(executable)
 	if !isNew && p.runtime.measure == nil && p.settled {
 		return nil
 	}
@@ -163,15 +167,21 @@ func (p *process) measure() error {
 	return nil
 }
 
+// runs reports whether the process has not called exec since it was recognised. Any address that was found in it holds until then.
+func (p *process) runs(executable string) bool {
+	return executable == p.executable && p.stack == p.firstStack
+}
+
 // become forgets what was known of a process that has turned out to be another program or runtime.
 func (p *process) become(executable string, r *jitRuntime) {
-	if executable == p.executable && r == p.runtime {
+	if p.runs(executable) && r == p.runtime {
 		return
 	}
-	if r != p.runtime {
+	if executable != p.executable || r != p.runtime {
 		p.measured, p.peak = false, 0
 	}
-	p.executable, p.runtime, p.became = executable, r, time.Now()
+	p.executable, p.runtime = executable, r
+	p.became, p.firstStack = time.Now(), p.stack
 	p.description, p.settled = description{}, false
 	p.mappings, p.code, p.insight = nil, nil, nil
 	if r.newInsight != nil {

@@ -186,7 +186,7 @@ func (w *Watcher) sample() {
 	}
 	w.group(wanted)
 	for _, p := range w.members {
-		if !p.refused {
+		if p.uncollected { // and so has been read
 			w.remarks.review(p)
 		}
 	}

@@ -109,13 +109,15 @@ func (t *timeline) place(trees []*node) {
 		if t.spans >= batchSpans {
 			t.flush()
 		} else if t.timer == nil {
-			t.timer = time.AfterFunc(t.sink.config.BatchInterval, func() {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				t.flush()
-			})
+			t.timer = time.AfterFunc(t.sink.config.BatchInterval, t.endBatch)
 		}
 	}
+}
+
+func (t *timeline) endBatch() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.flush()
 }
 
 // flush makes spans of the batch, under a root that covers them all.

@@ -38,10 +38,11 @@ type Sink struct {
 	config Config
 	pacer  *pacer
 
-	dumps    dumps
-	julia    *julia
-	profiles *profiles
-	perfMaps sync.Map // jit.name to *emit.CodeSizes
+	dumps     dumps
+	julia     *julia
+	profiles  *profiles
+	perfMaps  sync.Map // jit.name to *emit.CodeSizes
+	timelines sync.Map // the set of each *timeline whose input is open
 }
 
 // NewSink returns a Sink that records through e. The caller adds [Sink.Observe] to e's sources.
@@ -79,6 +80,13 @@ func (s *Sink) counted() []collect.Counted {
 	return all
 }
 
+// EndBatches records the Julia statements that are still gathering under a root, so that the totals hold all that was read.
+func (s *Sink) EndBatches() {
+	for t := range s.timelines.Range {
+		t.(*timeline).endBatch()
+	}
+}
+
 // Open implements [files.Sink].
 func (s *Sink) Open(in *files.Input) files.Items {
 	return &input{sink: s, Input: in}
@@ -99,6 +107,7 @@ func (in *input) Take(item any) {
 	case *juliatrace.Statement:
 		if in.timeline == nil {
 			in.timeline = &timeline{sink: in.sink, in: in.Input}
+			in.sink.timelines.Store(in.timeline, nil)
 		}
 		in.timeline.add(item)
 	case *vernier.Profile:
@@ -116,6 +125,7 @@ func (in *input) Take(item any) {
 func (in *input) Close() {
 	if in.timeline != nil {
 		in.timeline.close()
+		in.sink.timelines.Delete(in.timeline)
 	}
 }
 
