@@ -107,7 +107,7 @@ func (p *pipeline) stop() {
 	}
 }
 
-func (p *pipeline) await(want float64, name string, pairs ...string) {
+func (p *pipeline) await(want float64, name string) {
 	p.t.Helper()
-	fixture.Eventually(p.t, name, func() bool { return p.Value(name, pairs...) == want })
+	fixture.Eventually(p.t, name, func() bool { return p.Value(name) == want })
 }

@@ -50,7 +50,7 @@ func readStart(path string, buffer []byte) ([]byte, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	defer syscall.Close(file) //nolint:errcheck // it was only read
+	defer syscall.Close(file)
 	n, err := syscall.Read(file, buffer)
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
