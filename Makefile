@@ -30,11 +30,11 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
 .DEFAULT_GOAL := test
 
-# The manifest names the published modules. These two lines put this checkout in their place.
+# The manifest names the published modules. Its copy has this checkout in their place.
 agent:
 	mkdir -p bin
 	{ cat deploy/manifest.yaml; printf 'replaces:\n  - $(MODULE) => ../..\n  - $(MODULE)/otelstatsreceiver => ../../otelstatsreceiver\n'; } |\
-		sed 's/otelstatsreceiver main$$/otelstatsreceiver v0.0.0/' > bin/manifest.yaml
+		sed -e 's/otelstatsreceiver main$$/otelstatsreceiver v0.0.0/' -e 's|output_path: |&bin/|' > bin/manifest.yaml
 	go run go.opentelemetry.io/collector/cmd/builder@v0.165.0 --config bin/manifest.yaml
 
 pin:

@@ -2,7 +2,7 @@
 dist:
   name: otelstats-agent
   description: An OpenTelemetry Collector that finds the processes with a JIT on its host
-  output_path: bin/agent
+  output_path: agent
 
 receivers:
   # In place of main, give a commit to get the same build each time.

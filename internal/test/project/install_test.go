@@ -49,7 +49,7 @@ func buildsAgent(t *testing.T, clone string) {
 	folder := t.TempDir()
 	runIn(t, folder, "go", "run", "go.opentelemetry.io/collector/cmd/builder@v0.165.0", "--config", filepath.Join(clone, "deploy/manifest.yaml"))
 	t.Setenv("GATEWAY", "127.0.0.1:1") // which is never dialled
-	runIn(t, folder, "bin/agent/otelstats-agent", "validate", "--config", filepath.Join(clone, "deploy/agent.yaml"))
+	runIn(t, folder, "agent/otelstats-agent", "validate", "--config", filepath.Join(clone, "deploy/agent.yaml"))
 }
 
 // TestInstall uses the last commit, as a stranger would get it.
