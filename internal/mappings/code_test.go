@@ -23,8 +23,9 @@ func TestCode(t *testing.T) {
 			[]string{"10000000-30000000 rwxp 00000000 00:00 0", "Rss: 3000 kB", "Swap: 252 kB", "30000000-30001000 r--p 00000000 00:00 0", "Rss: 4 kB"},
 			Code{Writable: 3252 << 10},
 		},
-		"a large mapping that is mostly used": {[]string{"10000000-10800000 r-xp 00000000 00:00 0", "Rss: 8000 kB"}, Code{ReadOnly: 8 << 20}},
-		"a small mapping that is untouched":   {[]string{"10000000-10100000 r-xp 00000000 00:00 0", "Rss: 0 kB"}, Code{ReadOnly: 1 << 20}},
+		"a large mapping that is mostly used":       {[]string{"10000000-10800000 r-xp 00000000 00:00 0", "Rss: 8000 kB"}, Code{ReadOnly: 8 << 20}},
+		"a reservation that is three quarters full": {[]string{"10000000-10800000 r-xp 00000000 00:00 0", "Rss: 6144 kB"}, Code{ReadOnly: 6 << 20}},
+		"a small mapping that is untouched":         {[]string{"10000000-10100000 r-xp 00000000 00:00 0", "Rss: 0 kB"}, Code{ReadOnly: 1 << 20}},
 		"a memfd with three views": {
 			[]string{
 				"1000-3000 rw-s 00000000 00:01 7 /memfd:jit (deleted)",

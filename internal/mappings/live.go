@@ -32,13 +32,14 @@ const maxAsked = 8 << 30
 // Measure returns the code in a running process, given its mappings.
 //
 // It needs to know how much of each large mapping has been touched. The process's pagemap tells that for just
-// those mappings. Its smaps tells it for all, at a cost that grows with the heap, so that is the second choice.
+// those mappings. Its smaps tells it for all, at a cost that grows with the heap. So that is the second choice,
+// for when the pagemap is missing, or is another user's.
 func Measure(folder string, l List) (Code, error) {
 	if !slices.ContainsFunc(l, func(m Mapping) bool { return m.isCode() && m.Size() >= minReservation }) {
 		return l.Code(), nil
 	}
 	detailed, err := l.withTouched(folder + "/pagemap")
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errTooLarge) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errTooLarge) {
 		detailed, err = read(folder + "/smaps")
 	}
 	return detailed.Code(), err

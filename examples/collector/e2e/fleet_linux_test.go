@@ -204,6 +204,7 @@ func TestFleetWithLeastRights(t *testing.T) {
 
 	traceAlone, _ := look(traceCapability)
 	fixture.Equal(t, "the JVM's series without the right to read", len(traceAlone.Series("jit.compilations")), 0)
+	fixture.Equal(t, "processes with the right to trace alone", len(traceAlone.Series("jit.memory.usage", "jit.source=procmaps")), 5)
 	readAlone, _ := look(readCapability)
 	fixture.Equal(t, "series without the right to trace", len(readAlone.Series("jit.memory.usage")), 0)
 }

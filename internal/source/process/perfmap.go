@@ -21,8 +21,8 @@ import (
 const (
 	// perfChunk is how much of a map is in memory at once. A longer line is no entry.
 	perfChunk = 1 << 20
-	// perfBudget is how much of a map one sample reads, so that no process can hold up the others.
-	perfBudget = 64 << 20
+	// perfBudget is how long one sample reads a map, so that no process can hold up the others. The rest waits for the next.
+	perfBudget = time.Second
 )
 
 // A perfMap follows the file in which a process lists its code. The process owns that file, so it is opened through [peek].
@@ -32,7 +32,7 @@ type perfMap struct {
 	hostRoot string
 
 	file    *os.File    // nil until there is one
-	info    fs.FileInfo // of that, when it was last read to its end
+	info    fs.FileInfo // of that, when it was last read
 	offset  int64       // of the first line that has not been read
 	ends    uint32      // a sum of the first and the last bytes before that
 	toldBad bool
@@ -120,7 +120,7 @@ func (m *perfMap) read(final bool, losses *collect.Ledger) error {
 	}
 	defer func() { m.ends = m.sumEnds() }()
 	buffer := make([]byte, min(info.Size()-m.offset, perfChunk))
-	for end := min(info.Size(), m.offset+perfBudget); m.offset < end; {
+	for began := time.Now(); m.offset < info.Size() && time.Since(began) < perfBudget; {
 		n, err := m.file.ReadAt(buffer, m.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
