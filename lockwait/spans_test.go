@@ -56,27 +56,12 @@ func unsampled(sdk *plugintest.SDK) context.Context {
 	return trace.ContextWithSpanContext(ctx, sc.WithTraceFlags(0))
 }
 
-func only(t *testing.T, spans []plugintest.Span) plugintest.Span {
-	t.Helper()
-	if len(spans) != 1 {
-		t.Fatalf("got %d spans, want 1", len(spans))
-	}
-	return spans[0]
-}
-
-func wantAttrs(t *testing.T, s plugintest.Span, pairs ...string) {
-	t.Helper()
-	if !s.Attrs.Has(pairs...) {
-		t.Errorf("got %v, want %v", s.Attrs, pairs)
-	}
-}
-
 func wantLink(t *testing.T, s plugintest.Span, holder trace.SpanContext) {
 	t.Helper()
 	if links := s.Links(); len(links) != 1 || !links[0].SpanContext.Equal(holder) {
 		t.Errorf("links: got %v, want %v", links, holder.SpanID())
 	}
-	wantAttrs(t, s, "lock.holder.sampled=true", "lock.holder.trace_id="+holder.TraceID().String(), "lock.holder.span_id="+holder.SpanID().String())
+	plugintest.WantAttrs(t, s, "lock.holder.sampled=true", "lock.holder.trace_id="+holder.TraceID().String(), "lock.holder.span_id="+holder.SpanID().String())
 }
 
 func TestWaitSpanLinksToAHolderThatNeverWaited(t *testing.T) {
@@ -88,11 +73,11 @@ func TestWaitSpanLinksToAHolderThatNeverWaited(t *testing.T) {
 			before := time.Now()
 			contend(holding, waiting, sdk, m, long)
 			after := time.Now()
-			s := only(t, sdk.Finish("lock.wait"))
+			s := plugintest.Only(t, sdk.Finish("lock.wait"))
 			fixture.Equal(t, "name", s.Name(), "lock.wait cache")
 			fixture.Equal(t, "parent", s.Parent(), waiter)
 			wantLink(t, s, holder)
-			wantAttrs(t, s, "lock.name=cache", "lock.mode=exclusive", "code.function.name="+pkg+"await", "lock.holder.function="+pkg+"contend")
+			plugintest.WantAttrs(t, s, "lock.name=cache", "lock.mode=exclusive", "code.function.name="+pkg+"await", "lock.holder.function="+pkg+"contend")
 			if share, _ := strconv.ParseFloat(s.Attrs["lock.holder.share"], 64); share <= 0.5 || share > 1 {
 				t.Errorf("share: got %v", share)
 			}
@@ -119,7 +104,7 @@ func TestWaitEndsAtAcquisition(t *testing.T) {
 	sdk.AwaitWaiters(1)
 	m.Unlock()
 	waiter.Wait()
-	if end := only(t, sdk.Finish("lock.wait")).EndTime(); end.After(acquired) {
+	if end := plugintest.Only(t, sdk.Finish("lock.wait")).EndTime(); end.After(acquired) {
 		t.Errorf("the span ends %v after the acquisition", end.Sub(acquired))
 	}
 }
@@ -154,7 +139,7 @@ func TestThresholds(t *testing.T) {
 	}
 	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 6)
 	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 3)
-	fixture.Equal(t, "parent", only(t, sdk.Spans("lock.wait child")).Parent(), parent)
+	fixture.Equal(t, "parent", plugintest.Only(t, sdk.Spans("lock.wait child")).Parent(), parent)
 	for _, s := range sdk.Spans("lock.wait root") {
 		fixture.Equal(t, "has a parent", s.Parent().IsValid(), false)
 	}
@@ -232,7 +217,7 @@ func TestHeadSamplingLeavesNoDeadLinks(t *testing.T) {
 		t.Fatalf("got %d spans", len(spans.Ended()))
 	}
 	s := plugintest.Describe(spans.Ended()[0])
-	wantAttrs(t, s, "lock.holder.sampled=false", "lock.holder.function="+pkg+"contend")
+	plugintest.WantAttrs(t, s, "lock.holder.sampled=false", "lock.holder.function="+pkg+"contend")
 	fixture.Equal(t, "links and IDs", len(s.Links())+len(s.Attrs["lock.holder.trace_id"]), 0)
 }
 
@@ -254,8 +239,8 @@ func TestPlainLockGivesARootSpanAndNamesTheHolder(t *testing.T) {
 		time.Sleep(long)
 	})
 	waiter.Wait()
-	s := only(t, sdk.Finish("lock.wait"))
-	wantAttrs(t, s, "lock.holder.function="+pkg+"holdPlainly", "lock.holder.sampled=false")
+	s := plugintest.Only(t, sdk.Finish("lock.wait"))
+	plugintest.WantAttrs(t, s, "lock.holder.function="+pkg+"holdPlainly", "lock.holder.sampled=false")
 	fixture.Equal(t, "has a parent or link", s.Parent().IsValid() || len(s.Links()) > 0, false)
 }
 
@@ -273,7 +258,7 @@ func TestPanicDoesNotBlameItsOrigin(t *testing.T) {
 		})
 	}()
 	waiter.Wait()
-	fixture.Equal(t, "function", only(t, sdk.Finish("lock.wait")).Attrs["lock.holder.function"], "")
+	fixture.Equal(t, "function", plugintest.Only(t, sdk.Finish("lock.wait")).Attrs["lock.holder.function"], "")
 }
 
 func TestReadersBlockedByAWriter(t *testing.T) {
@@ -293,7 +278,7 @@ func TestReadersBlockedByAWriter(t *testing.T) {
 	fixture.Equal(t, "shared waits", sdk.Collect().Count("lock.wait.duration", "lock.mode=shared"), 3)
 	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 3)
 	for _, s := range sdk.Spans("lock.wait") {
-		wantAttrs(t, s, "lock.mode=shared", "lock.holder.mode=exclusive")
+		plugintest.WantAttrs(t, s, "lock.mode=shared", "lock.holder.mode=exclusive")
 		wantLink(t, s, holder)
 	}
 }
@@ -313,8 +298,8 @@ func TestWriterBlockedByReaders(t *testing.T) {
 		time.Sleep(long)
 	})
 	writer.Wait()
-	s := only(t, sdk.Finish("lock.wait"))
-	wantAttrs(t, s, "lock.reader.count=3", "lock.holder.mode=shared", "lock.holder.function="+pkg+"holdPlainly")
+	s := plugintest.Only(t, sdk.Finish("lock.wait"))
+	plugintest.WantAttrs(t, s, "lock.reader.count=3", "lock.holder.mode=shared", "lock.holder.function="+pkg+"holdPlainly")
 	fixture.Equal(t, "links", len(s.Links()), 0)
 }
 
@@ -392,7 +377,7 @@ func TestRequestIsMarkedWhenItsWaitGetsNoSpan(t *testing.T) {
 		m.Unlock()
 		waiter.Wait()
 		span.End()
-		events := only(t, sdk.Spans(mode)).Events()
+		events := plugintest.Only(t, sdk.Spans(mode)).Events()
 		if len(events) != 1 || events[0].Name != "lock.wait" {
 			t.Fatalf("got the events %v", events)
 		}
@@ -407,7 +392,7 @@ func TestRecord(t *testing.T) {
 	lockwait.Record(ctx, lockwait.Wait{Name: "pool\xff", Start: start, Duration: time.Second, Shared: true})
 	lockwait.Record(ctx, lockwait.Wait{Name: "never", Duration: -1})
 	fixture.Equal(t, "time", sdk.Collect().Value("lock.wait.duration", "lock.name=pool\ufffd", "lock.mode=shared"), 1)
-	s := only(t, sdk.Finish("lock.wait"))
+	s := plugintest.Only(t, sdk.Finish("lock.wait"))
 	fixture.Equal(t, "times", []time.Time{s.StartTime(), s.EndTime()}, []time.Time{start, start.Add(time.Second)})
-	wantAttrs(t, s, "code.function.name="+pkg+"TestRecord")
+	plugintest.WantAttrs(t, s, "code.function.name="+pkg+"TestRecord")
 }

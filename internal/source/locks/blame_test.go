@@ -12,6 +12,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 
@@ -46,7 +47,7 @@ func TestSlowHolderIsBlamedByTheWholeQueue(t *testing.T) {
 		fixture.Equal(t, "spans", len(waits), 40)
 		for _, wait := range waits {
 			fixture.Equal(t, "links", s.linksOf(wait), []string{"import"})
-			wantAttrs(t, wait, "lock.holder.count=1", "lock.holder.function="+pkg+"(*scene).withLock", "lock.holder.caller="+pkg+"(*scene).importAll")
+			plugintest.WantAttrs(t, wait, "lock.holder.count=1", "lock.holder.function="+pkg+"(*scene).withLock", "lock.holder.caller="+pkg+"(*scene).importAll")
 			if !strings.HasPrefix(wait.Attrs["code.stacktrace"], pkg+"(*scene).pass\n\tlocks/scene_test.go:") {
 				t.Errorf("the waiter's stack is\n%s", wait.Attrs["code.stacktrace"])
 			}
@@ -110,7 +111,7 @@ func TestConvoyOfOneCaller(t *testing.T) {
 			}
 		})
 		wait := s.waitOf("last", muName)
-		wantAttrs(t, wait, "lock.holder.caller="+pkg+"(*scene).appendTo")
+		plugintest.WantAttrs(t, wait, "lock.holder.caller="+pkg+"(*scene).appendTo")
 		fixture.Near(t, "holds", number(t, wait, "lock.holder.count"), 29, 1) // the last can overtake one that was woken with it
 		fixture.Near(t, "share", number(t, wait, "lock.holder.share"), 0.9, 0.1)
 		fixture.Equal(t, "links", s.linksOf(wait), []string{"longest"})
@@ -160,10 +161,10 @@ func TestSlowReaderIsBlamedByTheWriterAndThoseBehindIt(t *testing.T) {
 		for _, request := range []string{"first put", "second put", "get"} {
 			wait := s.waitOf(request, rwName)
 			fixture.Equal(t, request+"'s links", s.linksOf(wait), []string{"scan"})
-			wantAttrs(t, wait, "lock.holder.mode=shared", "lock.holder.sampled=true",
+			plugintest.WantAttrs(t, wait, "lock.holder.mode=shared", "lock.holder.sampled=true",
 				"lock.holder.function="+pkg+"view.finish", "lock.holder.caller="+pkg+"(*scene).scanEverything")
 		}
-		wantAttrs(t, s.waitOf("first put", rwName), "lock.reader.count=1")
+		plugintest.WantAttrs(t, s.waitOf("first put", rwName), "lock.reader.count=1")
 	})
 }
 
@@ -174,7 +175,7 @@ func TestReaderWithNoKnownSpanIsNotCalledUnsampled(t *testing.T) {
 			s.awaitWaiters(1, rwName)
 		})
 		wait := s.waitOf("put", rwName)
-		wantAttrs(t, wait, "lock.holder.mode=shared")
+		plugintest.WantAttrs(t, wait, "lock.holder.mode=shared")
 		fixture.Equal(t, "sampled", wait.Attrs["lock.holder.sampled"], "")
 	})
 }
@@ -214,7 +215,7 @@ func TestLinksLeadToTheFirstCause(t *testing.T) {
 				})
 			})
 			wait := s.waitOf("victim", muName)
-			wantAttrs(t, wait, "lock.holder.blocked_on="+rwName)
+			plugintest.WantAttrs(t, wait, "lock.holder.blocked_on="+rwName)
 			if sampled {
 				fixture.Equal(t, "links", s.linksOf(wait), []string{"middle"})
 				wait = s.waitOf("middle", rwName)
@@ -302,7 +303,7 @@ func TestTheCauseIsFoundUnderAChildAndAfterAShorterWait(t *testing.T) {
 		s.awaitWaiters(1, otherName)
 		time.Sleep(time.Millisecond)
 		s.other.Unlock()
-		wantAttrs(t, s.waitOf("victim", muName), "lock.holder.blocked_on="+rwName)
+		plugintest.WantAttrs(t, s.waitOf("victim", muName), "lock.holder.blocked_on="+rwName)
 	})
 }
 

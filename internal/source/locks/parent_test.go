@@ -120,7 +120,7 @@ func TestWaitFindsItsRequest(t *testing.T) {
 				elsewhere(func() { c.run(s) })
 				s.requests.Wait()
 				fixture.Equal(t, "waits", s.Collect().Count("lock.wait.duration", "lock.name="+muName), 1)
-				fixture.Equal(t, "parent", s.nameOf(only(t, s.finish(muName)).Parent()), c.want)
+				fixture.Equal(t, "parent", s.nameOf(plugintest.Only(t, s.finish(muName)).Parent()), c.want)
 			}, otelstats.WithRootSpanThreshold(0))
 		})
 	}
@@ -168,11 +168,11 @@ func TestWaitTimeIsOnEveryRequestThatWaited(t *testing.T) {
 		all := s.Collect().Value("lock.wait.duration", "lock.name="+muName)
 		fixture.Equal(t, "wait spans", len(s.finish(muName)), 0)
 		for name, waits := range map[string]float64{"request": 2, "step": 2, "timed out": 1} {
-			if got := number(t, only(t, s.Spans(name)), "lock.wait.time"); got < waits*long.Seconds() || got > all {
+			if got := number(t, plugintest.Only(t, s.Spans(name)), "lock.wait.time"); got < waits*long.Seconds() || got > all {
 				t.Errorf("%s waited for %v s, of %v s in all", name, got, all)
 			}
 		}
-		fixture.Equal(t, "attributes without a wait", len(only(t, s.Spans("innocent")).Attrs), 0)
+		fixture.Equal(t, "attributes without a wait", len(plugintest.Only(t, s.Spans("innocent")).Attrs), 0)
 	}, otelstats.WithSpanLimit(0, 0))
 }
 

@@ -151,21 +151,6 @@ func (s *scene) linksOf(span plugintest.Span) (names []string) {
 	return names
 }
 
-func only(t *testing.T, spans []plugintest.Span) plugintest.Span {
-	t.Helper()
-	if len(spans) != 1 {
-		t.Fatalf("got %d spans, want 1", len(spans))
-	}
-	return spans[0]
-}
-
-func wantAttrs(t *testing.T, s plugintest.Span, pairs ...string) {
-	t.Helper()
-	if !s.Attrs.Has(pairs...) {
-		t.Errorf("got %v, want %v", s.Attrs, pairs)
-	}
-}
-
 func number(t *testing.T, s plugintest.Span, key string) float64 {
 	t.Helper()
 	n, err := strconv.ParseFloat(s.Attrs[key], 64)

@@ -32,7 +32,7 @@ func stuck(t *testing.T, sdk *plugintest.SDK) (children []plugintest.Span) {
 	}
 	fixture.Eventually(t, "a stuck trace", func() bool { return len(roots()) > 0 })
 	time.Sleep(stuckAfter * 5 / 4)
-	root := only(t, roots())
+	root := plugintest.Only(t, roots())
 	fixture.Equal(t, "the root has a parent", root.Parent().IsValid(), false)
 	children = sdk.Spans("lock.stuck ")
 	for _, child := range children {
@@ -49,7 +49,7 @@ func with(t *testing.T, spans []plugintest.Span, pairs ...string) plugintest.Spa
 			found = append(found, span)
 		}
 	}
-	return only(t, found)
+	return plugintest.Only(t, found)
 }
 
 func (s *scene) debit(bothHeld *sync.WaitGroup) {
@@ -81,7 +81,7 @@ func TestOppositeOrdersAreInOneTrace(t *testing.T) {
 		for lock, waiter := range map[string]string{muName: "audit", otherName: "debit"} {
 			child := with(t, children, "lock.name="+lock)
 			fixture.Equal(t, "name", child.Name(), "lock.stuck "+lock)
-			wantAttrs(t, child, "code.function.name="+pkg+"(*scene)."+waiter, "lock.waiter.count=1", `lock.waiter.span_names=["`+waiter+`"]`)
+			plugintest.WantAttrs(t, child, "code.function.name="+pkg+"(*scene)."+waiter, "lock.waiter.count=1", `lock.waiter.span_names=["`+waiter+`"]`)
 			fixture.Equal(t, "links", s.linksOf(child), []string{waiter})
 		}
 	}, impatient)
@@ -100,8 +100,8 @@ func TestRecursiveReadLock(t *testing.T) {
 		v.finish()
 		s.requests.Wait()
 		writer, readers := with(t, children, "lock.mode=exclusive"), with(t, children, "lock.mode=shared")
-		wantAttrs(t, writer, "code.function.name="+pkg+"(*scene).write", "lock.waiter.count=1")
-		wantAttrs(t, readers, "code.function.name="+pkg+"(*scene).read", "lock.waiter.count=20")
+		plugintest.WantAttrs(t, writer, "code.function.name="+pkg+"(*scene).write", "lock.waiter.count=1")
+		plugintest.WantAttrs(t, readers, "code.function.name="+pkg+"(*scene).read", "lock.waiter.count=20")
 		fixture.Equal(t, "links", len(readers.Links()), 8)
 	}, impatient)
 }
@@ -116,10 +116,10 @@ func TestStuckHolderThatHadWaitedIsKnown(t *testing.T) {
 		s.request("get", s.pass)
 		s.awaitWaiters(2, muName)
 		s.mu.Unlock()
-		child := only(t, stuck(t, s.SDK))
+		child := plugintest.Only(t, stuck(t, s.SDK))
 		close(answer)
 		s.requests.Wait()
-		wantAttrs(t, child, "lock.holder.span_name=deaf client", "lock.holder.ended=false", "lock.holder.function="+pkg+"(*scene).withLock")
+		plugintest.WantAttrs(t, child, "lock.holder.span_name=deaf client", "lock.holder.ended=false", "lock.holder.function="+pkg+"(*scene).withLock")
 		fixture.Equal(t, "links", s.linksOf(child), []string{"deaf client", "get"})
 	}, impatient)
 }
@@ -148,7 +148,7 @@ func TestTracedHoldersTellTheKindOfHang(t *testing.T) {
 	}
 	waiters.Wait()
 	forgotten := with(t, children, "lock.name=forgotten", "lock.holder.span_name=holds forgotten", "lock.holder.ended=true")
-	fixture.Equal(t, "link", forgotten.Links()[0].SpanContext, only(t, sdk.Spans("holds forgotten")).SpanContext())
+	fixture.Equal(t, "link", forgotten.Links()[0].SpanContext, plugintest.Only(t, sdk.Spans("holds forgotten")).SpanContext())
 	fixture.Equal(t, "blocked on", with(t, children, "lock.name=in I/O", "lock.holder.ended=false").Attrs["lock.holder.blocked_on"], "")
 	with(t, children, "lock.name=account", "lock.holder.blocked_on=ledger")
 	with(t, children, "lock.name=ledger", "lock.holder.blocked_on=account")

@@ -106,11 +106,16 @@ func (w *Watcher) retire(p *process) {
 	if p.perf != nil {
 		p.followPerfMap(w.config.Losses)
 	}
-	w.supersede(p, p.read())
-	if p.reported != nil {
-		isBrief := time.Since(p.found) < briefLife
-		w.depart(departure{last: p.reported, unseen: isBrief && p.uncollected && w.family != nil, withProgram: isBrief && p.service.root.ended})
+	wasReported := p.reported != nil
+	if w.supersede(p, p.read()); p.reported == nil {
+		return
 	}
+	d := departure{last: p.reported}
+	if w.family != nil && time.Since(p.found) < briefLife {
+		d.withProgram = p.service.root.ended
+		d.unseen = p.uncollected && (d.withProgram || !wasReported)
+	}
+	w.depart(d)
 }
 
 // Collect takes a sample, and returns the values of each service. The caller tells [Watcher.Delivered] if they arrive.

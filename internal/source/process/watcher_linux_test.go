@@ -264,6 +264,19 @@ func TestFamily(t *testing.T) {
 	fixture.Equal(t, "a stranger's pid passes to a child", export(w), []string{"a.js 10=1 20=1 5=1"})
 }
 
+func TestAWorkerIsSentAfterItsEndOnlyIfItNeverWas(t *testing.T) {
+	root := fixture.NewHost(t, "one")
+	ruby := func(pid, parent int) proc { return proc{PID: pid, Parent: parent, Command: "ruby|a.rb", Code: 1} }
+	root.Put(ruby(10, 1), ruby(11, 10))
+	w := watch(t, configOf(t, root), 10)
+	export(w)
+	root.Put(ruby(12, 10))
+	w.Sample()
+	root.End(11, 12)
+	fixture.Equal(t, "the next export", export(w), []string{"a.rb 10=1 11=0 12=1"})
+	fixture.Equal(t, "the one after", export(w), []string{"a.rb 10=1 12=0"})
+}
+
 func TestOnlyABriefProgramKeepsItsLastFigure(t *testing.T) {
 	for age, want := range map[time.Duration]string{0: "a.rb 10=3", briefLife: "a.rb 10=0"} {
 		root := fixture.NewHost(t, "one")

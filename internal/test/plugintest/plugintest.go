@@ -57,6 +57,23 @@ type Span struct {
 // Describe returns span with its attributes as text.
 func Describe(span sdktrace.ReadOnlySpan) Span { return Span{span, Text(span.Attributes())} }
 
+// Only ends the test unless there is just one span, and returns that.
+func Only(t testing.TB, spans []Span) Span {
+	t.Helper()
+	if len(spans) != 1 {
+		t.Fatalf("got %d spans, want 1", len(spans))
+	}
+	return spans[0]
+}
+
+// WantAttrs reports a span that lacks any "key=value".
+func WantAttrs(t testing.TB, s Span, pairs ...string) {
+	t.Helper()
+	if !s.Attrs.Has(pairs...) {
+		t.Errorf("got %v, want %v", s.Attrs, pairs)
+	}
+}
+
 // Spans returns the ended spans whose names have the prefix.
 func (s *SDK) Spans(prefix string) (found []Span) {
 	for _, span := range s.spans.Ended() {
