@@ -140,7 +140,7 @@ func (s *scene) waitOf(request, lock string) plugintest.Span {
 			found = append(found, wait)
 		}
 	}
-	return only(s.t, found)
+	return plugintest.Only(s.t, found)
 }
 
 // linksOf returns the names of the spans that span links to.
