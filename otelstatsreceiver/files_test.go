@@ -101,6 +101,7 @@ func TestReloadCountsNoDumpTwice(t *testing.T) {
 		p.stop()
 		p.start(config)
 		writeDumps(t, folder, dumps, dumps+1)
+		p.await(map[bool]float64{true: 1, false: dumps + 1}[skipExisting]*dumpBytes, "jit.memory.allocated")
 		p.stop()
 
 		// A backend takes a new start time, or a fall, for a new count.

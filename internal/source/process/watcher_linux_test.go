@@ -330,7 +330,8 @@ func TestPerfMapStaysInsideTheRoot(t *testing.T) {
 		{"c0000 40 c\n" + long + "d0000 80 d\n", 0xc1},
 	} {
 		fixture.Write(t, path, []byte(step.content))
-		fixture.Equal(t, fmt.Sprintf("%.40q", step.content), sizes(), step.want)
+		// On a slow machine, a large map takes several samples.
+		fixture.Eventually(t, fmt.Sprintf("%d bytes for %.40q", step.want, step.content), func() bool { return sizes() == step.want })
 	}
 	fixture.Check(t, os.Remove(path))
 	fixture.Check(t, os.Symlink(outside, path))
