@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 )
@@ -115,10 +115,10 @@ func (m *perfMap) read(final bool, losses *collect.Ledger) error {
 		return nil
 	}
 	m.info = info
-	if info.Size() < m.offset || m.sumEnds() != m.ends { // The JVM writes its whole map again each time that it is asked.
+	if info.Size() < m.offset || tail.SumEnds(m.file, m.offset) != m.ends { // The JVM writes its whole map again each time that it is asked.
 		m.restart()
 	}
-	defer func() { m.ends = m.sumEnds() }()
+	defer func() { m.ends = tail.SumEnds(m.file, m.offset) }()
 	buffer := make([]byte, min(info.Size()-m.offset, perfChunk))
 	for began := time.Now(); m.offset < info.Size() && time.Since(began) < perfBudget; {
 		n, err := m.file.ReadAt(buffer, m.offset)
@@ -136,16 +136,6 @@ func (m *perfMap) read(final bool, losses *collect.Ledger) error {
 		m.offset += int64(whole)
 	}
 	return nil
-}
-
-func (m *perfMap) sumEnds() (sum uint32) {
-	const length = 256
-	buffer := make([]byte, min(m.offset, length))
-	for _, at := range []int64{0, m.offset - int64(len(buffer))} {
-		n, _ := m.file.ReadAt(buffer, at) // a failure shows as a difference
-		sum = crc32.Update(sum, crc32.IEEETable, buffer[:n])
-	}
-	return sum
 }
 
 func (m *perfMap) count(lines []byte, losses *collect.Ledger) {

@@ -68,11 +68,14 @@ func (f *file) differs(info fs.FileInfo) bool {
 }
 
 // sumEnds returns a sum of the first and the last bytes within the size at the latest look.
-func (f *file) sumEnds() (sum uint32) {
+func (f *file) sumEnds() uint32 { return SumEnds(f.handle, f.size) }
+
+// SumEnds returns a sum of the first and the last bytes within a size. If that changes, the file has been rewritten.
+func SumEnds(file io.ReaderAt, size int64) (sum uint32) {
 	const length = 256
-	buf := make([]byte, min(f.size, length))
-	for _, offset := range []int64{0, f.size - int64(len(buf))} {
-		n, _ := f.handle.ReadAt(buf, offset) // a failure shows as a difference
+	buf := make([]byte, min(size, length))
+	for _, offset := range []int64{0, size - int64(len(buf))} {
+		n, _ := file.ReadAt(buf, offset) // a failure shows as a difference
 		sum = crc32.Update(sum, castagnoli, buf[:n])
 	}
 	return sum
