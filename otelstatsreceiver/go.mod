@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/google/uuid v1.6.0
-	github.com/otelstatsgo/otelstats-go v0.0.0-20261225172901-465f28e54e9e
+	github.com/otelstatsgo/otelstats-go v0.0.0-20261225183959-ab2490a6f226
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/collector/component v1.71.0
 	go.opentelemetry.io/collector/component/componentstatus v0.165.0
