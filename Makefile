@@ -26,6 +26,9 @@ export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
 # The race detector needs cgo.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
+# These are tested once more in a hooked build. The race detector would turn off the hook, and lockwait's fast path.
+HOOKED := ./internal/wait/... ./internal/source/goruntime ./lockwait ./otelstats
+
 .PHONY: agent pin test test-more e2e runtimes stack lint bench soak fuzz generate dist
 
 .DEFAULT_GOAL := test
@@ -43,6 +46,8 @@ pin:
 
 test:
 	go test $(RACE) -timeout 20m ./...
+	go build -o bin/ ./cmd/otelstats
+	EXPECT_HOOK=1 bin/otelstats go test -timeout 20m $(HOOKED)
 	go -C otelstatsreceiver test $(RACE) -timeout 20m ./...
 	go -C examples/collector test -timeout 20m ./...
 	go -C benchmarks test -timeout 20m ./...
@@ -50,6 +55,8 @@ test:
 test-more:
 	set -e; for m in examples/collector benchmarks; do go -C $$m test $(RACE) -timeout 20m ./...; done
 	GOTOOLCHAIN=$(NEXT_GO) go test -timeout 20m ./...
+	go build -o bin/ ./cmd/otelstats
+	GOTOOLCHAIN=$(NEXT_GO) EXPECT_HOOK=1 bin/otelstats go test -timeout 20m $(HOOKED)
 ifeq ($(shell go env GOOS GOARCH),linux amd64)
 	GOARCH=386 go test ./sampler/... ./lockwait ./jitmetrics/...
 endif

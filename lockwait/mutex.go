@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
 )
 
 // A Mutex is a [sync.Mutex] whose waits are measured. It has the same fairness, the same
@@ -24,14 +24,14 @@ type Mutex struct {
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
 	mu    sync.Mutex
-	watch locks.Watch
+	watch mutex.Watch
 }
 
 // Lock locks m, waiting if need be. If the goroutine's span is known, through
 // otelstats.WrapTracerProvider, a slow wait appears under that span, as with [Mutex.LockTraced].
 func (m *Mutex) Lock() {
-	if !locks.LockAtOnce(&m.mu) {
-		m.lockSlow(locks.NoContext)
+	if !mutex.LockAtOnce(&m.mu) {
+		m.lockSlow(mutex.NoContext)
 	}
 }
 
@@ -41,7 +41,7 @@ func (m *Mutex) Lock() {
 // The lock keeps ctx until it is unlocked. The context's Value method may
 // be called under the lock or from another goroutine, and must not take the lock.
 func (m *Mutex) LockTraced(ctx context.Context) {
-	if locks.LockAtOnce(&m.mu) {
+	if mutex.LockAtOnce(&m.mu) {
 		m.watch.SetFirstHolder(ctx)
 	} else {
 		m.lockSlow(ctx)
@@ -60,7 +60,7 @@ func (m *Mutex) TryLock() bool {
 // Unlock unlocks m. As with [sync.Mutex], any goroutine may call it,
 // and it is a fatal error if m is not locked.
 func (m *Mutex) Unlock() {
-	if m.watch.Marked || !locks.UnlockAtOnce(&m.mu) {
+	if m.watch.Marked || !mutex.UnlockAtOnce(&m.mu) {
 		m.unlockSlow()
 	}
 }
@@ -68,7 +68,7 @@ func (m *Mutex) Unlock() {
 func (m *Mutex) lockSlow(ctx context.Context) {
 	if m.watch.Awaited() || !m.mu.TryLock() {
 		m.watch.Acquire(ctx, m.describe())
-	} else if ctx != locks.NoContext {
+	} else if ctx != mutex.NoContext {
 		m.watch.SetHolder(ctx)
 	}
 }
@@ -87,6 +87,6 @@ func (m *Mutex) unlockSlow() {
 //go:noinline
 func (m *Mutex) release() { m.watch.Release(m.describe()) }
 
-func (m *Mutex) describe() locks.Lock {
-	return locks.Lock{Inner: &m.mu, Name: m.Name}
+func (m *Mutex) describe() mutex.Lock {
+	return mutex.Lock{Inner: &m.mu, Name: m.Name}
 }

@@ -4,8 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // A Wait is a wait that was measured elsewhere: for a semaphore, a pool, or a lock in another runtime.
@@ -25,9 +24,9 @@ func Record(ctx context.Context, w Wait) {
 	if w.Duration <= 0 {
 		return
 	}
-	mode := emit.Exclusive
+	mode := wait.Exclusive
 	if w.Shared {
-		mode = emit.Shared
+		mode = wait.Shared
 	}
-	locks.Record(ctx, emit.Wait{Name: w.Name, Mode: mode, Start: w.Start, Duration: w.Duration})
+	wait.Record(ctx, w.Name, mode, w.Start, w.Duration)
 }

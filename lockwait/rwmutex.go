@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
 )
 
 // An RWMutex is a [sync.RWMutex] whose waits are measured. It has the same fairness, the same
@@ -20,14 +20,14 @@ type RWMutex struct {
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
 	rw      sync.RWMutex
-	watch   locks.Watch
-	readers locks.Readers
+	watch   mutex.Watch
+	readers mutex.Readers
 }
 
 // Lock locks m for writing, waiting if need be.
 func (m *RWMutex) Lock() {
 	if m.watch.Awaited() || !m.rw.TryLock() {
-		m.lockSlow(locks.NoContext)
+		m.lockSlow(mutex.NoContext)
 	}
 }
 
@@ -62,7 +62,7 @@ func (m *RWMutex) Unlock() {
 // RLock locks m for reading, waiting if need be. As with [sync.RWMutex], it must not be used recursively.
 func (m *RWMutex) RLock() {
 	if !m.rw.TryRLock() {
-		m.rlockSlow(locks.NoContext)
+		m.rlockSlow(mutex.NoContext)
 	} else if m.readers.WriterWaits() {
 		m.readers.Entered()
 	}
@@ -118,6 +118,6 @@ func (m *RWMutex) rlockSlow(ctx context.Context) { m.watch.AcquireShared(ctx, m.
 //go:noinline
 func (m *RWMutex) readerLeaving() { m.readers.Leaving(m.describe()) }
 
-func (m *RWMutex) describe() locks.Lock {
-	return locks.Lock{Inner: &m.rw, Name: m.Name, Readers: &m.readers}
+func (m *RWMutex) describe() mutex.Lock {
+	return mutex.Lock{Inner: &m.rw, Name: m.Name, Readers: &m.readers}
 }

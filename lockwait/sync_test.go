@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"reflect"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -132,25 +133,31 @@ func TestUnlockFromAnotherGoroutine(t *testing.T) {
 func TestWaiterIsNotStarved(t *testing.T) {
 	plugintest.Register(t)
 	var m lockwait.Mutex
-	var turns atomic.Int32
-	var all sync.WaitGroup
-	all.Go(func() {
-		for turns.Load() < 10 {
+	var greedyTurns atomic.Int32
+	var done atomic.Bool
+	var greedy sync.WaitGroup
+	greedy.Go(func() {
+		for !done.Load() {
 			m.Lock()
-			time.Sleep(100 * time.Microsecond)
+			greedyTurns.Add(1)
+			time.Sleep(time.Millisecond)
 			m.Unlock()
 		}
 	})
-	all.Go(func() {
-		for range 10 {
-			time.Sleep(100 * time.Microsecond)
-			m.Lock()
-			turns.Add(1)
-			m.Unlock()
-		}
-	})
-	fixture.Eventually(t, "ten turns", func() bool { return turns.Load() == 10 })
-	all.Wait()
+	// A waiter starves after a millisecond, and so sits out two or three holds. The median allows for a busy machine.
+	var satOut []int32
+	for range 21 {
+		fixture.Eventually(t, "the other to take the lock", func() bool { return greedyTurns.Load() > 0 })
+		before := greedyTurns.Load()
+		m.Lock()
+		satOut = append(satOut, greedyTurns.Swap(0)-before)
+		m.Unlock()
+	}
+	done.Store(true)
+	greedy.Wait()
+	if slices.Sort(satOut); satOut[len(satOut)/2] > 5 {
+		t.Errorf("the waiter sat out this many holds: %v", satOut)
+	}
 }
 
 func TestWaitingWriterKeepsReadersOut(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
 )
 
 // defaultFlushTime is the time for a flush that nothing else bounds.
@@ -23,8 +23,9 @@ func (p *Plugin) ForceFlush(ctx context.Context) (err error) {
 	ctx, cancel := p.bound(ctx)
 	defer cancel()
 	goroutine.AsOwn(func() {
-		if p.monitor != nil {
-			err = p.monitor.Flush(ctx)
+		if p.waits != nil {
+			p.waits.HandOver()
+			err = p.engine.Waits.Flush(ctx)
 		}
 		err = errors.Join(err, p.flush(ctx, (*otlp.Pipeline).ForceFlush))
 	})

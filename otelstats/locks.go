@@ -1,10 +1,15 @@
 package otelstats
 
 import (
+	"fmt"
+
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
 )
 
 // WrapTracerProvider returns a provider that ties each goroutine, and those that it starts, to its current span.
@@ -14,7 +19,9 @@ import (
 //	otel.SetTracerProvider(otelstats.WrapTracerProvider(tp))
 //
 // Spans are sampled, processed and exported by tp as before, and the result passes
-// ForceFlush and Shutdown on to it. The tie is a profiler label, "otelstats.span", beside the program's own.
+// ForceFlush and Shutdown on to it. But it is of another type, so an assertion to the SDK's type
+// needs [UnwrapTracerProvider] first. The tie is a profiler label, "otelstats.span", beside the
+// program's own. Its value is the same for every span, so it does not split a profile by request.
 //
 // A goroutine that outlives the span in which it was started has no span. But for as long as that span
 // is open, the goroutine's waits are charged to it, even if it is a pool's worker that is busy with another
@@ -24,8 +31,29 @@ func WrapTracerProvider(tp trace.TracerProvider) trace.TracerProvider {
 	return bridge.Wrap(tp)
 }
 
+// UnwrapTracerProvider returns the provider that was given to [WrapTracerProvider].
+// It returns any other provider as it is.
+//
+//	sdk, ok := otelstats.UnwrapTracerProvider(otel.GetTracerProvider()).(*sdktrace.TracerProvider)
+func UnwrapTracerProvider(tp trace.TracerProvider) trace.TracerProvider {
+	return bridge.Unwrap(tp)
+}
+
 // Hooked reports whether this binary was built with "otelstats go" or "otelstats toolexec", so that a
 // plugin measures the waits for every sync.Mutex and sync.RWMutex. It is false under the race detector.
 func Hooked() bool {
-	return locks.Hooked()
+	return hook.Present()
+}
+
+// measureWaits starts the wait engine, with the recorder of e as its sink.
+func (p *Plugin) measureWaits(e *bridge.Engine) {
+	if err := mutex.Install(); err != nil {
+		e.Losses.Warn(fmt.Errorf("locks will be named after their call sites: %w", err))
+	}
+	p.waits = wait.Start(e.Gate, waits.Requests{})
+	p.waits.AddSink(e.Waits)
+	p.waits.AdmitSpans()
+	p.waits.Scan()
+	e.Sources.Add(e.Waits.Watch(p.waits))
+	p.stops = append(p.stops, p.waits.Stop)
 }

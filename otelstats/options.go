@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // An Option configures [Register] and [Start], except for [WithTemporality], which alone configures [NewProducer].
@@ -20,7 +20,7 @@ type config struct {
 	temporality metricdata.Temporality
 	export      export
 
-	policy             emit.WaitPolicy
+	policy             wait.Policy
 	mutexFraction      int
 	heapSites          bool
 	processJIT         *string
@@ -36,7 +36,7 @@ type export struct {
 }
 
 func newConfig(options []Option) *config {
-	c := &config{policy: emit.DefaultWaitPolicy}
+	c := &config{policy: wait.DefaultPolicy}
 	for _, apply := range options {
 		if apply != nil {
 			apply(c)

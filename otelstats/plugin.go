@@ -11,12 +11,12 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
 )
 
 // ErrRunning is returned by [Register] and [Start] while an earlier plugin has not been shut down.
@@ -30,7 +30,7 @@ type Plugin struct {
 	engine   *bridge.Engine
 	pipeline *otlp.Pipeline                // nil if both providers are borrowed
 	account  *bridge.Account               // nil unless the meters are borrowed
-	monitor  *locks.Monitor                // nil if it measures nothing
+	waits    *wait.Engine                  // nil if it measures nothing
 	stops    []func(context.Context) error // of its own sources
 
 	stopped atomic.Bool
@@ -105,7 +105,7 @@ func launch(options []Option, connect func(*Plugin, *collect.Ledger) error) (*Pl
 func (p *Plugin) run() {
 	e := p.engine
 	p.addSources(e)
-	offer := emit.Plugin{Waits: e.Waits, JIT: e.JIT}
+	offer := emit.Plugin{JIT: e.JIT}
 	if p.pipeline == nil { // or else the pipeline's own producer has them
 		offer.Counted = e.Counted
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime"
-	"github.com/otelstatsgo/otelstats-go/internal/source/locks"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -24,9 +23,7 @@ func (p *Plugin) addSources(e *bridge.Engine) {
 			e.Losses.Error("callback", "panic", err)
 		}
 	})
-	p.monitor = locks.StartMonitor(e.Waits, e.Losses)
-	e.Sources.Add(p.monitor.Observe)
-	p.stops = append(p.stops, p.monitor.Stop)
+	p.measureWaits(e)
 	e.Process.Add(goruntime.ProcessWaitTime)
 	e.Process.Add(goruntime.MutexSites())
 	if c.mutexFraction > 0 {

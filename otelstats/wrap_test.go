@@ -4,21 +4,25 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"strings"
 	"sync"
 	"testing"
+	"unsafe"
 	"weak"
 
 	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/codes"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 
@@ -104,20 +108,85 @@ func TestTheProgramsLabelsAreKept(t *testing.T) {
 func TestGoroutinesKeepNoSpanAlive(t *testing.T) {
 	for _, end := range []bool{true, false} {
 		stop := make(chan struct{})
-		tracked := make(chan weak.Pointer[goroutine.Span])
+		attribute := make(chan weak.Pointer[byte])
 		go func() {
 			_, span := wrapped().Tracer("test").Start(context.Background(), "request")
+			large := strings.Repeat("x", 1<<10)
+			span.SetStatus(codes.Error, large)
 			go func() { <-stop }()
 			if end {
 				span.End()
 			}
-			tracked <- weak.Make(goroutine.Of(span))
+			attribute <- weak.Make(unsafe.StringData(large))
 			<-stop
 		}()
-		pointer := <-tracked
+		pointer := <-attribute
 		fixture.Eventually(t, "the span to be collected", func() bool { runtime.GC(); return pointer.Value() == nil })
 		close(stop)
 	}
+}
+
+func TestARelayOfSpansLeavesTheEarlyOnesBehind(t *testing.T) {
+	for name, endsLast := range map[string]bool{"each ends the one before": true, "none ends": false} {
+		t.Run(name, func(t *testing.T) {
+			tracer := wrapped().Tracer("test")
+			ctx, span := tracer.Start(context.Background(), "job")
+			var early weak.Pointer[goroutine.Span]
+			for i := range 1000 {
+				before := span
+				ctx, span = tracer.Start(trace.ContextWithSpan(context.Background(), before), "job")
+				if endsLast {
+					before.End()
+				}
+				if i == 500 {
+					early = weak.Make(waits.TrackedOf(span))
+				}
+			}
+			fixture.Eventually(t, "a span to be collected", func() bool { runtime.GC(); return early.Value() == nil })
+			trace.SpanFromContext(ctx).End()
+		})
+	}
+}
+
+//go:noinline
+func awaitInRequest(tracer trace.Tracer, started *sync.WaitGroup, stop <-chan struct{}) {
+	_, span := tracer.Start(context.Background(), "request")
+	defer span.End()
+	started.Done()
+	<-stop
+}
+
+func TestProfilesAreNotSplitByRequest(t *testing.T) {
+	tracer, stop := wrapped().Tracer("test"), make(chan struct{})
+	defer close(stop)
+	var started sync.WaitGroup
+	for range 100 {
+		started.Add(1)
+		go awaitInRequest(tracer, &started, stop)
+	}
+	started.Wait()
+	fixture.Eventually(t, "one group of all the requests", func() bool {
+		var profile strings.Builder
+		fixture.Check(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
+		return strings.Count(profile.String(), "awaitInRequest") == 1
+	})
+}
+
+func TestPanicsAreLeftAloneIfTheProviderDoes(t *testing.T) {
+	tracer := wrapped(sdktrace.WithoutPanicRecording()).Tracer("test")
+	defer func() {
+		fixture.Equal(t, "the panic", recover(), any("broken"))
+		fixture.Equal(t, "panics on the stack", strings.Count(string(debug.Stack()), "\npanic("), 1)
+	}()
+	_, span := tracer.Start(t.Context(), "request")
+	defer span.End()
+	panic("broken")
+}
+
+func TestUnwrap(t *testing.T) {
+	var sdk trace.TracerProvider = sdktrace.NewTracerProvider()
+	fixture.Equal(t, "unwrapped", otelstats.UnwrapTracerProvider(otelstats.WrapTracerProvider(sdk)) == sdk, true)
+	fixture.Equal(t, "never wrapped", otelstats.UnwrapTracerProvider(sdk) == sdk, true)
 }
 
 func TestAGoroutineFindsItsRequestAfterSpansEndElsewhere(t *testing.T) {
@@ -146,7 +215,7 @@ func TestAGoroutineFindsItsRequestAfterSpansEndElsewhere(t *testing.T) {
 			check := func() {
 				handOff(parent, n)
 				current, _ := goroutine.Current()
-				fixture.Equal(t, fmt.Sprintf("the request is current after %d spans", n), current == goroutine.Of(request), true)
+				fixture.Equal(t, fmt.Sprintf("the request is current after %d spans", n), current == waits.TrackedOf(request), true)
 			}
 			pprof.SetGoroutineLabels(ctx)
 			elsewhere(check)

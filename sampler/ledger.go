@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
 
 type tracerState int

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -89,7 +88,7 @@ func TestHookedBuilds(t *testing.T) {
 			fixture.Missing(t, "running the program needs qemu-user")
 		}
 		fixture.Contains(t, run(t, dir, "qemu-aarch64", program), " true [main.global store.table.mu]\n")
-		run(t, fixture.Root(), "GOARCH=arm64", "go", "test", "-exec", "qemu-aarch64", "./internal/source/goruntime/goroutine")
+		run(t, fixture.Root(), "GOARCH=arm64", "go", "test", "-exec", "qemu-aarch64", "./internal/wait/callsite", "./otelstats", "-run", "Stack|Goroutine")
 	})
 	t.Run("vendoring and trimpath", func(t *testing.T) {
 		run(t, dir, "go", "mod", "vendor")
@@ -145,13 +144,6 @@ func overlay(t *testing.T, pairs ...string) string {
 	config, err := json.Marshal(map[string]any{"Replace": replace})
 	fixture.Check(t, err)
 	return "-overlay=" + fixture.Write(t, filepath.Join(t.TempDir(), "overlay.json"), config)
-}
-
-func TestHookedLocks(t *testing.T) {
-	otelstats := fixture.Build(t, "cmd/otelstats")
-	for _, toolchain := range []string{"GOTOOLCHAIN=" + runtime.Version(), nextGo} {
-		run(t, fixture.Root(), toolchain, "EXPECT_HOOK=1", otelstats, "go", "test", "-count=1", "./internal/source/...")
-	}
 }
 
 // The toolchain's own tests run with a plugin, from a file that an overlay adds to each package.

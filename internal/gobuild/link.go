@@ -1,14 +1,18 @@
 package gobuild
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/otelstatsgo/otelstats-go/internal/gobuild/nametable"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
 )
+
+// olderEngine is a package of the releases of the library that know only version 1 of the hook.
+const olderEngine = version.Module + "/internal/source/locks"
 
 // link runs the linker with the lock names of all the program's packages.
 func (s *step) link() error {
@@ -17,23 +21,22 @@ func (s *step) link() error {
 	if err != nil {
 		return err
 	}
-	all := make(nametable.Table)
+	var joined strings.Builder
 	for _, pkg := range slices.Sorted(maps.Keys(config.archives)) {
-		encoded, err := readMember(config.archives[pkg], namesMember)
+		index, err := readMember(config.archives[pkg], namesMember)
 		if err != nil {
 			return err
 		}
-		names, err := nametable.Decode(string(encoded))
-		if err != nil {
-			return fmt.Errorf("package %s: %w", pkg, err)
-		}
-		for file, calls := range names {
-			all[file] = append(all[file], calls...)
-		}
+		joined.Write(index)
+	}
+	names := nametable.Index(joined.String())
+	settings := "-X\ninternal/sync.LockIndex=" + string(names) + "\n"
+	if config.archives[olderEngine] != "" {
+		settings += "-X\ninternal/sync.LockNames=" + names.Table().JSON() + "\n"
 	}
 	// The table can be longer than an argument may be, so it goes into a file of arguments.
 	arguments := filepath.Join(filepath.Dir(configPath), "otelstats.args")
-	if err := os.WriteFile(arguments, []byte("-X\ninternal/sync.LockNames="+all.Encode()+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(arguments, []byte(settings), 0o600); err != nil {
 		return err
 	}
 	return become(s.tool, append([]string{"@" + arguments}, s.args...))

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/otelstatsgo/otelstats-go/internal"
 )
 
 // A patch changes one package of the standard library.
@@ -15,7 +17,7 @@ type patch struct {
 	file   string         // the one that is edited
 	sha256 string         // of the only content that the edits are right for
 	edits  map[int]string // by line number; {} stands for the line as it was
-	added  string         // the path in ownSource of the file that is added
+	added  string         // the path of the file that is added
 }
 
 // patches holds the patch for each import path. Both files are the same in Go 1.24 to 1.27.
@@ -80,7 +82,7 @@ func (p patch) apply(args []string, workDir string) ([]string, error) {
 			return nil, err
 		}
 	}
-	source, err := ownSource.ReadFile(p.added)
+	source, err := internal.Source.ReadFile("gobuild/" + p.added)
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package gobuild
 
 import (
 	"crypto/sha256"
-	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,12 +12,10 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-)
 
-// ownSource holds all that decides what a hooked build produces.
-//
-//go:embed added archive.go calls.go importcfg.go link.go names.go patch.go toolexec.go nametable/nametable.go
-var ownSource embed.FS
+	"github.com/otelstatsgo/otelstats-go/internal"
+	"github.com/otelstatsgo/otelstats-go/internal/gobuild/locknames"
+)
 
 // A step is one run of one of the toolchain's programs.
 type step struct {
@@ -60,11 +57,11 @@ func (s *step) identify() error {
 	// Hashing the source, and not the whole command, keeps the cache through releases that leave the hook alone.
 	hash := sha256.New()
 	hash.Write([]byte(runtime.Version()))
-	err = fs.WalkDir(ownSource, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+	err = fs.WalkDir(internal.Source, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
-		source, err := ownSource.ReadFile(path)
+		source, err := internal.Source.ReadFile(path)
 		hash.Write(source)
 		return err
 	})
@@ -83,8 +80,8 @@ func (s *step) compile() error {
 			return err
 		}
 	}
-	sources, err := s.sourcesWithLocks()
-	if err != nil || len(sources) == 0 || !slices.Contains(s.args, "-pack") {
+	sources, err := s.sources()
+	if err != nil || !locknames.MayLock(sources) || !slices.Contains(s.args, "-pack") {
 		return become(s.tool, s.args) // the compiler explains a file that cannot be read
 	}
 
@@ -102,7 +99,7 @@ func (s *step) compile() error {
 	if len(names) == 0 {
 		return nil
 	}
-	return appendMember(archive, namesMember, []byte(names.Encode()))
+	return appendMember(archive, namesMember, []byte(names.Index()))
 }
 
 func (s *step) cover() error {
@@ -119,12 +116,19 @@ func (s *step) cover() error {
 	return become(s.tool, s.args)
 }
 
-// flag returns the value of a flag in the form that the go command uses, or "".
-func (s *step) flag(name string) string {
-	if i := slices.Index(s.args, name); i >= 0 && i+1 < len(s.args) {
-		return s.args[i+1]
+// flag returns the value of a flag, or "". As for the tool itself, the last one counts.
+func (s *step) flag(name string) (value string) {
+	for i, arg := range s.args {
+		given, joined, hasValue := strings.Cut(arg, "=")
+		switch {
+		case given != name && given != "-"+name:
+		case hasValue:
+			value = joined
+		case i+1 < len(s.args):
+			value = s.args[i+1]
+		}
 	}
-	return ""
+	return value
 }
 
 func (s *step) isStandard() bool {

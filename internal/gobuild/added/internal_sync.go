@@ -10,7 +10,7 @@ import (
 )
 
 // Hooks is told of the slow paths of Mutex and RWMutex. A lock is known by its address,
-// which an RWMutex shares with the Mutex inside it. Its twin is in internal/source/locks.
+// which an RWMutex shares with the Mutex inside it. Its twin is in internal/wait/hook.
 type Hooks = interface {
 	// Park is called before each time that a goroutine parks for a Mutex or a read lock.
 	// It gets what it returned the time before, or nil.
@@ -30,8 +30,8 @@ type Hooks = interface {
 // Installed is nil until a plugin first runs, and then never changes.
 var Installed atomic.Pointer[Hooks]
 
-// LockNames is set by the linker.
-var LockNames string
+// The linker sets the table of lock names: LockNames for version 1 of the hook, and LockIndex for version 2.
+var LockNames, LockIndex string
 
 // LockAtOnce is the fast path of Lock alone.
 func (m *Mutex) LockAtOnce() bool {

@@ -14,6 +14,14 @@ func (*rlocker) OtelstatsHookV1() (encodedNames string, install func(isync.Hooks
 	return isync.LockNames, func(hooks isync.Hooks) { isync.Installed.Store(&hooks) }
 }
 
+// OtelstatsHookV2 is found in the same way. It returns nil for a part that this build does not have.
+func (*rlocker) OtelstatsHookV2(part string) any {
+	if part == "names" {
+		return isync.LockIndex
+	}
+	return nil
+}
+
 // parkReader is a function of its own so that RLock is still inlined.
 //
 //go:noinline

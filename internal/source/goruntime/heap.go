@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
 
 // heapSites belongs to the process, as the profile does, so that each plugin folds the same sites.

@@ -9,10 +9,10 @@ import (
 	"runtime/pprof"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
 
 // ProcessWaitTime is a [collect.Source] for the runtime's estimate of all lock waits, which samples one in eight.
@@ -43,7 +43,7 @@ func MutexSites() collect.Source {
 			folded[mutexSites.Fold(s)] += cycles[s]
 		}
 		for s, n := range folded {
-			ps.Float(schema.SiteWaitTime, float64(n)/cyclesPerSecond(), s.Attributes()...)
+			ps.Float(schema.SiteWaitTime, float64(n)/cyclesPerSecond(), schema.SiteAttributes(s)...)
 		}
 	}
 }

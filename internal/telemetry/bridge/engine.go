@@ -17,13 +17,16 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/version"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // An Engine reports its sources at each collection, and lends its recorders to whoever has live values.
 type Engine struct {
 	Tracer trace.Tracer
-	Waits  *emit.WaitRecorder
+	Waits  *waits.Recorder
+	Gate   *wait.Gate
 	JIT    *emit.JITRecorder
 	Losses *collect.Ledger
 	// Sources start with the Engine. The totals of Process are older, and a provider may have had part of them.
@@ -37,14 +40,16 @@ type Engine struct {
 	processAccount *Account // nil unless the meters are borrowed
 }
 
-// Config holds what an Engine is made of. Counted and Account may be left out.
+// Config holds what an Engine is made of. Counted, Durations and Account may be left out.
 type Config struct {
 	Meters  metric.MeterProvider
 	Tracers trace.TracerProvider
-	Policy  emit.WaitPolicy
+	Policy  wait.Policy
 	Losses  *collect.Ledger
 	// Counted is what the producer in a pipeline of our own reads.
 	Counted *collect.CountedSources
+	// Durations takes the place of the instrument for lock.wait.duration, in a pipeline of our own.
+	Durations *Durations
 	// Account is what borrowed meters have had of the process's totals. It is nil in a pipeline of our own.
 	Account *Account
 }
@@ -53,7 +58,8 @@ type Config struct {
 func New(c Config) (*Engine, error) {
 	meter := c.Meters.Meter(schema.Scope, metric.WithInstrumentationVersion(version.String()))
 	e := &Engine{
-		Tracer:         c.Tracers.Tracer(schema.Scope, trace.WithInstrumentationVersion(version.String())),
+		Tracer:         waits.TracerOf(c.Tracers),
+		Gate:           wait.NewGate(c.Policy),
 		Losses:         c.Losses,
 		Counted:        cmp.Or(c.Counted, new(collect.CountedSources)),
 		sourcesAccount: new(Account),
@@ -68,7 +74,12 @@ func New(c Config) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("registering the metric callback: %w", err)
 	}
-	e.Waits = emit.NewWaitRecorder(meter, e.Tracer, c.Policy, c.Losses)
+	durations := c.Durations.Series
+	if c.Durations == nil {
+		durations = waits.Instrument(schema.WaitDuration.NewHistogram(meter))
+	}
+	tracer := func() trace.Tracer { return e.Tracer }
+	e.Waits = waits.NewRecorder(waits.Config{Durations: durations, Tracer: tracer, Gate: e.Gate, Losses: c.Losses})
 	e.JIT = emit.NewJITRecorder(meter, e.Tracer, c.Losses)
 	e.JIT.HasProducer = c.Counted != nil
 	return e, nil

@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"runtime"
 
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/goruntime/goroutine"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
 )
 
 // Wrap returns a provider that makes each of its spans the current one of the goroutine that starts it.
@@ -33,6 +31,14 @@ func Wrap(tp trace.TracerProvider) trace.TracerProvider {
 	return &wrappedProvider{tp}
 }
 
+// Unwrap undoes [Wrap]. It returns any other provider as it is.
+func Unwrap(tp trace.TracerProvider) trace.TracerProvider {
+	if wrapped, ok := tp.(*wrappedProvider); ok {
+		return wrapped.Unwrap()
+	}
+	return tp
+}
+
 type wrappedProvider struct {
 	trace.TracerProvider
 }
@@ -40,6 +46,9 @@ type wrappedProvider struct {
 func (p *wrappedProvider) Tracer(name string, options ...trace.TracerOption) trace.Tracer {
 	return &wrappedTracer{p.TracerProvider.Tracer(name, options...), p}
 }
+
+// Unwrap returns the provider that was wrapped.
+func (p *wrappedProvider) Unwrap() trace.TracerProvider { return p.TracerProvider }
 
 // The SDK's provider has the next four methods, and programs find them by type assertion.
 
@@ -74,72 +83,22 @@ type wrappedTracer struct {
 	provider *wrappedProvider
 }
 
-func (t *wrappedTracer) Start(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	var parent *goroutine.Span
-	if wrapped, ok := trace.SpanFromContext(ctx).(interface{ wrapper() *wrappedSpan }); ok {
+func (t *wrappedTracer) Start(
+	ctx context.Context, name string, options ...trace.SpanStartOption,
+) (context.Context, trace.Span) {
+	parent := trace.SpanFromContext(ctx)
+	if wrapped, ok := parent.(interface{ inner() trace.Span }); ok {
 		// The SDK counts a span's children only if it finds its own type in the context.
-		parent = wrapped.wrapper().tracked
-		ctx = trace.ContextWithSpan(ctx, wrapped.wrapper().Span)
+		ctx = trace.ContextWithSpan(ctx, wrapped.inner())
 	}
 	ctx, inner := t.Tracer.Start(ctx, name, options...)
-	if !inner.SpanContext().IsValid() || goroutine.Of(inner) != nil {
-		return ctx, inner // tracing is off, or there is another wrapper further in
+	if waits.TrackedOf(inner) != nil {
+		return ctx, inner // There is another wrapper further in.
 	}
-	ctx, tracked := goroutine.Enter(ctx, name, inner.SpanContext(), parent)
+	tracked, before := waits.Track(name, inner.SpanContext(), waits.TrackedOf(parent), nil)
 	if tracked == nil {
 		return ctx, inner
 	}
-
-	wrapped := &wrappedSpan{Span: inner, provider: t.provider, tracked: tracked}
-	// A span that is dropped without being ended must not stay in the table of open spans.
-	wrapped.cleanup = runtime.AddCleanup(wrapped, (*goroutine.Span).Forget, tracked)
-	var span trace.Span = wrapped
-	if readable, ok := inner.(sdktrace.ReadWriteSpan); ok {
-		span = &wrappedSDKSpan{wrapped, sdkMethods{readOnlySpan{readable}}}
-	}
-	return trace.ContextWithSpan(ctx, span), span
-}
-
-type wrappedSpan struct {
-	trace.Span
-	provider *wrappedProvider
-	tracked  *goroutine.Span
-	cleanup  runtime.Cleanup
-}
-
-// A wrappedSDKSpan keeps the methods that the SDK's spans have beyond the API.
-// They lie one level deeper than those of wrappedSpan, which therefore win.
-type wrappedSDKSpan struct {
-	*wrappedSpan
-	sdkMethods
-}
-
-type sdkMethods struct{ readOnlySpan }
-
-type readOnlySpan struct{ sdktrace.ReadOnlySpan }
-
-var _ sdktrace.ReadWriteSpan = (*wrappedSDKSpan)(nil)
-
-func (s *wrappedSpan) wrapper() *wrappedSpan { return s }
-
-// GoroutineSpan implements [goroutine.Carrier].
-func (s *wrappedSpan) GoroutineSpan() *goroutine.Span { return s.tracked }
-
-// TracerProvider returns the wrapper, since instrumentation often starts a child from its parent's provider.
-func (s *wrappedSpan) TracerProvider() trace.TracerProvider { return s.provider }
-
-func (s *wrappedSpan) End(options ...trace.SpanEndOption) {
-	s.cleanup.Stop()
-	s.tracked.Exit()
-	if waited := s.tracked.WaitTime(emit.Now); waited > 0 {
-		s.SetAttributes(schema.WaitTime.Float64(waited.Seconds()))
-	}
-	// The SDK records a panic on a span whose End was deferred. It can see the
-	// panic only if its own End is the deferred call, so the panic is raised again under that.
-	defer s.Span.End(options...)
-	if s.IsRecording() {
-		if panicked := recover(); panicked != nil {
-			panic(panicked)
-		}
-	}
+	span := newWrappedSpan(wrappedSpan{Span: inner, provider: t.provider, tracked: tracked, before: before})
+	return trace.ContextWithSpan(tracked.Carry(ctx), span), span
 }

@@ -3,9 +3,9 @@ package emit
 import (
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
 
 // TopRetained is the number of sites whose retained memory gets its own series at any time.
@@ -49,7 +49,7 @@ func (r *AllocReporter) Allocated(ps *collect.Points, totals AllocTotals) {
 	for s, a := range folded {
 		a = Amount{max(a.Objects, r.highest[s].Objects), max(a.Bytes, r.highest[s].Bytes)}
 		r.highest[s] = a
-		attrs := append(s.Attributes(), r.attrs...)
+		attrs := append(schema.SiteAttributes(s), r.attrs...)
 		ps.Int(schema.SiteAllocations, a.Objects, attrs...)
 		if a.Bytes > 0 {
 			ps.Int(schema.SiteAllocated, a.Bytes, attrs...)
@@ -62,9 +62,9 @@ func (r *AllocReporter) Retained(ps *collect.Points, totals AllocTotals) {
 	for rank, s := range totals.Ranked() {
 		a := totals[s]
 		if rank >= TopRetained {
-			s = callsite.Overflow
+			s = overflowSite
 		}
-		attrs := append(s.Attributes(), r.attrs...)
+		attrs := append(schema.SiteAttributes(s), r.attrs...)
 		ps.Int(schema.SiteRetained, a.Bytes, attrs...)
 		ps.Int(schema.SiteObjects, a.Objects, attrs...)
 	}

@@ -3,10 +3,10 @@ package emit
 import (
 	"testing"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
 
 func TestLateLeakGetsARetainedSeriesPastTheCap(t *testing.T) {

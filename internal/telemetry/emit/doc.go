@@ -1,3 +1,3 @@
-// Package emit maps lock waits, compilations, sample buffers and allocations onto OpenTelemetry.
+// Package emit maps compilations, sample buffers and allocations onto OpenTelemetry.
 // Each has one mapping, whether it was measured in this process, in another, or read from a file.
 package emit

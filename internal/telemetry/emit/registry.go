@@ -11,14 +11,13 @@ var Sources collect.Set
 
 // A Plugin is what the running plugin offers to the rest of the process. Any field may be nil.
 type Plugin struct {
-	Waits *WaitRecorder
-	JIT   *JITRecorder
+	JIT *JITRecorder
 	// Counted has the histograms for the program's own producers.
 	Counted *collect.CountedSources
 }
 
 // running is the one value that says which plugin runs. It is global because a
-// lock with a useful zero value has nowhere else to look. It is nil if none does.
+// recorder that is made before the plugin has nowhere else to look. It is nil if none does.
 var running atomic.Pointer[Plugin]
 
 // Running returns the running plugin, or the zero Plugin.

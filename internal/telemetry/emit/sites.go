@@ -6,9 +6,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 )
+
+// overflowSite stands for all the sites past a cap.
+var overflowSite = callsite.Site{Function: schema.Overflow}
 
 // RankSites returns the sites of m, heaviest first.
 func RankSites[V any](m map[callsite.Site]V, weight func(V) int64) []callsite.Site {
@@ -27,12 +31,12 @@ type SiteCap struct {
 	admitted collect.Cap[callsite.Site]
 }
 
-// Fold returns s if it has its own series, and [callsite.Overflow] otherwise.
+// Fold returns s if it has its own series, and the overflow site otherwise.
 func (c *SiteCap) Fold(s callsite.Site) callsite.Site {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s == callsite.Overflow || !c.admitted.Admit(s) {
-		return callsite.Overflow
+	if s == overflowSite || !c.admitted.Admit(s) {
+		return overflowSite
 	}
 	return s
 }

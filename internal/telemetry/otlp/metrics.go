@@ -2,11 +2,14 @@ package otlp
 
 import (
 	"context"
+	"os"
+	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/exemplar"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
@@ -17,25 +20,41 @@ const pointBatch = 500
 
 const defaultInterval = time.Minute
 
-func meterOptions(env *environment, exporter sdkmetric.Exporter, r *route) []sdkmetric.Option {
+// meterOptions sets up the reader, and the producers that it reads.
+func (p *Pipeline) meterOptions(env *environment) []sdkmetric.Option {
+	exporter, r := p.exporter, p.points
 	env.choice([]string{envPrefix + "METRICS_TEMPORALITY_PREFERENCE"}, "cumulative", "delta", "lowmemory") // the exporter applies it
 	aggregation := env.choice([]string{envPrefix + "METRICS_DEFAULT_HISTOGRAM_AGGREGATION"},
 		"explicit_bucket_histogram", "base2_exponential_bucket_histogram")
 
 	temporality := exporter.Temporality(sdkmetric.InstrumentKindHistogram)
+	isExplicit := aggregation == "explicit_bucket_histogram"
+	p.durations = bridge.NewDurations(temporality, isExplicit, exemplarFilter())
 	reader := []sdkmetric.PeriodicReaderOption{
 		sdkmetric.WithMaxExportBatchSize(pointBatch),
-		sdkmetric.WithProducer(bridge.NewProducer(temporality, r.pipeline.counted.Read)),
+		sdkmetric.WithProducer(bridge.NewProducer(temporality, p.counted.Read)),
+		sdkmetric.WithProducer(p.durations),
 		sdkmetric.WithTimeout(r.sdkTimeout),
 		sdkmetric.WithInterval(NoTimeout), // see exportEvery
 	}
 	checked := metricExporter{exporter, r, temporality == metricdata.CumulativeTemporality}
 	options := []sdkmetric.Option{sdkmetric.WithReader(sdkmetric.NewPeriodicReader(checked, reader...))}
-	if aggregation != "explicit_bucket_histogram" {
+	if !isExplicit {
 		options = append(options, sdkmetric.WithView(bridge.Views()...))
 	}
 	// Our sources cap their own series, and keep jit.source apart in what they fold.
 	return append(options, sdkmetric.WithCardinalityLimit(0))
+}
+
+// exemplarFilter returns the filter that the SDK chooses for its own instruments.
+func exemplarFilter() exemplar.Filter {
+	switch strings.ToLower(strings.TrimSpace(os.Getenv("OTEL_METRICS_EXEMPLAR_FILTER"))) {
+	case "always_on":
+		return exemplar.AlwaysOnFilter
+	case "always_off":
+		return exemplar.AlwaysOffFilter
+	}
+	return exemplar.TraceBasedFilter
 }
 
 // exportEvery takes the place of the reader's own timer. At Shutdown the reader would cancel a collection

@@ -16,7 +16,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
 )
 
 // Config holds what the environment does not say, or is overruled on. Losses is required.
@@ -37,7 +37,7 @@ type Config struct {
 
 	// Tracers, if not nil, gets the spans in place of an exporter of our own.
 	Tracers trace.TracerProvider
-	Policy  emit.WaitPolicy
+	Policy  wait.Policy
 	Losses  *collect.Ledger
 }
 
@@ -51,6 +51,7 @@ type Pipeline struct {
 	given         []attribute.KeyValue
 	counted       collect.CountedSources
 	exporter      sdkmetric.Exporter // nil if metrics are switched off
+	durations     *bridge.Durations  // nil likewise
 	watched       atomic.Pointer[watched]
 	points, spans *route // nil if switched off
 	stopTimer     func()
@@ -101,7 +102,7 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		if p.exporter, err = newMetricExporter(ctx, p.points.settings); err != nil {
 			return nil, errors.Join(fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err)), p.Tracers.Shutdown(ctx))
 		}
-		metering = append(metering, meterOptions(env, p.exporter, p.points)...)
+		metering = append(metering, p.meterOptions(env)...)
 	}
 	p.Meters = sdkmetric.NewMeterProvider(metering...)
 	if p.points != nil {
@@ -109,7 +110,10 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		p.stopTimer = p.exportEvery(cmp.Or(c.Interval, interval, defaultInterval))
 	}
 
-	engine := bridge.Config{Meters: p.Meters, Tracers: c.Tracers, Policy: c.Policy, Losses: c.Losses, Counted: &p.counted}
+	engine := bridge.Config{
+		Meters: p.Meters, Tracers: c.Tracers, Policy: c.Policy, Losses: c.Losses,
+		Counted: &p.counted, Durations: p.durations,
+	}
 	if c.Tracers == nil {
 		engine.Tracers = p.Tracers
 	}

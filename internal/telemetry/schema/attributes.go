@@ -1,6 +1,11 @@
 package schema
 
-import "go.opentelemetry.io/otel/attribute"
+import (
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
+)
 
 // An Attribute is a documented attribute key.
 type Attribute struct {
@@ -29,8 +34,8 @@ var (
 	Signature    = key("jit.compile.signature", "The compiled signature, cut to 1 KiB.")
 	LockName     = key("lock.name", "The lock's name. Julia's is `codegen`, Ruby's is `gvl`. In metrics, `_OTHER` sums the names past the cap.")
 	LockMode     = key("lock.mode", "`exclusive` or `shared`.")
-	HolderFunc   = key("lock.holder.function", "The function that unlocked, for the holder that took most of the wait.")
-	HolderCaller = key("lock.holder.caller", "The holder's first function in the program's own module that is not a lock wrapper.")
+	HolderFunc   = key("lock.holder.function", "The function that unlocked, for the holder that took most of the wait. The methods of lock types and a dependency's lock wrappers are passed over.")
+	HolderCaller = key("lock.holder.caller", "The holder's first function that is not a lock wrapper: in the program's own module, if any frame is.")
 	HolderStack  = key("lock.holder.stacktrace", "The holder's stack where it unlocked. On `lock.stuck`, where it locked.")
 	HolderShare  = key("lock.holder.share", "The part of the wait that this holder took, from 0.5 to 1.")
 	HolderCount  = key("lock.holder.count", "How many holds the share is summed over. The link leads to the longest.")
@@ -38,8 +43,8 @@ var (
 	HolderSample = key("lock.holder.sampled", "Whether the holder had a sampled span. If so, the wait links to it. Absent for a reader whose span is not known.")
 	HolderTrace  = key("lock.holder.trace_id", "The linked trace, in hex.")
 	HolderSpan   = key("lock.holder.span_id", "The linked span, in hex.")
-	HolderName   = key("lock.holder.span_name", "The name of a stuck lock's holder's span, which may never be exported.")
-	HolderEnded  = key("lock.holder.ended", "Whether that span has ended. If so, it left without unlocking.")
+	HolderName   = key("lock.holder.span_name", "The name of the holder's span, even if that is not sampled, or never ends.")
+	HolderEnded  = key("lock.holder.ended", "Whether that span has ended without giving back what it held.")
 	BlockedOn    = key("lock.holder.blocked_on", "The name of a lock that the holder was itself waiting for.")
 	WaiterCount  = key("lock.waiter.count", "How many goroutines a `lock.stuck` span stands for.")
 	WaiterNames  = key("lock.waiter.span_names", "The names of some of their spans.")
@@ -60,3 +65,18 @@ var (
 	Source       = key("otelstats.source", "The part of otelstats that lost something.")
 	ErrorType    = key("error.type", "The cause of a loss, or the Go type of a failed compilation's error.")
 )
+
+// SiteAttributes returns the code.* attributes for the parts of a site that are known.
+func SiteAttributes(s callsite.Site) []attribute.KeyValue {
+	var attrs []attribute.KeyValue
+	if s.Function != "" {
+		attrs = append(attrs, Function.String(text.Name(s.Function)))
+	}
+	if s.File != "" {
+		attrs = append(attrs, File.String(text.Name(s.File)))
+	}
+	if s.Line > 0 {
+		attrs = append(attrs, Line.Int(s.Line))
+	}
+	return attrs
+}

@@ -101,10 +101,13 @@ var boundaries = map[string][]float64{
 	"By": {16, 64, 256, 1 << 10, 1 << 12, 1 << 13, 1 << 14, 1 << 15, 1 << 16, 1 << 17, 1 << 18, 1 << 20, 1 << 22, 1 << 24},
 }
 
+// Boundaries returns the explicit buckets of a histogram. The caller must not change them.
+func (m *Metric) Boundaries() []float64 { return boundaries[m.Unit] }
+
 // NewHistogram creates the instrument for m. Errors go to [otel.Handle]; the result is always usable.
 func (m *Metric) NewHistogram(meter metric.Meter) metric.Float64Histogram {
 	h, err := meter.Float64Histogram(m.Name, metric.WithUnit(m.Unit), metric.WithDescription(m.Description),
-		metric.WithExplicitBucketBoundaries(boundaries[m.Unit]...))
+		metric.WithExplicitBucketBoundaries(m.Boundaries()...))
 	if err != nil {
 		otel.Handle(err)
 	}

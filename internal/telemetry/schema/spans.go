@@ -15,7 +15,7 @@ var (
 		"lock.wait", "One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the span's: `lock.wait cache`.",
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
-			HolderMode, HolderSample, HolderTrace, HolderSpan, BlockedOn, Readers, Inferred, PID,
+			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn, Readers, Inferred, PID,
 		},
 	}
 	StuckSpan = Span{

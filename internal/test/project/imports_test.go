@@ -23,9 +23,9 @@ func runIn(t *testing.T, folder string, command ...string) string {
 	return string(out)
 }
 
-func dependencies(t *testing.T, packages string) []string {
+func dependencies(t *testing.T, packages string, flags ...string) []string {
 	t.Helper()
-	return strings.Fields(runIn(t, fixture.Root(), append([]string{"go", "list", "-deps"}, strings.Fields(packages)...)...))
+	return strings.Fields(runIn(t, fixture.Root(), slices.Concat([]string{"go", "list", "-deps"}, flags, strings.Fields(packages))...))
 }
 
 func TestImportRules(t *testing.T) {
@@ -45,7 +45,7 @@ func TestImportRules(t *testing.T) {
 		"./cmd/otelstats":          tests,
 		"./internal/lines":         {ours + "jitmetrics/", ours + "sampler/", ours + "internal/source/"},
 		"./internal/source/tail":   {ours + "jitmetrics/", ours + "sampler/", "opentelemetry"},
-		"./internal/telemetry/...": {ours + "internal/source/files", ours + "internal/source/locks", ours + "internal/cli$"},
+		"./internal/telemetry/...": {ours + "internal/source/files", ours + "internal/cli$"},
 	} {
 		linked := dependencies(t, packages)
 		for _, pattern := range patterns {
@@ -56,6 +56,16 @@ func TestImportRules(t *testing.T) {
 			if i := slices.IndexFunc(linked, forbidden); i >= 0 {
 				t.Errorf("%s must not link %s", packages, linked[i])
 			}
+		}
+	}
+}
+
+// A hooked build compiles the wait engine into programs that have nothing else.
+func TestWaitEngineNeedsOnlyTheStandardLibrary(t *testing.T) {
+	const format = "-f={{if not .Standard}}{{.ImportPath}}{{end}}"
+	for _, path := range dependencies(t, "./internal/wait/...", format) {
+		if !strings.HasPrefix(path, version.Module+"/internal/wait") {
+			t.Errorf("the engine links %s", path)
 		}
 	}
 }

@@ -15,7 +15,9 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
@@ -25,7 +27,7 @@ const batchSpans = 500
 // julia is what all Julia traces share.
 type julia struct {
 	origin                      emit.Origin
-	codegen                     *emit.Series
+	codegen                     *waits.Series
 	unmarked, first, recompiled atomic.Int64
 }
 
@@ -169,7 +171,7 @@ func (s *Sink) describe(n *node, start time.Time) emit.Compilation {
 // countCompilation records one tree in the histograms alone.
 func (s *Sink) countCompilation(n *node) {
 	if n.Wait > 0 {
-		s.julia.codegen.Count(emit.Exclusive, n.Wait)
+		s.julia.codegen.Count(wait.Exclusive, n.Wait)
 	}
 	for _, child := range n.children {
 		s.countCompilation(child)
@@ -183,7 +185,7 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	c := s.describe(n, start)
 	ctx = s.engine.JIT.StartSpan(ctx, &c)
 	if n.Wait > 0 {
-		s.julia.codegen.Replay(emit.Wait{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
+		s.julia.codegen.Replay(waits.Replayed{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
 		s.pacer.made()
 	}
 	start = start.Add(n.Wait)

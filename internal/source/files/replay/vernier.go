@@ -10,11 +10,13 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/callsite"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
@@ -23,7 +25,7 @@ const threadSpans = 5000
 
 // profiles is the sum of all Vernier profiles.
 type profiles struct {
-	gvl  *emit.Series
+	gvl  *waits.Series
 	hint sync.Once
 
 	mu                       sync.Mutex
@@ -120,10 +122,10 @@ func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 		_, span := s.engine.Tracer.Start(context.Background(), schema.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
 		for _, stall := range stalls {
 			if !s.pacer.admit(1) {
-				s.profiles.gvl.Count(emit.Exclusive, stall.Duration)
+				s.profiles.gvl.Count(wait.Exclusive, stall.Duration)
 				continue
 			}
-			s.profiles.gvl.Replay(emit.Wait{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
+			s.profiles.gvl.Replay(waits.Replayed{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
 			s.pacer.made()
 		}
 		span.End(trace.WithTimestamp(end))

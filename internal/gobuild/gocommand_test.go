@@ -1,0 +1,26 @@
+package gobuild
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+)
+
+func TestGoArgs(t *testing.T) {
+	t.Setenv("GOFLAGS", "")
+	const flag = "-toolexec='/a b/otelstats' toolexec"
+	for args, want := range map[string]string{
+		"build":                     "[build " + flag + "]",
+		"run . -v":                  "[run " + flag + " . -v]",
+		"-C sub test ./...":         "[-C sub test " + flag + " ./...]",
+		"install -C=sub -v":         "[install -C=sub " + flag + " -v]",
+		"vet":                       "needs build, install, run or test",
+		"-C":                        "needs build, install, run or test",
+		"build -toolexec=another .": "only one -toolexec",
+	} {
+		got, err := GoArgs(strings.Fields(args), "/a b/otelstats")
+		fixture.Contains(t, fmt.Sprint(got, err), want)
+	}
+}

@@ -1,0 +1,10 @@
+// Package internal holds the part of otelstats' own source that decides what a hooked build produces.
+// It stands here because a package can embed only the files below it.
+package internal
+
+import "embed"
+
+// Source has the files by their paths below this folder. It includes their tests, which its users pass over.
+//
+//go:embed gobuild/*.go gobuild/added gobuild/locknames wait/nametable
+var Source embed.FS

@@ -1,0 +1,64 @@
+// Package hook finds what a hooked build has added to the standard library.
+//
+// The additions are in internal/gobuild/added. The command that made them and this library can be of
+// different releases, so nothing that is declared here may change. A new need gets a new name.
+package hook
+
+import (
+	"sync"
+
+	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
+)
+
+// Sync is what the patched sync package calls. Its twin in internal/gobuild/added says when.
+type Sync = interface {
+	Park(lock uintptr, shared bool, wait any) any
+	Acquired(wait any)
+	Overtook(lock uintptr)
+	AwaitReaders(lock uintptr, readers int32)
+	WriterAcquired(lock uintptr)
+	Released(lock uintptr, shared bool)
+}
+
+// The patch adds its methods to the type behind [sync.RWMutex.RLocker].
+// That type has no name outside package sync, so no type of the program's gains a method.
+type (
+	version1 interface {
+		OtelstatsHookV1() (encodedNames string, install func(Sync))
+	}
+	version2 interface {
+		OtelstatsHookV2(part string) any
+	}
+)
+
+var (
+	v1, hasV1 = new(sync.RWMutex).RLocker().(version1)
+	v2, hasV2 = new(sync.RWMutex).RLocker().(version2)
+)
+
+// Present reports whether this binary's sync package has the hook.
+func Present() bool { return hasV1 }
+
+// InstallSync switches the hook on for good. The hook must be present.
+func InstallSync(s Sync) {
+	_, install := v1.OtelstatsHookV1()
+	install(s)
+}
+
+// Names returns the table of lock names, and whether it also tells which functions only forward to a lock.
+func Names() (names nametable.Index, knowsForwarders bool, err error) {
+	if index, found := part[string]("names"); found {
+		return nametable.Index(index), true, nil
+	}
+	encoded, _ := v1.OtelstatsHookV1()
+	table, err := nametable.FromJSON(encoded)
+	return table.Index(), false, err
+}
+
+// part returns one of the additions of version 2, if the build has it.
+func part[T any](name string) (value T, found bool) {
+	if hasV2 {
+		value, found = v2.OtelstatsHookV2(name).(T)
+	}
+	return value, found
+}

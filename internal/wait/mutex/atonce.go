@@ -1,0 +1,25 @@
+//go:build !race && !go1.28
+
+package mutex
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+)
+
+// A function that calls TryLock and also a slow path is too large to inline, and the call adds a third to an
+// uncontended lock. These two are the fast paths of sync.Mutex itself, and leave room for the slow call.
+//
+// They rely on its first word being 0 when it is free, and 1 when it is held and nobody waits. The build
+// constraint names the first release of Go in which that has not been checked. TestAtOnce checks it.
+
+// LockAtOnce locks m if it is free and nobody waits, and reports whether it did.
+func LockAtOnce(m *sync.Mutex) bool {
+	return atomic.CompareAndSwapInt32((*int32)(unsafe.Pointer(m)), 0, 1)
+}
+
+// UnlockAtOnce unlocks m if it is held and nobody waits, and reports whether it did.
+func UnlockAtOnce(m *sync.Mutex) bool {
+	return atomic.CompareAndSwapInt32((*int32)(unsafe.Pointer(m)), 1, 0)
+}

@@ -1,0 +1,408 @@
+package mutex_test
+
+import (
+	"context"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+func (s *scene) withLock(work func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	work()
+}
+
+func (s *scene) importAll(waiters int) {
+	s.withLock(func() {
+		for range waiters {
+			s.requests.Go(func() { s.in("get", s.pass) })
+		}
+		s.awaitWaiters(waiters, muName)
+		time.Sleep(long)
+	})
+}
+
+func TestSlowHolderIsBlamedByTheWholeQueue(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.in("import", func() { s.importAll(40) })
+		s.requests.Wait()
+		points := s.Collect()
+		waited := points.Value("lock.wait.duration", "lock.name="+muName)
+		charged := points.Value("lock.holder.wait.time", "lock.name="+muName, "code.function.name="+pkg+"(*scene).importAll")
+		if charged < 40*long.Seconds() || charged > waited {
+			t.Errorf("the holder is charged with %v s of %v s", charged, waited)
+		}
+		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name="+muName), 40)
+		waits := s.finish(muName)
+		fixture.Equal(t, "spans", len(waits), 40)
+		for _, wait := range waits {
+			fixture.Equal(t, "links", s.linksOf(wait), []string{"import"})
+			plugintest.WantAttrs(t, wait, "lock.holder.count=1", "lock.holder.function="+pkg+"(*scene).withLock", "lock.holder.caller="+pkg+"(*scene).importAll")
+			if !strings.HasPrefix(wait.Attrs["code.stacktrace"], pkg+"(*scene).pass\n\tmutex/scene_test.go:") {
+				t.Errorf("the waiter's stack is\n%s", wait.Attrs["code.stacktrace"])
+			}
+			fixture.Contains(t, wait.Attrs["lock.holder.stacktrace"], "withLock\n", "importAll\n", t.Name()[:20])
+		}
+	})
+}
+
+//go:noinline
+func aFunctionWithARatherLongNameThatCallsItselfManyTimesOverBeforeItDoesAnyWork(depth int, work func()) {
+	if depth == 0 {
+		work()
+		return
+	}
+	aFunctionWithARatherLongNameThatCallsItselfManyTimesOverBeforeItDoesAnyWork(depth-1, work)
+}
+
+func TestStacksAreBounded(t *testing.T) {
+	deep := aFunctionWithARatherLongNameThatCallsItselfManyTimesOverBeforeItDoesAnyWork
+	eachKind(t, func(t *testing.T, s *scene) {
+		deep(1000, func() {
+			s.withLock(func() {
+				s.request("get", func() { deep(1000, s.pass) })
+				s.awaitWaiters(1, muName)
+				time.Sleep(long)
+			})
+		})
+		wait := s.waitOf("get", muName)
+		for _, stack := range []string{wait.Attrs["code.stacktrace"], wait.Attrs["lock.holder.stacktrace"]} {
+			if len(stack) > 2560 || !strings.HasSuffix(stack, "\n...") {
+				t.Errorf("got %d bytes:\n%s", len(stack), stack)
+			}
+		}
+	})
+}
+
+func (s *scene) appendTo(disk time.Duration) { s.withLock(func() { time.Sleep(disk) }) }
+func (s *scene) compact(disk time.Duration)  { s.withLock(func() { time.Sleep(disk) }) }
+func (s *scene) snapshot(disk time.Duration) { s.withLock(func() { time.Sleep(disk) }) }
+
+// convoy queues n holds, and the request "last" behind them all.
+func (s *scene) convoy(n int, hold func(i int)) {
+	s.mu.Lock()
+	for i := range n {
+		s.requests.Go(func() { hold(i) })
+	}
+	s.awaitWaiters(n, muName)
+	s.awaitParked(n)
+	s.request("last", s.pass)
+	s.awaitWaiters(n+1, muName)
+	s.mu.Unlock()
+}
+
+func TestConvoyOfOneCaller(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.convoy(30, func(i int) {
+			if i == 10 {
+				s.in("longest", func() { s.appendTo(long) })
+			} else {
+				s.in("push", func() { s.appendTo(10 * time.Millisecond) })
+			}
+		})
+		wait := s.waitOf("last", muName)
+		plugintest.WantAttrs(t, wait, "lock.holder.caller="+pkg+"(*scene).appendTo")
+		fixture.Near(t, "holds", number(t, wait, "lock.holder.count"), 29, 1) // the last can overtake one that was woken with it
+		fixture.Near(t, "share", number(t, wait, "lock.holder.share"), 0.9, 0.1)
+		fixture.Equal(t, "links", s.linksOf(wait), []string{"longest"})
+	})
+}
+
+func TestMixedConvoyNamesNobody(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		callers := []func(time.Duration){s.appendTo, s.compact, s.snapshot}
+		s.convoy(30, func(i int) { s.in("push", func() { callers[i%3](15 * time.Millisecond) }) })
+		s.requests.Wait()
+		for _, caller := range []string{"appendTo", "compact", "snapshot"} {
+			if s.Collect().Value("lock.holder.wait.time", "code.function.name="+pkg+"(*scene)."+caller) < 0.1 {
+				t.Errorf("%s is not charged", caller)
+			}
+		}
+		if wait := s.waitOf("last", muName); wait.Attrs["lock.holder.share"] != "" || len(wait.Links()) > 0 {
+			t.Errorf("the end of the convoy blames someone: %v", wait.Attrs)
+		}
+	})
+}
+
+type view struct{ s *scene }
+
+func (s *scene) begin() view { s.rw.RLock(); return view{s} }
+func (v view) finish()       { v.s.rw.RUnlock() }
+
+func (s *scene) scanEverything(meanwhile func()) {
+	v := s.begin()
+	defer v.finish()
+	meanwhile()
+	time.Sleep(long)
+}
+
+func TestSlowReaderIsBlamedByTheWriterAndThoseBehindIt(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.in("scan", func() {
+			s.scanEverything(func() {
+				s.request("first put", s.write)
+				s.awaitWaiters(1, rwName)
+				s.awaitParked(1)
+				s.request("second put", s.write)
+				s.request("get", s.read)
+				s.awaitWaiters(3, rwName)
+			})
+		})
+		for _, request := range []string{"first put", "second put", "get"} {
+			wait := s.waitOf(request, rwName)
+			fixture.Equal(t, request+"'s links", s.linksOf(wait), []string{"scan"})
+			plugintest.WantAttrs(t, wait, "lock.holder.mode=shared", "lock.holder.sampled=true",
+				"lock.holder.function="+pkg+"view.finish", "lock.holder.caller="+pkg+"(*scene).scanEverything")
+		}
+		plugintest.WantAttrs(t, s.waitOf("first put", rwName), "lock.reader.count=1")
+	})
+}
+
+func TestReaderWithNoKnownSpanIsNotCalledUnsampled(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.scanEverything(func() {
+			s.request("put", s.write)
+			s.awaitWaiters(1, rwName)
+		})
+		wait := s.waitOf("put", rwName)
+		plugintest.WantAttrs(t, wait, "lock.holder.mode=shared")
+		fixture.Equal(t, "sampled", wait.Attrs["lock.holder.sampled"], "")
+	})
+}
+
+func TestWriterThatParksTwiceIsOneWait(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.rw.Lock()
+		s.request("scan", func() { s.scanEverything(func() {}) })
+		s.request("put", s.write)
+		s.awaitWaiters(2, rwName)
+		time.Sleep(20 * time.Millisecond)
+		s.rw.Unlock()
+		s.requests.Wait()
+		fixture.Equal(t, "waits", s.Collect().Count("lock.wait.duration", "lock.name="+rwName, "lock.mode=exclusive"), 1)
+		wait := s.waitOf("put", rwName)
+		fixture.Equal(t, "links", s.linksOf(wait), []string{"scan"})
+		if took := wait.EndTime().Sub(wait.StartTime()); took < long+20*time.Millisecond {
+			t.Errorf("the wait took only %v", took)
+		}
+	})
+}
+
+func TestLinksLeadToTheFirstCause(t *testing.T) {
+	for _, sampled := range []bool{true, false} {
+		eachKind(t, func(t *testing.T, s *scene) {
+			middle := func() { s.withLock(s.write) }
+			s.in("backup", func() {
+				s.scanEverything(func() {
+					if sampled {
+						s.request("middle", middle)
+					} else {
+						s.requests.Go(func() { s.inUnsampled(middle) })
+					}
+					s.awaitWaiters(1, rwName)
+					s.request("victim", s.pass)
+					s.awaitWaiters(1, muName)
+				})
+			})
+			wait := s.waitOf("victim", muName)
+			plugintest.WantAttrs(t, wait, "lock.holder.blocked_on="+rwName)
+			if sampled {
+				fixture.Equal(t, "links", s.linksOf(wait), []string{"middle"})
+				wait = s.waitOf("middle", rwName)
+			}
+			fixture.Equal(t, "links", s.linksOf(wait), []string{"backup"})
+		})
+	}
+}
+
+func TestWaitInABubbleHasNoAge(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.mu.Lock()
+		s.requests.Go(func() { synctest.Test(t, func(*testing.T) { s.pass() }) })
+		s.awaitWaiters(1, muName)
+		oldest := s.Collect().Find("lock.wait.oldest", "lock.name="+muName)
+		fixture.Equal(t, "oldest", oldest[0].Value, 0)
+		s.mu.Unlock()
+		s.requests.Wait()
+		points := s.Collect()
+		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name="+muName), 1)
+		fixture.Near(t, "seconds", points.Value("lock.wait.duration", "lock.name="+muName), 0, 1e-6)
+		fixture.Equal(t, "holders that are blamed", len(points.Find("lock.holder.wait.time", "lock.name="+muName)), 0)
+		fixture.Equal(t, "stuck spans", len(s.Finish("lock.stuck")), 0)
+	})
+}
+
+// dawdle lets others run, and now and then for long enough to be blamed.
+func dawdle(turn int) {
+	if turn%100 == 0 {
+		time.Sleep(100 * time.Microsecond)
+	}
+	runtime.Gosched()
+}
+
+// The pools are there because sync.Pool unlocks a mutex while its goroutine may not yield.
+func TestStormLeavesNothingBehind(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		var underMu, underRW int
+		var turns, writes atomic.Int64
+		for g := range 64 {
+			s.request("storm", func() {
+				for i := range 500 {
+					s.withLock(func() { underMu++; dawdle(i) })
+					new(sync.Pool).Put(&i)
+					if (g+i)%10 == 0 {
+						s.rw.Lock()
+						underRW++
+						s.rw.Unlock()
+						writes.Add(1)
+					}
+					s.rw.RLock()
+					dawdle(i)
+					s.rw.RUnlock()
+					turns.Add(1)
+				}
+			})
+		}
+		fixture.Eventually(t, "the storm to end", func() bool { s.Collect(); return turns.Load() == 64*500 })
+		s.requests.Wait()
+		fixture.Equal(t, "increments", []int{underMu, underRW}, []int{64 * 500, int(writes.Load())})
+		points := s.Collect()
+		for _, name := range []string{muName, rwName} {
+			fixture.Equal(t, "waiters", points.Find("lock.waiter.count", "lock.name="+name)[0].Value, 0)
+			charged := points.Value("lock.holder.wait.time", "lock.name="+name)
+			waited := points.Value("lock.wait.duration", "lock.name="+name)
+			if !(0 < charged && charged <= waited) {
+				t.Errorf("holders of %s are charged with %v s of %v s", name, charged, waited)
+			}
+		}
+	}, otelstats.WithStuckThreshold(time.Millisecond))
+}
+
+func TestTheCauseIsFoundUnderAChildAndAfterAShorterWait(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.other.Lock()
+		middle := func() {
+			ctx, span := s.tracer.Start(context.Background(), "middle")
+			defer span.End()
+			s.withLock(func() {
+				_, query := s.tracer.Start(ctx, "query")
+				s.write()
+				query.End()
+				s.other.Lock()
+				defer s.other.Unlock()
+			})
+		}
+		s.in("backup", func() {
+			s.scanEverything(func() {
+				s.requests.Go(middle)
+				s.awaitWaiters(1, rwName)
+				s.request("victim", s.pass)
+				s.awaitWaiters(1, muName)
+			})
+		})
+		s.awaitWaiters(1, otherName)
+		time.Sleep(time.Millisecond)
+		s.other.Unlock()
+		plugintest.WantAttrs(t, s.waitOf("victim", muName), "lock.holder.blocked_on="+rwName)
+	})
+}
+
+func TestAHolderIsNotBlockedByItsSiblingsWait(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.in("holder", func() {
+			s.withLock(func() {
+				s.request("victim", s.pass)
+				s.awaitWaiters(1, muName)
+				var sibling sync.WaitGroup
+				s.scanEverything(func() {
+					sibling.Go(s.write)
+					s.awaitWaiters(1, rwName)
+				})
+				sibling.Wait()
+			})
+		})
+		fixture.Equal(t, "blocked on", s.waitOf("victim", muName).Attrs["lock.holder.blocked_on"], "")
+	})
+}
+
+func (s *scene) compute(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for start := time.Now(); time.Since(start) < d; {
+		continue
+	}
+}
+
+func TestHoldsThatOvertakeAWokenWaiterAreBlamed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	eachKind(t, func(t *testing.T, s *scene) {
+		for range 6 {
+			s.request("loop", func() {
+				for range 20 {
+					s.compute(2 * time.Millisecond)
+				}
+			})
+		}
+		// One that waits for the scheduler, while the lock is free, rightly blames nobody.
+		var all, blamed time.Duration
+		for _, wait := range s.finish(muName) {
+			all += wait.EndTime().Sub(wait.StartTime())
+			if wait.Attrs["lock.holder.caller"] == pkg+"(*scene).compute" {
+				blamed += wait.EndTime().Sub(wait.StartTime())
+			}
+		}
+		if all == 0 || blamed < all*9/10 {
+			t.Errorf("waits of %v name the holder, of %v in all", blamed, all)
+		}
+	})
+}
+
+func TestUnsampledHolderIsNamed(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.inUnsampled(func() { s.importAll(1) })
+		plugintest.WantAttrs(t, s.waitOf("get", muName), "lock.holder.span_name=unsampled", "lock.holder.sampled=false")
+	})
+}
+
+// UnlockAccount sounds like a wrapper, but does work of its own.
+//
+//go:noinline
+func (s *scene) UnlockAccount() {
+	s.mu.Lock()
+	s.request("get", s.pass)
+	s.awaitWaiters(1, muName)
+	time.Sleep(long)
+	s.mu.Unlock()
+}
+
+func TestANameDoesNotMakeAWrapper(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.UnlockAccount()
+		plugintest.WantAttrs(t, s.waitOf("get", muName), "lock.holder.caller="+pkg+"(*scene).UnlockAccount")
+	})
+}
+
+func TestEveryWaitOfACrowdIsCounted(t *testing.T) {
+	const crowd = 5000 // The race detector allows few more.
+	eachKind(t, func(t *testing.T, s *scene) {
+		for range 8 {
+			s.rw.Lock()
+			for range crowd {
+				s.requests.Go(s.read)
+			}
+			s.awaitWaiters(crowd, rwName)
+			s.rw.Unlock()
+			s.requests.Wait()
+		}
+		fixture.Equal(t, "waits", s.Collect().Count("lock.wait.duration", "lock.name="+rwName), 8*crowd)
+	})
+}

@@ -1,0 +1,108 @@
+package mutex_test
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+// The channels are made outside the bubble, so both sides may use them.
+func TestPluginInABubbleLeavesOtherGoroutinesAlone(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.mu.Lock()
+		s.requests.Go(s.pass)
+		s.awaitWaiters(1, muName)
+		s.Finish("")
+
+		begin, done := make(chan struct{}), make(chan struct{})
+		go func() {
+			defer close(done)
+			<-begin
+			s.mu.Unlock()
+			s.other.Lock()
+			time.AfterFunc(long, s.other.Unlock)
+			s.other.Lock()
+			s.requests.Wait()
+		}()
+		synctest.Test(t, func(t *testing.T) {
+			sdk := plugintest.Register(t)
+			close(begin)
+			<-done
+			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration", "lock.name="+otherName), 0)
+		})
+	})
+}
+
+// The last user of an object may clear it as soon as it has unlocked. The race detector sees any later read.
+func TestUnlockLeavesAReleasedLockAlone(t *testing.T) {
+	plugintest.Register(t)
+	type object struct {
+		mu    lockwait.Mutex
+		users atomic.Int32
+		left  int
+	}
+	for range 20_000 {
+		o := &object{left: 2}
+		use := func() {
+			for o.users.Add(1); o.users.Load() < 2; {
+				runtime.Gosched()
+			}
+			o.mu.Lock()
+			o.left--
+			isLast := o.left == 0
+			o.mu.Unlock()
+			if isLast {
+				o.mu.Name = "cleared"
+			}
+		}
+		var other sync.WaitGroup
+		other.Go(use)
+		use()
+		other.Wait()
+		fixture.Equal(t, "name", o.mu.Name, "cleared")
+	}
+}
+
+func registerSampling(t *testing.T, sampler sdktrace.Sampler) (*plugintest.SDK, *tracetest.SpanRecorder) {
+	spans := tracetest.NewSpanRecorder()
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.ParentBased(sampler)), sdktrace.WithSpanProcessor(spans))
+	return plugintest.Register(t, otelstats.WithTracerProvider(tracers)), spans
+}
+
+func TestLongestStallOfEachLockOutlivesTheSampler(t *testing.T) {
+	sdk, spans := registerSampling(t, sdktrace.TraceIDRatioBased(1e-9))
+	for _, lock := range []string{"a", "b"} {
+		for _, milliseconds := range []time.Duration{150, 400, 200} {
+			lockwait.Record(context.Background(), lockwait.Wait{Name: lock, Duration: milliseconds * time.Millisecond})
+		}
+	}
+	sdk.Finish("")
+	got := make(map[string][]time.Duration)
+	for _, span := range spans.Ended() {
+		got[span.Name()] = append(got[span.Name()], span.EndTime().Sub(span.StartTime()))
+	}
+	longest := []time.Duration{400 * time.Millisecond}
+	fixture.Equal(t, "spans", got, map[string][]time.Duration{"lock.wait a": longest, "lock.wait b": longest})
+}
+
+func TestOnlySpansThatTheSamplerWouldKeepCountAsDropped(t *testing.T) {
+	sdk, spans := registerSampling(t, sdktrace.TraceIDRatioBased(0.05))
+	for range 2000 {
+		lockwait.Record(context.Background(), lockwait.Wait{Name: "stalled", Duration: time.Second})
+	}
+	fixture.Check(t, sdk.ForceFlush(t.Context()))
+	fixture.Equal(t, "dropped", sdk.Collect().Value("otelstats.spans.dropped"), 0)
+	fixture.Near(t, "spans", float64(len(spans.Ended())), 100, 60)
+}

@@ -1,0 +1,235 @@
+package mutex_test
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"time"
+
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+const stuckAfter = 400 * time.Millisecond
+
+var impatient = otelstats.WithStuckThreshold(stuckAfter)
+
+// stuck waits for the one stuck trace, checks that no other follows, and returns its children.
+func stuck(t *testing.T, sdk *plugintest.SDK) (children []plugintest.Span) {
+	t.Helper()
+	roots := func() (found []plugintest.Span) {
+		for _, span := range sdk.Spans("lock.stuck") {
+			if span.Name() == "lock.stuck" {
+				found = append(found, span)
+			}
+		}
+		return found
+	}
+	fixture.Eventually(t, "a stuck trace", func() bool { return len(roots()) > 0 })
+	time.Sleep(stuckAfter * 5 / 4)
+	root := plugintest.Only(t, roots())
+	fixture.Equal(t, "the root has a parent", root.Parent().IsValid(), false)
+	children = sdk.Spans("lock.stuck ")
+	for _, child := range children {
+		fixture.Equal(t, "parent", child.Parent(), root.SpanContext())
+	}
+	return children
+}
+
+func with(t *testing.T, spans []plugintest.Span, pairs ...string) plugintest.Span {
+	t.Helper()
+	var found []plugintest.Span
+	for _, span := range spans {
+		if span.Attrs.Has(pairs...) {
+			found = append(found, span)
+		}
+	}
+	return plugintest.Only(t, found)
+}
+
+func (s *scene) debit(bothHeld *sync.WaitGroup) {
+	s.mu.Lock()
+	bothHeld.Done()
+	bothHeld.Wait()
+	s.other.Lock()
+}
+
+func (s *scene) audit(bothHeld *sync.WaitGroup) {
+	s.other.Lock()
+	bothHeld.Done()
+	bothHeld.Wait()
+	time.Sleep(stuckAfter / 8)
+	s.mu.Lock()
+}
+
+func TestOppositeOrdersAreInOneTrace(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		var bothHeld sync.WaitGroup
+		bothHeld.Add(2)
+		s.request("debit", func() { s.debit(&bothHeld) })
+		s.request("audit", func() { s.audit(&bothHeld) })
+		children := stuck(t, s.SDK)
+		s.mu.Unlock()
+		s.other.Unlock()
+		s.requests.Wait()
+		fixture.Equal(t, "children", len(children), 2)
+		for lock, waiter := range map[string]string{muName: "audit", otherName: "debit"} {
+			child := with(t, children, "lock.name="+lock)
+			fixture.Equal(t, "name", child.Name(), "lock.stuck "+lock)
+			plugintest.WantAttrs(t, child, "code.function.name="+pkg+"(*scene)."+waiter, "lock.waiter.count=1", `lock.waiter.span_names=["`+waiter+`"]`)
+			fixture.Equal(t, "links", s.linksOf(child), []string{waiter})
+		}
+	}, impatient)
+}
+
+func TestRecursiveReadLock(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		v := s.begin()
+		s.request("set", s.write)
+		s.awaitWaiters(1, rwName)
+		s.awaitParked(1)
+		for range 20 {
+			s.request("get", s.read)
+		}
+		children := stuck(t, s.SDK)
+		v.finish()
+		s.requests.Wait()
+		writer, readers := with(t, children, "lock.mode=exclusive"), with(t, children, "lock.mode=shared")
+		plugintest.WantAttrs(t, writer, "code.function.name="+pkg+"(*scene).write", "lock.waiter.count=1")
+		plugintest.WantAttrs(t, readers, "code.function.name="+pkg+"(*scene).read", "lock.waiter.count=20")
+		fixture.Equal(t, "links", len(readers.Links()), 8)
+	}, impatient)
+}
+
+func TestStuckHolderThatHadWaitedIsKnown(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		answer := make(chan struct{})
+		s.mu.Lock()
+		s.request("deaf client", func() { s.withLock(func() { <-answer }) })
+		s.awaitWaiters(1, muName)
+		s.awaitParked(1)
+		s.request("get", s.pass)
+		s.awaitWaiters(2, muName)
+		s.mu.Unlock()
+		child := plugintest.Only(t, stuck(t, s.SDK))
+		close(answer)
+		s.requests.Wait()
+		plugintest.WantAttrs(t, child, "lock.holder.span_name=deaf client", "lock.holder.ended=false", "lock.holder.function="+pkg+"(*scene).withLock")
+		fixture.Equal(t, "links", s.linksOf(child), []string{"deaf client", "get"})
+	}, impatient)
+}
+
+func TestTracedHoldersTellTheKindOfHang(t *testing.T) {
+	sdk := plugintest.Register(t, impatient)
+	locks := map[string]*lockwait.Mutex{}
+	var waiters sync.WaitGroup
+	holders := map[string]context.Context{}
+	for _, name := range []string{"forgotten", "in I/O", "account", "ledger"} {
+		ctx, span := sdk.Tracer.Start(t.Context(), "holds "+name)
+		locks[name], holders[name] = &lockwait.Mutex{Name: name}, ctx
+		locks[name].LockTraced(ctx)
+		if name == "forgotten" {
+			span.End()
+		}
+	}
+	for name, ctx := range map[string]context.Context{
+		"forgotten": t.Context(), "in I/O": t.Context(), "account": holders["ledger"], "ledger": holders["account"],
+	} {
+		waiters.Go(func() { locks[name].LockTraced(ctx) })
+	}
+	children := stuck(t, sdk)
+	for _, m := range locks {
+		m.Unlock()
+	}
+	waiters.Wait()
+	forgotten := with(t, children, "lock.name=forgotten", "lock.holder.span_name=holds forgotten", "lock.holder.ended=true")
+	fixture.Equal(t, "link", forgotten.Links()[0].SpanContext, plugintest.Only(t, sdk.Spans("holds forgotten")).SpanContext())
+	fixture.Equal(t, "blocked on", with(t, children, "lock.name=in I/O", "lock.holder.ended=false").Attrs["lock.holder.blocked_on"], "")
+	with(t, children, "lock.name=account", "lock.holder.blocked_on=ledger")
+	with(t, children, "lock.name=ledger", "lock.holder.blocked_on=account")
+}
+
+func TestStuckTraceOutlivesSamplersAndComesAtShutdown(t *testing.T) {
+	for name, sampler := range map[string]sdktrace.Sampler{
+		"ratio":        sdktrace.TraceIDRatioBased(1e-6),
+		"parent ratio": sdktrace.ParentBased(sdktrace.TraceIDRatioBased(1e-6)),
+		"parent only":  sdktrace.ParentBased(sdktrace.NeverSample()),
+	} {
+		t.Run(name, func(t *testing.T) {
+			spans := tracetest.NewSpanRecorder()
+			tracers := sdktrace.NewTracerProvider(sdktrace.WithSampler(sampler), sdktrace.WithSpanProcessor(spans))
+			// The first scan would come after 10 ms.
+			sdk := plugintest.Register(t, otelstats.WithTracerProvider(tracers), otelstats.WithStuckThreshold(time.Nanosecond))
+			m := &lockwait.Mutex{Name: "m"}
+			var waiter sync.WaitGroup
+			m.Lock()
+			waiter.Go(m.Lock)
+			sdk.AwaitWaiters(1, "lock.name=m")
+			sdk.Finish("")
+			m.Unlock()
+			waiter.Wait()
+			var names []string
+			for _, span := range spans.Ended() {
+				names = append(names, span.Name())
+			}
+			fixture.Equal(t, "spans", names, []string{"lock.stuck m", "lock.stuck"})
+		})
+	}
+}
+
+func TestManyStuckLocksGiveOneBoundedTrace(t *testing.T) {
+	sdk := plugintest.Register(t, impatient)
+	locks := make([]lockwait.Mutex, 100)
+	var waiters sync.WaitGroup
+	for i := range locks {
+		locks[i].Lock()
+		waiters.Go(locks[i].Lock)
+	}
+	fixture.Equal(t, "children", len(stuck(t, sdk)), 64)
+	fixture.Equal(t, "dropped", sdk.Collect().Value("otelstats.spans.dropped"), 36)
+	for i := range locks {
+		locks[i].Unlock()
+	}
+	waiters.Wait()
+}
+
+func TestStuckTraceFollowsARenamedSpan(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		s.mu.Lock()
+		s.requests.Go(func() {
+			_, span := s.tracer.Start(context.Background(), "HTTP GET")
+			defer span.End()
+			span.SetName("GET /orders/{id}")
+			s.pass()
+		})
+		child := plugintest.Only(t, stuck(t, s.SDK))
+		s.mu.Unlock()
+		s.requests.Wait()
+		plugintest.WantAttrs(t, child, `lock.waiter.span_names=["GET /orders/{id}"]`)
+	}, impatient)
+}
+
+func TestLoneRecursiveReaderIsFoundInACrowd(t *testing.T) {
+	eachKind(t, func(t *testing.T, s *scene) {
+		v := s.begin()
+		s.request("set", s.write)
+		s.awaitParked(1)
+		for i := range 2001 {
+			if i == 1000 {
+				s.request("recursive", func() { s.begin().finish() })
+			} else {
+				s.requests.Go(s.read)
+			}
+		}
+		children := stuck(t, s.SDK)
+		v.finish()
+		s.requests.Wait()
+		with(t, children, "lock.mode=shared", "lock.waiter.count=2000")
+		with(t, children, "lock.mode=shared", "lock.waiter.count=1", `lock.waiter.span_names=["recursive"]`)
+	}, otelstats.WithStuckThreshold(2*stuckAfter))
+}

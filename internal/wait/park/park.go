@@ -1,0 +1,68 @@
+// Package park provides a lock for code that runs inside sync.Mutex, and so cannot use one.
+package park
+
+import "sync/atomic"
+
+// The states of a Lock.
+const (
+	free int32 = iota
+	held
+	awaited // held, and a goroutine may be parked
+)
+
+// polls is how often a goroutine looks at a taken lock before it parks. That
+// takes about as long as a holder that is running needs to finish.
+const polls = 256
+
+// A Lock guards a few instructions that never block. A goroutine that does not get it
+// at once parks, so a holder that has been descheduled costs the others no CPU time.
+//
+// Locks are made while packages are initialised. That keeps their
+// channels out of testing/synctest bubbles, so that any goroutine may use them.
+type Lock struct {
+	state atomic.Int32
+	wake  chan struct{}
+}
+
+// Init readies l for use.
+func (l *Lock) Init() { l.wake = make(chan struct{}, 1) }
+
+// Lock acquires l.
+func (l *Lock) Lock() {
+	if !l.state.CompareAndSwap(free, held) {
+		l.lockSlow()
+	}
+}
+
+func (l *Lock) lockSlow() {
+	if l.TryLock() {
+		return
+	}
+	for l.state.Swap(awaited) != free {
+		<-l.wake
+	}
+}
+
+// TryLock acquires l if it is free or soon becomes so, and reports whether it did. It never parks or yields.
+func (l *Lock) TryLock() bool {
+	for range polls {
+		if l.state.Load() == free && l.state.CompareAndSwap(free, held) {
+			return true
+		}
+	}
+	return false
+}
+
+// Unlock releases l. It never parks or yields.
+func (l *Lock) Unlock() {
+	if l.state.Swap(free) == awaited {
+		l.wakeOne()
+	}
+}
+
+func (l *Lock) wakeOne() {
+	select {
+	case l.wake <- struct{}{}:
+	default: // An earlier wake-up has not been taken yet, and serves as well.
+	}
+}
