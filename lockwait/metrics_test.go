@@ -70,6 +70,10 @@ func TestUnnamedLockIsNamedAfterItsUser(t *testing.T) {
 		waiter.Wait()
 	}
 	points := sdk.Collect()
+	if otelstats.Hooked() {
+		fixture.Equal(t, "field", points.Count("lock.wait.duration", "lock.name=lockwait_test.store.mu"), 3)
+		return
+	}
 	fixture.Equal(t, "methods", points.Count("lock.wait.duration", "lock.name=lockwait_test.store"), 2)
 	fixture.Equal(t, "function", points.Count("lock.wait.duration", "lock.name=lockwait_test.freeFunction"), 1)
 }

@@ -12,14 +12,14 @@ const module = "github.com/otelstatsgo/otelstats-go"
 // IsMachinery reports whether s is part of the runtime, or of the implementation of a lock.
 // Such frames lie between a program's call of Lock and our look at the stack.
 func (s Site) IsMachinery() bool {
+	// The closure of a sync.OnceValue is named after the package that has inlined its maker.
+	if strings.HasSuffix("/"+s.File, "/sync/oncefunc.go") {
+		return true
+	}
 	pkg, _ := split(s.Function)
 	if ours, found := strings.CutPrefix(pkg, module+"/"); found {
 		isEngine := strings.Contains(ours, "internal/wait") && !strings.HasSuffix(ours, "_test")
 		return isEngine || ours == "lockwait"
-	}
-	// The closure of a sync.OnceValue is named after the package that has inlined its maker.
-	if strings.HasSuffix("/"+s.File, "/sync/oncefunc.go") {
-		return true
 	}
 	return pkg == "runtime" || pkg == "sync" || pkg == "internal/sync"
 }
