@@ -20,6 +20,7 @@ FUZZTIME ?= 30s
 ROUNDS ?= 20
 BUILD_ROUNDS ?= 3
 BENCH ?= .
+SOAK ?= 10m
 NEXT_GO ?= go1.27.0
 export OTELSTATS_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/otelstats
 
@@ -121,7 +122,8 @@ bench:
 	go -C benchmarks tool benchstat -table .name -row /case -col '/impl@($(CONTENDERS))' ../bin/bench.txt
 
 soak:
-	go -C benchmarks test -count 1 -timeout 0 -v -run 'Soak|Watching' -soak 10m
+	go build -o bin/ ./cmd/otelstats
+	bin/otelstats go -C benchmarks test -count 1 -timeout 0 -v -run 'Soak|Watching' -soak $(SOAK)
 
 fuzz:
 	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$p; done

@@ -24,7 +24,7 @@ func BenchmarkRecorder(b *testing.B) {
 	for _, state := range []string{"off", "on"} {
 		b.Run("impl=plugin-"+state, func(b *testing.B) {
 			if state == "on" {
-				load.StartPlugin(b)
+				load.Register(b)
 			}
 			r := jitmetrics.NewRecorder("bench")
 			defer r.Close()

@@ -69,7 +69,7 @@ func peers(b *testing.B, s load.SDK) []contender {
 // The uncontended loops are spelled out, since a call through an interface would keep sync from being inlined.
 
 func BenchmarkLock(b *testing.B) {
-	s := load.StartPlugin(b)
+	s := load.Register(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.Mutex
 		for range b.N {
@@ -118,7 +118,7 @@ func BenchmarkLock(b *testing.B) {
 }
 
 func BenchmarkRLock(b *testing.B) {
-	s := load.StartPlugin(b)
+	s := load.Register(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.RWMutex
 		for range b.N {
@@ -150,7 +150,7 @@ func BenchmarkRLock(b *testing.B) {
 }
 
 func BenchmarkParallelReaders(b *testing.B) {
-	load.StartPlugin(b)
+	load.Register(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		var m sync.RWMutex
 		b.RunParallel(func(pb *testing.PB) {
@@ -173,7 +173,7 @@ func BenchmarkParallelReaders(b *testing.B) {
 
 // BenchmarkContended works for 200 ns inside the lock, and for 200 ns outside it.
 func BenchmarkContended(b *testing.B) {
-	s := load.StartPlugin(b)
+	s := load.Register(b)
 	for _, goroutines := range []int{8, 64} {
 		ours := []contender{{"sync", new(sync.Mutex)}, {"otelstats", new(lockwait.Mutex)}, {"otelstats-traced", &tracedMutex{ctx: s.Request}}}
 		for _, c := range append(ours, peers(b, s)...) {
@@ -186,7 +186,7 @@ func BenchmarkContended(b *testing.B) {
 
 // BenchmarkStorm gives CPU time, and the 99.9th percentile of the waits.
 func BenchmarkStorm(b *testing.B) {
-	s := load.StartPlugin(b)
+	s := load.Register(b)
 	b.Run("impl=sync", func(b *testing.B) {
 		defer s.ReportCPU(b)()
 		load.Storm(b, new(sync.RWMutex))

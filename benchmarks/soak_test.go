@@ -3,9 +3,6 @@ package benchmarks
 import (
 	"context"
 	"flag"
-	"io"
-	"net/http"
-	"net/http/httptest"
 	"runtime"
 	"strconv"
 	"sync"
@@ -13,8 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics"
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
@@ -28,18 +26,19 @@ func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("run make soak")
 	}
-	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
-	defer endpoint.Close()
-	otlptest.Aim(t, endpoint.URL, "http/protobuf")
-	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "1000")
-	plugin, err := otelstats.Start(t.Context(), otelstats.WithHeapProfile(), otelstats.WithMutexProfile(100), otelstats.WithProcessJIT("self"))
-	fixture.Check(t, err)
+	if !otelstats.Hooked() {
+		t.Fatal("the soak needs a hooked build")
+	}
+	sdk := load.Start(t, otelstats.WithInterval(time.Second),
+		otelstats.WithHeapProfile(), otelstats.WithMutexProfile(100), otelstats.WithProcessJIT("self"))
+	spans := otelstats.WrapTracerProvider(sdk.Tracers).Tracer("soak")
 
 	ctx, stop := context.WithCancel(t.Context())
 	var (
 		workers  sync.WaitGroup
 		requests atomic.Int64
 		hot      lockwait.RWMutex
+		plain    sync.Mutex
 	)
 	objects := sampler.NewTracer[[256]byte](sampler.TracerConfig{})
 	defer objects.Close()
@@ -52,7 +51,7 @@ func TestSoak(t *testing.T) {
 				tracer := sampler.NewTracer[[256]byte](sampler.TracerConfig{Name: name, MaxObjects: 100})
 				tracer.Track(new([256]byte), 0)
 				for range 100 {
-					request, span := plugin.TracerProvider().Tracer("soak").Start(ctx, "request")
+					request, span := spans.Start(ctx, "request")
 					hot.LockTraced(request)
 					time.Sleep(100 * time.Microsecond)
 					hot.Unlock()
@@ -69,6 +68,10 @@ func TestSoak(t *testing.T) {
 				vm.Close()
 			}
 		})
+	}
+
+	for range 2 {
+		workers.Go(func() { relay(ctx, spans, &plain) })
 	}
 
 	// Each reading is the least of several, since exports in flight come and go.
@@ -89,10 +92,23 @@ func TestSoak(t *testing.T) {
 	for range 7 {
 		read()
 	}
-	if heap, goroutines := read(); heap > warmHeap*3/2 || goroutines > warmGoroutines+2 {
+	if heap, goroutines := read(); heap > warmHeap*11/10 || goroutines > warmGoroutines+2 {
 		t.Error("the heap or the goroutines grow")
 	}
 	stop()
 	workers.Wait()
-	fixture.Check(t, plugin.Shutdown(t.Context()))
+}
+
+// relay runs jobs until ctx ends. Each starts the next as its child before it ends, and waits for a lock.
+func relay(ctx context.Context, tracer trace.Tracer, lock *sync.Mutex) {
+	_, job := tracer.Start(ctx, "job")
+	for ctx.Err() == nil {
+		_, next := tracer.Start(trace.ContextWithSpan(ctx, job), "job")
+		job.End()
+		job = next
+		lock.Lock()
+		time.Sleep(100 * time.Microsecond)
+		lock.Unlock()
+	}
+	job.End()
 }

@@ -12,13 +12,13 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
-	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
@@ -35,7 +35,7 @@ func run(b *testing.B, name string, benchmark func(*testing.B)) {
 }
 
 func BenchmarkHook(b *testing.B) {
-	sdk := load.StartPlugin(b)
+	sdk := load.Register(b)
 	run(b, "Lock", func(b *testing.B) {
 		m := new(sync.Mutex)
 		for range b.N {
@@ -57,6 +57,14 @@ func BenchmarkHook(b *testing.B) {
 			m.Unlock() //nolint:staticcheck // the empty section is the point
 		}
 	})
+	run(b, "otelhttp", func(b *testing.B) { serveRequests(b, sdk) })
+	run(b, "nats-server", func(b *testing.B) { fanIn(b, sdk) })
+}
+
+func BenchmarkCrowdUnderStart(b *testing.B)    { crowds(b, load.Start(b)) }
+func BenchmarkCrowdUnderRegister(b *testing.B) { crowds(b, load.Register(b)) }
+
+func crowds(b *testing.B, sdk load.SDK) {
 	for _, goroutines := range []int{8, 64} {
 		run(b, fmt.Sprint(goroutines, ",goroutines"), func(b *testing.B) {
 			defer sdk.ReportCPU(b)()
@@ -67,13 +75,20 @@ func BenchmarkHook(b *testing.B) {
 		defer sdk.ReportCPU(b)()
 		load.Storm(b, new(sync.RWMutex))
 	})
-	run(b, "otelhttp", func(b *testing.B) { serveRequests(b, sdk) })
-	run(b, "nats-server", func(b *testing.B) { fanIn(b, sdk) })
+	for _, yield := range []bool{true, false} {
+		for _, processors := range []int{2, 8, 64} {
+			run(b, fmt.Sprintf("convoy,yield:%t,procs:%d", yield, processors), func(b *testing.B) {
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(processors))
+				defer sdk.ReportCPU(b)()
+				load.Convoy(b.N, new(sync.Mutex), yield)
+			})
+		}
+	}
 }
 
 // serveRequests makes two sampled spans for each request, from 16 connections that cost next to nothing themselves.
 func serveRequests(b *testing.B, sdk load.SDK) {
-	var provider trace.TracerProvider = sdk.Tracers
+	provider := sdk.Tracers
 	if otelstats.Hooked() {
 		provider = otelstats.WrapTracerProvider(provider)
 	}

@@ -47,6 +47,30 @@ func Contend(turns, goroutines int, l sync.Locker) {
 	all.Wait()
 }
 
+// Convoy shares turns among 1,000 goroutines that do nothing but lock and unlock. They all start in the queue.
+// With yield, the holder gives up its processor in one turn of twenty, as one does that is descheduled.
+func Convoy(turns int, l sync.Locker, yield bool) {
+	const goroutines = 1000
+	var all, started sync.WaitGroup
+	started.Add(goroutines)
+	l.Lock()
+	for g := range goroutines {
+		all.Go(func() {
+			started.Done()
+			for turn := range (turns + g) / goroutines {
+				l.Lock()
+				if yield && turn%20 == 0 {
+					runtime.Gosched()
+				}
+				l.Unlock()
+			}
+		})
+	}
+	started.Wait()
+	l.Unlock()
+	all.Wait()
+}
+
 // An RWLocker is a reader-writer lock.
 type RWLocker interface {
 	sync.Locker

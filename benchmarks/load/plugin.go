@@ -3,43 +3,71 @@ package load
 
 import (
 	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
+	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 	"github.com/otelstatsgo/otelstats-go/otelstats"
 )
 
-// An SDK is the real one, with the plugin registered.
+// An SDK is the real one, with a plugin running.
 type SDK struct {
-	Meters  *sdkmetric.MeterProvider
-	Tracers *sdktrace.TracerProvider
+	Meters  metric.MeterProvider
+	Tracers trace.TracerProvider
 	// Request is a context in a sampled trace.
 	Request context.Context
 
-	reader sdkmetric.Reader
+	collect func(context.Context) error
 }
 
-// StartPlugin runs a plugin for the length of a benchmark.
-func StartPlugin(b *testing.B) SDK {
-	s := SDK{reader: sdkmetric.NewManualReader()}
-	s.Meters = sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.reader), sdkmetric.WithView(otelstats.Views()...))
-	s.Tracers = sdktrace.NewTracerProvider(sdktrace.WithBatcher(tracetest.NewNoopExporter()))
-	plugin, err := otelstats.Register(otelstats.WithMeterProvider(s.Meters), otelstats.WithTracerProvider(s.Tracers))
+// Register runs a plugin in a borrowed pipeline, for the length of a benchmark.
+func Register(b *testing.B) SDK {
+	reader := sdkmetric.NewManualReader()
+	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader), sdkmetric.WithView(otelstats.Views()...))
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(tracetest.NewNoopExporter()))
+	shutDownAfter(b, meters.Shutdown)
+	shutDownAfter(b, tracers.Shutdown)
+	plugin, err := otelstats.Register(otelstats.WithMeterProvider(meters), otelstats.WithTracerProvider(tracers))
 	fixture.Check(b, err)
-	b.Cleanup(func() {
-		for _, shutdown := range []func(context.Context) error{plugin.Shutdown, s.Meters.Shutdown, s.Tracers.Shutdown} {
-			if err := shutdown(context.Background()); err != nil {
-				b.Error(err)
-			}
-		}
-	})
+	collect := func(ctx context.Context) error { return reader.Collect(ctx, new(metricdata.ResourceMetrics)) }
+	return newSDK(b, plugin, collect)
+}
+
+// Start runs a plugin with a pipeline of its own, for the length of a test or a benchmark.
+// That exports to a server which reads all and keeps nothing.
+func Start(tb testing.TB, options ...otelstats.Option) SDK {
+	discard := func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }
+	endpoint := httptest.NewServer(http.HandlerFunc(discard))
+	tb.Cleanup(endpoint.Close)
+	otlptest.Aim(tb, endpoint.URL, "http/protobuf")
+	plugin, err := otelstats.Start(tb.Context(), options...)
+	fixture.Check(tb, err)
+	return newSDK(tb, plugin, plugin.ForceFlush)
+}
+
+func newSDK(tb testing.TB, plugin *otelstats.Plugin, collect func(context.Context) error) SDK {
+	shutDownAfter(tb, plugin.Shutdown)
+	s := SDK{Meters: plugin.MeterProvider(), Tracers: plugin.TracerProvider(), collect: collect}
 	s.Request, _ = s.Tracers.Tracer("peer").Start(context.Background(), "request")
 	return s
+}
+
+func shutDownAfter(tb testing.TB, shutdown func(context.Context) error) {
+	tb.Cleanup(func() {
+		if err := shutdown(context.Background()); err != nil {
+			tb.Error(err)
+		}
+	})
 }
 
 // ReportCPU makes a benchmark's time the CPU time of the process, from now until stop is called.
@@ -47,7 +75,7 @@ func StartPlugin(b *testing.B) SDK {
 func (s SDK) ReportCPU(b *testing.B) (stop func()) {
 	before := cpuTime(b)
 	return func() {
-		fixture.Check(b, s.reader.Collect(context.Background(), new(metricdata.ResourceMetrics)))
+		fixture.Check(b, s.collect(context.Background()))
 		b.ReportMetric(float64(cpuTime(b)-before)/float64(b.N), "ns/op")
 	}
 }
