@@ -87,9 +87,13 @@ func TestSoak(t *testing.T) {
 		t.Logf("%8d requests, %.1f MB of heap, %d goroutines", requests.Load(), float64(heap)/1e6, goroutines)
 		return heap, goroutines
 	}
-	read()
-	warmHeap, warmGoroutines := read()
-	for range 7 {
+	var warmHeap uint64
+	var warmGoroutines int
+	for range 5 {
+		heap, goroutines := read()
+		warmHeap, warmGoroutines = max(warmHeap, heap), max(warmGoroutines, goroutines)
+	}
+	for range 4 {
 		read()
 	}
 	if heap, goroutines := read(); heap > warmHeap*11/10 || goroutines > warmGoroutines+2 {

@@ -47,12 +47,14 @@ func (c *census) begin(key uintptr) int {
 	if r == nil {
 		return 0
 	}
+	r.emptyInbox()
 	c.Lock, r.cursor = r.Lock, r.first
 	r.Adapter.Describe(&c.StuckLock)
 	return r.waiting
 }
 
-// nextWaiters fills a slice from a resource's cursor. That moves on if its waiter leaves, and is cleared if they all do.
+// nextWaiters fills a slice from a resource's cursor.
+// That moves on if its waiter leaves, and is cleared if they all do.
 func nextWaiters(key uintptr, into []Arrival) []Arrival {
 	s := ShardOf(key)
 	s.Lock()

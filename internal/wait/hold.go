@@ -64,6 +64,7 @@ func (r *Resource) AwaitedPart(start, end time.Duration) (time.Duration, bool) {
 func (r *Resource) Held(h Hold) {
 	var isLongEnough bool
 	if h.Start, isLongEnough = r.AwaitedPart(h.Start, h.End); isLongEnough {
+		r.emptyInbox()
 		r.Charge(h.Stack, r.history.waitedDuring(&h, r.waiting))
 		r.history.add(h, r.first.Start)
 	}

@@ -48,7 +48,8 @@ type Gate struct {
 
 // NewGate returns a Gate whose budgets are full.
 func NewGate(p Policy) *Gate {
-	return &Gate{Policy: p, Roots: NewBudget(p.Rate, p.Burst), short: NewBudget(p.Rate, p.Burst), long: NewBudget(p.Rate, p.Burst)}
+	full := func() *Budget { return NewBudget(p.Rate, p.Burst) }
+	return &Gate{Policy: p, Roots: full(), short: full(), long: full()}
 }
 
 // shortest returns the length below which no wait is admitted.

@@ -28,6 +28,7 @@ type Resource struct {
 
 	first, last *Waiter // in order of arrival
 	waiting     int
+	inbox       *Inbox // of waiters that are not listed yet, or nil
 	history     history
 
 	// For the engine.
@@ -58,13 +59,20 @@ func (w *Waiter) Resource() *Resource { return w.resource }
 // Shard returns the shard of what w waits for. The waiting goroutine may call it without that shard's lock.
 func (w *Waiter) Shard() *Shard { return w.resource.shard }
 
-// Waiting returns the number of waiters.
+// Waiting returns the number of waiters, apart from those in the inbox.
 func (r *Resource) Waiting() int { return r.waiting }
 
 // Begin adds a waiter. Once it has unlocked the shard, the goroutine must call [Arrival.Begun].
 func (r *Resource) Begin(a Arrival) *Waiter {
+	r.emptyInbox()
 	w := r.shard.spareWaiters.take()
-	*w = Waiter{Arrival: a, resource: r, prev: r.last, place: r.history.arrive(a.Start)}
+	w.Arrival, w.resource = a, r
+	r.list(w)
+	return w
+}
+
+func (r *Resource) list(w *Waiter) {
+	w.prev, w.next, w.place = r.last, nil, r.history.arrive(w.Start)
 	if r.last != nil {
 		r.last.next = w
 	} else {
@@ -72,8 +80,9 @@ func (r *Resource) Begin(a Arrival) *Waiter {
 	}
 	r.last = w
 	r.waiting++
-	return w
 }
+
+func (w *Waiter) isListed() bool { return w.place.baseline != nil }
 
 // Begun tells the waiter's span of the wait.
 func (a *Arrival) Begun() { a.Span.BeginWait(a.Start) }
@@ -89,6 +98,7 @@ type Outcome struct {
 // End ends a wait. The Waiter must not be used afterwards, nor the resource if that was its last.
 // Once it has unlocked the shard, the goroutine must call [Receipt.Ended].
 func (r *Resource) End(w *Waiter, o Outcome) Receipt {
+	isLast := !r.HasOthersThan(w)
 	receipt := Receipt{span: w.Span, end: o.End}
 	if e := running.Load(); e.measures(w.Start) {
 		receipt.Verdict, receipt.slow = r.finish(e, w, o)
@@ -97,7 +107,7 @@ func (r *Resource) End(w *Waiter, o Outcome) Receipt {
 	r.unlink(w)
 	*w = Waiter{}
 	s.spareWaiters.put(w)
-	if r.waiting == 0 {
+	if isLast {
 		s.remove(r)
 	}
 	return receipt

@@ -153,6 +153,7 @@ func eachResource(visit func(*Resource)) {
 		s, visited := &shards[i], 0
 		s.Lock()
 		for _, r := range s.resources {
+			r.emptyInbox()
 			visit(r)
 			if visited++; visited%walkStride == 0 {
 				s.pause()

@@ -41,7 +41,9 @@ func MayLock(sources []Source) bool {
 // Read returns the table for a package. Its keys are the paths that the compiler sees in the source.
 //
 // Errors in the source are the compiler's to report. A call whose types are not known simply gets no name.
-func Read(path string, sources []Source, positions *token.FileSet, imports types.Importer) (t nametable.Table, err error) {
+func Read(
+	path string, sources []Source, positions *token.FileSet, imports types.Importer,
+) (t nametable.Table, err error) {
 	defer func() {
 		if panicked := recover(); panicked != nil { // as go/types may, on a language newer than itself
 			err = fmt.Errorf("type-checking failed: %v", panicked)

@@ -157,7 +157,9 @@ func (s *durationSeries) collectExemplars() (all []metricdata.Exemplar[float64])
 	var kept []exemplar.Exemplar
 	s.exemplars.Collect(&kept)
 	for _, e := range kept {
-		all = append(all, metricdata.Exemplar[float64]{Time: e.Time, Value: e.Value.Float64(), TraceID: e.TraceID, SpanID: e.SpanID})
+		all = append(all, metricdata.Exemplar[float64]{
+			Time: e.Time, Value: e.Value.Float64(), TraceID: e.TraceID, SpanID: e.SpanID,
+		})
 	}
 	return all
 }

@@ -11,6 +11,8 @@ import (
 func Views() []sdkmetric.View {
 	return []sdkmetric.View{sdkmetric.NewView(
 		sdkmetric.Instrument{Kind: sdkmetric.InstrumentKindHistogram, Scope: instrumentation.Scope{Name: schema.Scope}},
-		sdkmetric.Stream{Aggregation: sdkmetric.AggregationBase2ExponentialHistogram{MaxSize: maxBuckets, MaxScale: maxScale}},
+		sdkmetric.Stream{Aggregation: sdkmetric.AggregationBase2ExponentialHistogram{
+			MaxSize: maxBuckets, MaxScale: maxScale,
+		}},
 	)}
 }

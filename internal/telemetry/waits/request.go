@@ -23,7 +23,9 @@ type Tracked struct {
 
 // Track makes a span that has just started the calling goroutine's. It returns nil if the span or the goroutine is
 // not to be followed. Otherwise the caller must call [Tracked.End], and pass it the span that was current before.
-func Track(name string, sc trace.SpanContext, parent *goroutine.Span, provider trace.TracerProvider) (t *Tracked, before *goroutine.Span) {
+func Track(
+	name string, sc trace.SpanContext, parent *goroutine.Span, provider trace.TracerProvider,
+) (t *Tracked, before *goroutine.Span) {
 	before, isOwn := goroutine.Current()
 	if isOwn || !sc.IsValid() {
 		return nil, nil

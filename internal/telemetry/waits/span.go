@@ -98,7 +98,8 @@ func holderAttributes(h *wait.Holder) []attribute.KeyValue {
 	}
 	// These repeat the link, because Jaeger cannot search for links.
 	if sc := sampledContext(h.Span); sc.IsValid() {
-		attrs = append(attrs, schema.HolderTrace.String(sc.TraceID().String()), schema.HolderSpan.String(sc.SpanID().String()))
+		attrs = append(attrs, schema.HolderTrace.String(sc.TraceID().String()))
+		attrs = append(attrs, schema.HolderSpan.String(sc.SpanID().String()))
 	}
 	attrs = appendKnown(attrs, schema.HolderName, nameOf(h.Span))
 	attrs = appendKnown(attrs, schema.HolderFunc, text.Name(h.Stack.Place().Function))

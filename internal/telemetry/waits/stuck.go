@@ -53,9 +53,10 @@ func traceStuckLock(lock *wait.StuckLock, start starter, seen time.Time) {
 		culprit = &lock.Holders[0]
 	}
 	for _, group := range lock.Groups {
+		attrs := slices.Concat(lockAttributes(lock.Lock), groupAttributes(&group), stuckHolderAttributes(culprit))
 		_, span := start(schema.StuckSpan.Name+" "+text.Name(lock.Lock.Name),
 			trace.WithTimestamp(group.Since),
-			trace.WithAttributes(slices.Concat(lockAttributes(lock.Lock), groupAttributes(&group), stuckHolderAttributes(culprit))...),
+			trace.WithAttributes(attrs...),
 			trace.WithLinks(slices.Concat(holderLinks(culprit), linksTo(group.Spans))...),
 		)
 		span.End(trace.WithTimestamp(seen))

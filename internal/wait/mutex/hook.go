@@ -40,19 +40,27 @@ func (syncHook) Park(lock uintptr, shared bool, earlier any) any {
 	if !measured {
 		return nil
 	}
-	name, inRWLock := a.Stack.LockName(shared), a.Stack.InRWLock()
-	s := wait.ShardOf(lock)
-	s.Lock()
-	var w *wait.Waiter
-	if l := findOrAddSync(s, lock); l != nil {
-		w = l.begin(a, name, shared || inRWLock)
+	name, isRW := a.Stack.LockName(shared), shared || a.Stack.InRWLock()
+	w := joinCrowd(lock, a, name, isRW)
+	if w == nil {
+		w = joinTable(lock, a, name, isRW)
 	}
-	s.Unlock()
 	if w == nil {
 		return nil
 	}
 	a.Begun()
 	return w
+}
+
+// joinTable returns nil for the lock inside a lockwait type.
+func joinTable(lock uintptr, a wait.Arrival, name *callsite.LockName, isRW bool) *wait.Waiter {
+	s := wait.ShardOf(lock)
+	s.Lock()
+	defer s.Unlock()
+	if l := findOrAddSync(s, lock); l != nil {
+		return l.begin(a, name, isRW)
+	}
+	return nil
 }
 
 // parkAgain is for a goroutine that was woken, and has found that another has overtaken it.

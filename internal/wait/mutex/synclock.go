@@ -29,8 +29,10 @@ func filterOf(lock uintptr) *filter {
 // A syncLock is the state of a sync.Mutex or sync.RWMutex while someone waits for it. Its shard's lock guards it.
 type syncLock struct {
 	resource *wait.Resource
+	lock     uintptr
 	filter   *filter
-	isNamed  bool // The name is final.
+	crowd    *crowd // the latest, or nil
+	isNamed  bool   // The name is final.
 	isRW     bool
 
 	heldSince time.Duration // when the present hold was first seen, or zero
@@ -57,7 +59,7 @@ func findOrAddSync(s *wait.Shard, lock uintptr) *syncLock {
 		l, _ := r.Adapter.(*syncLock)
 		return l
 	}
-	l := &syncLock{filter: filterOf(lock)}
+	l := &syncLock{lock: lock, filter: filterOf(lock)}
 	l.resource = s.Add(lock, l)
 	return l
 }
@@ -76,12 +78,17 @@ func (l *syncLock) begin(a wait.Arrival, name *callsite.LockName, isRW bool) *wa
 	if l.heldSince == 0 {
 		l.beginHold(a.Start)
 	}
-	return l.resource.Begin(a)
+	w := l.resource.Begin(a)
+	if inbox := l.resource.OpenInbox(); inbox != nil {
+		l.crowd = &crowd{lock: l.lock, isNamed: l.isNamed, isRW: l.isRW, inbox: inbox}
+		crowdAt(l.lock).Store(l.crowd)
+	}
+	return w
 }
 
 // end ends the wait of a goroutine that has just acquired the lock.
 func (l *syncLock) end(w *wait.Waiter, o wait.Outcome) wait.Receipt {
-	if w.Mode == wait.Exclusive && l.resource.Waiting() > 1 {
+	if w.Mode == wait.Exclusive && l.resource.HasOthersThan(w) {
 		l.beginHold(o.End)
 		l.holder = w.Arrival
 	}
@@ -164,6 +171,9 @@ func (l *syncLock) Describe(stuck *wait.StuckLock) {
 
 // Deserted implements [wait.Adapter].
 func (l *syncLock) Deserted() {
+	if l.crowd != nil {
+		crowdAt(l.lock).CompareAndSwap(l.crowd, nil)
+	}
 	l.forgetHold()
 	l.timeNextHold(false)
 }

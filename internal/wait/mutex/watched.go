@@ -11,7 +11,8 @@ type watchedLock struct {
 	resource *wait.Resource
 	watch    *Watch
 	holder   wait.Arrival // the exclusive holder, if it had to wait
-	// lastReader is the latest reader to leave, until it is known to have been the last. Its end is zero if there is none.
+	// lastReader is the latest reader to leave, until it is known to have been the last.
+	// Its end is zero if there is none.
 	lastReader wait.Hold
 }
 

@@ -185,7 +185,9 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	c := s.describe(n, start)
 	ctx = s.engine.JIT.StartSpan(ctx, &c)
 	if n.Wait > 0 {
-		s.julia.codegen.Replay(waits.Replayed{Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true})
+		s.julia.codegen.Replay(waits.Replayed{
+			Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true,
+		})
 		s.pacer.made()
 	}
 	start = start.Add(n.Wait)

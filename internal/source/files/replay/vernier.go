@@ -125,7 +125,9 @@ func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 				s.profiles.gvl.Count(wait.Exclusive, stall.Duration)
 				continue
 			}
-			s.profiles.gvl.Replay(waits.Replayed{Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext()})
+			s.profiles.gvl.Replay(waits.Replayed{
+				Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext(),
+			})
 			s.pacer.made()
 		}
 		span.End(trace.WithTimestamp(end))
