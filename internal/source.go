@@ -1,4 +1,5 @@
 // Package internal holds the part of otelstats' own source that decides what a hooked build produces.
+// That includes the engine, which such a build compiles into programs.
 // It stands here because a package can embed only the files below it.
 package internal
 
@@ -6,5 +7,6 @@ import "embed"
 
 // Source has the files by their paths below this folder. It includes their tests, which its users pass over.
 //
-//go:embed gobuild/*.go gobuild/added gobuild/locknames wait/nametable
+//go:embed gobuild/*.go gobuild/added gobuild/locknames
+//go:embed injected text version wait telemetry/collect telemetry/schema telemetry/waits
 var Source embed.FS

@@ -7,6 +7,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
 )
 
+func init() { mutex.HasWatches = true }
+
 // A Mutex is a [sync.Mutex] whose waits are measured. It has the same fairness, the same
 // memory ordering and the same response to misuse. The zero value is an unlocked mutex.
 //

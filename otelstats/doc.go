@@ -4,8 +4,7 @@
 // builds one from the standard OTEL_* variables. Either reports every lock from package lockwait, every
 // recorder from jitmetrics, and every buffer and tracer from sampler, whenever those were made.
 //
-// To see waits for plain sync locks in any package, pass the tracer provider through
-// [WrapTracerProvider], and build the program with "otelstats go build".
+// To see waits for plain sync locks in any package, build the program with "otelstats go build".
 //
 // Where the pipeline is built, two additions are optional. [Views] makes the histograms exponential.
 // [NewProducer] carries the histograms that CPython has counted itself.

@@ -1,6 +1,7 @@
 package otelstats
 
 import (
+	"context"
 	"fmt"
 
 	"go.opentelemetry.io/otel/trace"
@@ -10,6 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/summary"
 )
 
 // WrapTracerProvider returns a provider that ties each goroutine, and those that it starts, to its current span.
@@ -18,9 +20,11 @@ import (
 //
 //	otel.SetTracerProvider(otelstats.WrapTracerProvider(tp))
 //
+// A build made with "otelstats go" does this for the SDK's providers by itself, and the wrapper then changes nothing.
+//
 // Spans are sampled, processed and exported by tp as before, and the result passes
 // ForceFlush and Shutdown on to it. But it is of another type, so an assertion to the SDK's type
-// needs [UnwrapTracerProvider] first. The tie is a profiler label, "otelstats.span", beside the
+// needs [UnwrapTracerProvider] first. In a plain build the tie is a profiler label, "otelstats.span", beside the
 // program's own. Its value is the same for every span, so it does not split a profile by request.
 //
 // A goroutine that outlives the span in which it was started has no span. But for as long as that span
@@ -55,5 +59,15 @@ func (p *Plugin) measureWaits(e *bridge.Engine) {
 	p.waits.AdmitSpans()
 	p.waits.Scan()
 	e.Sources.Add(e.Waits.Watch(p.waits))
+	e.Sources.Add(waits.ObserveHook)
+
+	waits.FollowSDK()
+	stopFlushing := e.Waits.FlushWithSDK(p.waits)
+	p.stops = append(p.stops, func(context.Context) error { stopFlushing(); return nil })
+	if summary.Asked() {
+		p.stops = append(p.stops, summary.StartWriter(p.waits, p.hasMeters).Close)
+	} else {
+		p.waits.AddSink(&providerCheck{plugin: p})
+	}
 	p.stops = append(p.stops, p.waits.Stop)
 }

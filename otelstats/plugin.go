@@ -48,7 +48,8 @@ func Register(options ...Option) (*Plugin, error) {
 		}
 		p.account = bridge.TakeAccount(p.MeterProvider())
 		p.engine, err = bridge.New(bridge.Config{
-			Meters: p.MeterProvider(), Tracers: p.TracerProvider(), Policy: p.config.policy, Losses: losses, Account: p.account,
+			Meters: p.MeterProvider(), Tracers: p.TracerProvider(), FollowsParents: p.config.tracers == nil,
+			Policy: p.config.policy, Losses: losses, Account: p.account,
 		})
 		if err != nil {
 			return err
@@ -77,6 +78,7 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 			return err
 		}
 		p.engine = p.pipeline.Engine
+		p.checkServiceName()
 		if p.pipeline.Exporting() || p.config.tracers != nil && !otlp.Disabled() {
 			p.run()
 		}

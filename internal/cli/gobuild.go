@@ -13,10 +13,12 @@ func (a *app) goCommand() *cobra.Command {
 		Use:   "go build|install|run|test [ARG...]",
 		Short: "Build a Go program whose sync locks report their waits",
 		Long: `Go runs the go command, with all of its flags, and hooks the slow paths of sync.Mutex and
-sync.RWMutex in every package of the program. No source file is changed.
+sync.RWMutex in every package of the program. No source file is changed, go.mod stays as it
+is, and nothing is downloaded.
 
-The program must still start the plugin, with otelstats.Register or otelstats.Start. Until it
-does, its locks behave as ordinary ones. Under -race the hook is off.`,
+The program sends its waits through its own OpenTelemetry SDK. If it has none, see them with
+"otelstats run --report". A program that imports the package otelstats measures nothing until
+it calls Register or Start. Under -race the hook is off.`,
 		Example: `  otelstats go build ./cmd/server
   otelstats go test -run Checkout ./...`,
 		DisableFlagParsing:    true,

@@ -33,14 +33,18 @@ func (a *app) runCommand() *cobra.Command {
 	var o runOptions
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
-		Short: "Start a program, and watch its JIT and its children's (Linux)",
+		Short: "Start a program, and watch its JIT or its locks, and its children's (Linux)",
 		Long: `Run starts a program and exports the JIT memory of it and its descendants, each under its
 own process.pid, and follows their perf maps. If the program is julia, it adds a compile
 trace for spans, and a small probe for JIT bytes, compile time and the profile buffer.
 
+A Go program that was built with "otelstats go" tells of its lock waits. Run exports their
+metrics unless the program does, and --report shows the worst locks and who held them.
+
 Input, output, the terminal and signals pass through, and run exits as the program did.
 A collector that is down never slows or fails the program.`,
 		Example: `  PYTHON_JIT=1 otelstats run -- python3 server.py
+  otelstats run --report -- ./server
   otelstats run --report -- ruby --yjit app.rb
   otelstats run --service-name solver -- julia --project solve.jl`,
 		Args: needs("a command"),
@@ -82,6 +86,8 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 			return child.Exit{Code: exitFailed}, err
 		}
 	}
+	locks := a.gatherLocks(command[programIn(command)], l.pipeline.Engine)
+	defer func() { a.console.print(locks.finish()) }()
 	launch := a.prepare(ctx, command, o, l.watcher)
 	defer func() { a.console.print(launch.Close()) }()
 	command, notes := launch.Prepared()
@@ -111,13 +117,17 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	ended()
 	sampling.Wait()
 	tables := launch.Finish(closing)
+	a.console.print(locks.finish())
 	l.watcher.Sample()
 	if left := l.watcher.Survivors(); len(left) > 0 {
 		a.console.printf("the program has ended, but left process %d running with a JIT; 'otelstats attach %[1]d' goes on watching it", left[0])
 	}
 	peaks := l.watcher.Finish()
 	a.console.print(l.pipeline.Close(closing))
-	if o.report {
+	if !o.report {
+		return exit, nil
+	}
+	if isGo := a.printLocks(locks); !isGo || len(peaks) > 0 {
 		a.printReport(peaks, append(l.watcher.Tables(), tables...)...)
 	}
 	return exit, nil

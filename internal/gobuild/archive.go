@@ -9,9 +9,15 @@ import (
 	"strings"
 )
 
-// namesMember is the member of a package's archive that holds its lock names. The linker
-// leaves room for build tools by passing over short names that do not end in .o or .syso.
-const namesMember = "otelstats.names"
+// What a compile step tells the link step goes into the package's archive, where the build cache keeps it.
+// The linker leaves room for build tools by passing over members with short names that do not end in .o or .syso.
+const (
+	namesMember      = "otelstats.names" // the package's lock names
+	patchedMember    = "otelstats.patch" // Its patch has been applied.
+	noteMember       = "otelstats.note"  // a line for the user
+	mainMember       = "otelstats.main"  // It imports the stand-in. The content is its flags for code generation.
+	sameSourceMember = "otelstats.same"  // It is a package of the engine, and its source is this command's own.
+)
 
 // The layout of the Unix archives that the compiler writes. Each member starts at an even offset.
 const (
@@ -29,7 +35,8 @@ func appendMember(archive, name string, data []byte) error {
 	}
 	const modified, owner, group, mode = 0, 0, 0, 0o644
 	padding := make([]byte, len(data)%2)
-	_, err = fmt.Fprintf(f, "%-16s%-12d%-6d%-6d%-8o%-10d`\n%s%s", name, modified, owner, group, mode, len(data), data, padding)
+	const layout = "%-16s%-12d%-6d%-6d%-8o%-10d`\n%s%s"
+	_, err = fmt.Fprintf(f, layout, name, modified, owner, group, mode, len(data), data, padding)
 	return errors.Join(err, f.Close())
 }
 
@@ -57,4 +64,10 @@ func readMember(archive, name string) ([]byte, error) {
 		}
 		offset += int64(size + size%2)
 	}
+}
+
+// hasMember takes an archive that cannot be read for one without the member. The linker will explain it.
+func hasMember(archive, name string) bool {
+	data, _ := readMember(archive, name)
+	return data != nil
 }

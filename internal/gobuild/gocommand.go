@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 )
@@ -17,13 +18,10 @@ func GoArgs(args []string, self string) ([]string, error) {
 	if subcommand >= len(args) || !slices.Contains(Subcommands, args[subcommand]) {
 		return nil, errors.New("go needs build, install, run or test; the other subcommands need no hook")
 	}
-	isToolexec := func(arg string) bool {
-		name, _, _ := strings.Cut(arg, "=")
-		return name == "-toolexec" || name == "--toolexec"
-	}
-	goflags := os.Getenv("GOFLAGS")
-	if slices.ContainsFunc(args, isToolexec) || strings.Contains(goflags, "-toolexec") && !strings.Contains(goflags, "otelstats") {
-		return nil, errors.New("a build can have only one -toolexec, and the hook needs it; remove the other from the flags or from GOFLAGS")
+	flags := goFlags(args[subcommand], args[subcommand+1:])
+	if slices.ContainsFunc(flags, isToolexec) || hasOtherToolexec(configuredFlags()) {
+		return nil, errors.New("a build can have only one -toolexec, and the hook needs it; " +
+			"remove the other from the flags or from GOFLAGS")
 	}
 	// The go command splits the value at spaces. It knows both kinds of quotes, but no escapes.
 	quote := "'"
@@ -35,6 +33,46 @@ func GoArgs(args []string, self string) ([]string, error) {
 	}
 	at := min(skipChdir(args, subcommand+1), len(args))
 	return slices.Insert(slices.Clone(args), at, "-toolexec="+quote+self+quote+" toolexec"), nil
+}
+
+func isToolexec(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return name == "-toolexec" || name == "--toolexec"
+}
+
+func hasOtherToolexec(flags string) bool {
+	return strings.Contains(flags, "-toolexec") && !strings.Contains(flags, "otelstats")
+}
+
+// configuredFlags returns GOFLAGS, from the environment or from "go env -w". If go cannot be run, the build tells why.
+func configuredFlags() string {
+	cmd := exec.Command("go", "env", "GOFLAGS")
+	cmd.Env = append(os.Environ(), "GOTOOLCHAIN=local")
+	flags, _ := cmd.Output()
+	return string(flags)
+}
+
+// booleanFlags are those of "go run" that take no value.
+var booleanFlags = []string{
+	"a", "asan", "buildvcs", "cover", "json", "linkshared", "modcacherw", "msan", "n",
+	"race", "trimpath", "v", "work", "x",
+}
+
+// goFlags returns those of a subcommand's arguments that are for the go command, and not for the program that it runs.
+func goFlags(subcommand string, args []string) []string {
+	for i := 0; i < len(args); i++ {
+		name := strings.TrimLeft(args[i], "-")
+		switch {
+		case subcommand == "test" && name == "args":
+			return args[:i]
+		case subcommand != "run":
+		case name == args[i]: // the package
+			return args[:i]
+		case !strings.Contains(name, "=") && !slices.Contains(booleanFlags, name):
+			i++ // past the flag's value
+		}
+	}
+	return args
 }
 
 // skipChdir returns the index after a -C flag at index i, or i if there is none. That flag must be the first.

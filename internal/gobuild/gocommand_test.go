@@ -2,6 +2,7 @@ package gobuild
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,6 +17,9 @@ func TestGoArgs(t *testing.T) {
 		"run . -v":                  "[run " + flag + " . -v]",
 		"-C sub test ./...":         "[-C sub test " + flag + " ./...]",
 		"install -C=sub -v":         "[install -C=sub " + flag + " -v]",
+		"run -v . -toolexec=x":      "[run " + flag + " -v . -toolexec=x]",
+		"test . -args -toolexec=x":  "[test " + flag + " . -args -toolexec=x]",
+		"run -tags a -toolexec=x .": "only one -toolexec",
 		"vet":                       "needs build, install, run or test",
 		"-C":                        "needs build, install, run or test",
 		"build -toolexec=another .": "only one -toolexec",
@@ -23,4 +27,11 @@ func TestGoArgs(t *testing.T) {
 		got, err := GoArgs(strings.Fields(args), "/a b/otelstats")
 		fixture.Contains(t, fmt.Sprint(got, err), want)
 	}
+}
+
+func TestToolexecInTheConfigurationFile(t *testing.T) {
+	t.Setenv("GOFLAGS", "")
+	t.Setenv("GOENV", fixture.Write(t, filepath.Join(t.TempDir(), "env"), []byte("GOFLAGS=-toolexec=another\n")))
+	_, err := GoArgs([]string{"build"}, "otelstats")
+	fixture.Contains(t, fmt.Sprint(err), "only one -toolexec")
 }

@@ -2,6 +2,7 @@ package gobuild
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"go/token"
 	"go/types"
@@ -15,6 +16,7 @@ import (
 type importConfig struct {
 	aliases  map[string]string // from a path in the source to the package's own, as for vendored packages
 	archives map[string]string // by import path
+	modinfo  string            // for the linker: what "go version -m" shows, quoted
 }
 
 func readImportConfig(path string) (*importConfig, error) {
@@ -31,10 +33,24 @@ func readImportConfig(path string) (*importConfig, error) {
 			c.aliases[key] = value
 		case "packagefile":
 			c.archives[key] = value
+		case "modinfo":
+			c.modinfo = rest
 		}
 	}
 	return c, nil
 }
+
+// extendImportConfig adds lines, which win over earlier ones. The go command writes the file anew for each step.
+func extendImportConfig(path string, lines ...string) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString("\n" + strings.Join(lines, "\n") + "\n")
+	return errors.Join(err, f.Close())
+}
+
+func packageFile(pkg, archive string) string { return "packagefile " + pkg + "=" + archive }
 
 // An importer is a [types.Importer] that reads what the compiler would. It uses x/tools and
 // not the standard library, since the toolchain may be newer than the one that built this command.
@@ -53,7 +69,13 @@ func (im *importer) Import(path string) (*types.Package, error) {
 	if known := im.packages[path]; known != nil && known.Complete() {
 		return known, nil
 	}
+	// The go/types of Go 1.26 refuses a generic method, which Go 1.27 has. A new
+	// attempt passes over the types that have been begun, and so over the one with that method.
+	const maxAttempts = 100
 	pkg, err := im.read(path)
+	for attempt := 1; err != nil && attempt < maxAttempts; attempt++ {
+		pkg, err = im.read(path)
+	}
 	if err != nil && im.failure == nil {
 		im.failure = fmt.Errorf("reading package %s: %w", path, err)
 	}

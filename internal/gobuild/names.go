@@ -7,20 +7,20 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/otelstatsgo/otelstats-go/internal/gobuild/locknames"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
 )
 
-// sources returns the files that are being compiled.
+// sources returns the files that are being compiled, which are the last arguments.
 func (s *step) sources() ([]locknames.Source, error) {
+	first := len(s.args)
+	for first > 0 && filepath.Ext(s.args[first-1]) == ".go" {
+		first--
+	}
 	var sources []locknames.Source
-	for _, arg := range slices.Backward(s.args) {
-		if filepath.Ext(arg) != ".go" {
-			break
-		}
+	for _, arg := range s.args[first:] {
 		path, err := filepath.Abs(arg)
 		if err != nil {
 			return nil, err
@@ -36,6 +36,9 @@ func (s *step) sources() ([]locknames.Source, error) {
 
 // lockNames returns the table for the package that is being compiled. With an error, it has what could be learned.
 func (s *step) lockNames(sources []locknames.Source) (nametable.Table, error) {
+	if !locknames.MayLock(sources) {
+		return nil, nil
+	}
 	config, err := readImportConfig(s.flag("-importcfg"))
 	if err != nil {
 		return nil, err

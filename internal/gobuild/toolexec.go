@@ -2,7 +2,6 @@ package gobuild
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/otelstatsgo/otelstats-go/internal"
-	"github.com/otelstatsgo/otelstats-go/internal/gobuild/locknames"
+	"github.com/otelstatsgo/otelstats-go/internal/version"
 )
 
 // A step is one run of one of the toolchain's programs.
@@ -29,12 +28,12 @@ type step struct {
 func Toolexec(command []string, note func(message string)) error {
 	s := &step{tool: command[0], args: command[1:], note: note}
 	name := strings.TrimSuffix(filepath.Base(s.tool), ".exe")
-	hooked := map[string]func() error{"compile": s.compile, "cover": s.cover, "link": s.link}[name]
+	hooked := map[string]func() error{"compile": s.compile, "link": s.link}[name]
 	switch {
 	case hooked == nil:
 		return become(s.tool, s.args)
 	case slices.Equal(s.args, []string{"-V=full"}):
-		return s.identify()
+		return s.identify(name)
 	case slices.Contains(s.args, "-race"):
 		// RWMutex hides its slow paths from the race detector, which would take our own accesses there for races.
 		if name == "link" {
@@ -47,16 +46,19 @@ func Toolexec(command []string, note func(message string)) error {
 
 // identify prints the tool's version with ours added. The go command makes that
 // part of each key in its cache, which keeps hooked and plain builds apart.
-func (s *step) identify() error {
+func (s *step) identify(tool string) error {
 	cmd := exec.Command(s.tool, s.args...)
 	cmd.Stderr = os.Stderr
-	version, err := cmd.Output()
+	toolVersion, err := cmd.Output()
 	if err != nil {
 		return err
 	}
 	// Hashing the source, and not the whole command, keeps the cache through releases that leave the hook alone.
 	hash := sha256.New()
 	hash.Write([]byte(runtime.Version()))
+	if tool == "link" {
+		hash.Write([]byte(version.String())) // which goes into the binary
+	}
 	err = fs.WalkDir(internal.Source, ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err
@@ -68,52 +70,8 @@ func (s *step) identify() error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Printf("%s+otelstats.%x\n", strings.TrimSpace(string(version)), hash.Sum(nil)[:8])
+	_, err = fmt.Printf("%s+otelstats.%x\n", strings.TrimSpace(string(toolVersion)), hash.Sum(nil)[:8])
 	return err
-}
-
-func (s *step) compile() error {
-	archive := s.flag("-o")
-	if p, patched := patches[s.flag("-p")]; patched && s.isStandard() {
-		var err error
-		if s.args, err = p.apply(s.args, filepath.Dir(archive)); err != nil {
-			return err
-		}
-	}
-	sources, err := s.sources()
-	if err != nil || !locknames.MayLock(sources) || !slices.Contains(s.args, "-pack") {
-		return become(s.tool, s.args) // the compiler explains a file that cannot be read
-	}
-
-	compiler := inherit(exec.Command(s.tool, s.args...))
-	if err := compiler.Start(); err != nil {
-		return err
-	}
-	names, namesErr := s.lockNames(sources)
-	if err := compiler.Wait(); err != nil {
-		return err
-	}
-	if namesErr != nil {
-		s.note(fmt.Sprintf("some locks in this package will be named after their call sites: %v", namesErr))
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	return appendMember(archive, namesMember, []byte(names.Index()))
-}
-
-func (s *step) cover() error {
-	configPath := s.flag("-pkgcfg")
-	var config struct{ PkgPath string }
-	if data, err := os.ReadFile(configPath); err == nil {
-		_ = json.Unmarshal(data, &config) // the tool explains a bad one
-	}
-	if p, patched := patches[config.PkgPath]; patched {
-		if err := p.edit(s.args, filepath.Dir(configPath)); err != nil {
-			return err
-		}
-	}
-	return become(s.tool, s.args)
 }
 
 // flag returns the value of a flag, or "". As for the tool itself, the last one counts.

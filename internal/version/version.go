@@ -9,6 +9,9 @@ import (
 // Module is the path of the otelstats module.
 const Module = "github.com/otelstatsgo/otelstats-go"
 
+// BuildSetting is the key under which a hooked binary's build information has the release of the command.
+const BuildSetting = "otelstats"
+
 // stamped is set by the linker in release archives.
 var stamped string
 

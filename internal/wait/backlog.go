@@ -74,9 +74,7 @@ func (b *backlog) add(e *Engine, w *Wait) {
 
 // addToBucket keeps a wait's length to within 3%, and the count and sum exactly.
 func (b *backlog) addToBucket(w *Wait) {
-	const significantBits = 6
-	dropped := max(bits.Len64(uint64(w.Duration))-significantBits, 0)
-	key := bucketKey{w.Lock, w.Mode, w.Duration >> dropped << dropped}
+	key := bucketKey{w.Lock, w.Mode, Round(w.Duration)}
 	if _, known := b.overflow[key]; !known && len(b.overflow) >= maxKeys {
 		key.lock.Name = OtherLocks
 	}
@@ -85,6 +83,13 @@ func (b *backlog) addToBucket(w *Wait) {
 	}
 	old := b.overflow[key]
 	b.overflow[key] = Bucket{Lock: key.lock, Mode: w.Mode, Count: old.Count + 1, Sum: old.Sum + w.Duration}
+}
+
+// Round rounds a length down by at most 3%, so that waits of nearly one length can be summed.
+func Round(d time.Duration) time.Duration {
+	const significantBits = 6
+	dropped := max(bits.Len64(uint64(d))-significantBits, 0)
+	return d >> dropped << dropped
 }
 
 func (b *backlog) charge(c Charge) {

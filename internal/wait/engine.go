@@ -41,7 +41,8 @@ type Engine struct {
 
 	gate *Gate
 	// shortest is the length below which no wait gets a span.
-	shortest atomic.Int64
+	shortest    atomic.Int64
+	admitsSpans atomic.Bool
 	// parallel says whether a holder can run while another goroutine polls.
 	parallel atomic.Bool
 
@@ -91,8 +92,12 @@ func (e *Engine) AddSink(sink Sink) {
 	e.sinks = append(e.sinks, sink)
 }
 
-// AdmitSpans makes the engine describe the waits that its policy admits. A sink can then make spans of them.
-func (e *Engine) AdmitSpans() { e.shortest.Store(int64(e.gate.shortest())) }
+// AdmitSpans makes the engine describe the waits that its policy admits,
+// and the stuck locks. A sink can then make spans of them.
+func (e *Engine) AdmitSpans() {
+	e.shortest.Store(int64(e.gate.shortest()))
+	e.admitsSpans.Store(true)
+}
 
 // Scan starts the goroutine that hands batches over as they fill, and looks for stuck locks.
 // Without it, waits are handed over only by [Engine.HandOver]. Later calls do nothing.
@@ -155,7 +160,7 @@ func (e *Engine) scan() {
 // FindStuck tells the sinks of the stuck locks, if any is newly so.
 func (e *Engine) FindStuck() {
 	threshold := e.gate.Policy.StuckThreshold
-	if threshold == 0 {
+	if threshold == 0 || !e.admitsSpans.Load() {
 		return
 	}
 	locks, omitted := e.findStuck(threshold)

@@ -35,7 +35,11 @@ const (
 )
 
 func (k Kind) String() string {
-	return [...]string{"mutex", "pool", "semaphore", "singleflight"}[k]
+	names := []string{"mutex", "pool", "semaphore", "singleflight"}
+	if int(k) >= len(names) {
+		return "unknown" // It is from a later release.
+	}
+	return names[k]
 }
 
 // A Lock is what waits are reported under. Many resources can share one, as those in one field of a type do.

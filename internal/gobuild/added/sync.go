@@ -6,6 +6,8 @@ package sync
 
 import (
 	isync "internal/sync"
+	"runtime"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -16,10 +18,57 @@ func (*rlocker) OtelstatsHookV1() (encodedNames string, install func(isync.Hooks
 
 // OtelstatsHookV2 is found in the same way. It returns nil for a part that this build does not have.
 func (*rlocker) OtelstatsHookV2(part string) any {
-	if part == "names" {
+	switch part {
+	case "names":
 		return isync.LockIndex
+	case "goroutine.span":
+		return runtime.OtelstatsSpan
+	case "goroutine.setSpan":
+		return runtime.OtelstatsSetSpan
+	case "goroutine.id":
+		return runtime.OtelstatsGoroutineID
+	case "atExit":
+		return runtime.OtelstatsAtExit
+	case "spans":
+		return &OtelstatsSpans
+	case "providers":
+		return watchProviders
 	}
 	return nil
+}
+
+// OtelstatsSpans holds what the patched packages tell of spans. They all import sync, and none can import the engine.
+var OtelstatsSpans atomic.Value
+
+// providers passes OpenTelemetry's providers to the engine. It keeps those that are made before that is initialised.
+var providers struct {
+	Mutex
+	early   []func()
+	watcher func(provider any, isRunning bool)
+}
+
+// OtelstatsProvider is called when a provider has been made, and when it is shut down.
+func OtelstatsProvider(provider any, isRunning bool) {
+	const maxEarly = 8
+	providers.Lock()
+	watcher := providers.watcher
+	if watcher == nil && len(providers.early) < maxEarly {
+		providers.early = append(providers.early, func() { OtelstatsProvider(provider, isRunning) })
+	}
+	providers.Unlock()
+	if watcher != nil {
+		watcher(provider, isRunning)
+	}
+}
+
+func watchProviders(watcher func(provider any, isRunning bool)) {
+	providers.Lock()
+	early := providers.early
+	providers.early, providers.watcher = nil, watcher
+	providers.Unlock()
+	for _, repeat := range early {
+		repeat()
+	}
 }
 
 // parkReader is a function of its own so that RLock is still inlined.

@@ -6,9 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -40,12 +37,14 @@ type Engine struct {
 	processAccount *Account // nil unless the meters are borrowed
 }
 
-// Config holds what an Engine is made of. Counted, Durations and Account may be left out.
+// Config holds what an Engine is made of. Meters, Tracers and Losses are required.
 type Config struct {
 	Meters  metric.MeterProvider
 	Tracers trace.TracerProvider
-	Policy  wait.Policy
-	Losses  *collect.Ledger
+	// FollowsParents has the span of a wait made by its parent's provider, if that is known.
+	FollowsParents bool
+	Policy         wait.Policy
+	Losses         *collect.Ledger
 	// Counted is what the producer in a pipeline of our own reads.
 	Counted *collect.CountedSources
 	// Durations takes the place of the instrument for lock.wait.duration, in a pipeline of our own.
@@ -70,25 +69,20 @@ func New(c Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.registration, err = meter.RegisterCallback(e.observe, slices.Collect(maps.Values(e.instruments.observed))...)
-	if err != nil {
-		return nil, fmt.Errorf("registering the metric callback: %w", err)
+	if e.registration, err = collect.Observe(meter, e.instruments.observed, e.collect); err != nil {
+		return nil, err
 	}
 	durations := c.Durations.Series
 	if c.Durations == nil {
 		durations = waits.Instrument(schema.WaitDuration.NewHistogram(meter))
 	}
 	tracer := func() trace.Tracer { return e.Tracer }
-	e.Waits = waits.NewRecorder(waits.Config{Durations: durations, Tracer: tracer, Gate: e.Gate, Losses: c.Losses})
+	e.Waits = waits.NewRecorder(waits.Config{
+		Durations: durations, Tracer: tracer, FollowsParents: c.FollowsParents, Gate: e.Gate, Losses: c.Losses,
+	})
 	e.JIT = emit.NewJITRecorder(meter, e.Tracer, c.Losses)
 	e.JIT.HasProducer = c.Counted != nil
 	return e, nil
-}
-
-// observe never returns an error: that would cancel the whole export, the host's metrics included.
-func (e *Engine) observe(_ context.Context, observer metric.Observer) error {
-	e.instruments.observe(observer, e.collect())
-	return nil
 }
 
 // collect reads all sources. It brings the counters of borrowed meters up to date.

@@ -10,9 +10,9 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
-// instruments holds an instrument for each metric that is read at a collection.
+// instruments sorts the metrics that are read at a collection by how they reach a provider.
 type instruments struct {
-	observed map[*schema.Metric]metric.Observable
+	observed []*schema.Metric
 	// added has the counters of a borrowed provider. [Account] says why they are not observed.
 	added map[*schema.Metric]counter
 }
@@ -21,7 +21,7 @@ type instruments struct {
 type counter interface{ Enabled(context.Context) bool }
 
 func newInstruments(meter metric.Meter, metrics []*schema.Metric, borrowed bool) (instruments, error) {
-	all := instruments{make(map[*schema.Metric]metric.Observable), make(map[*schema.Metric]counter)}
+	all := instruments{added: make(map[*schema.Metric]counter)}
 	for _, m := range metrics {
 		var err error
 		switch {
@@ -29,7 +29,7 @@ func newInstruments(meter metric.Meter, metrics []*schema.Metric, borrowed bool)
 		case m.Kind == schema.Counter && borrowed:
 			all.added[m], err = newCounter(meter, m)
 		default:
-			all.observed[m], err = newObservable(meter, m)
+			all.observed = append(all.observed, m)
 		}
 		if err != nil {
 			return all, fmt.Errorf("creating %s: %w", m.Name, err)
@@ -46,39 +46,8 @@ func newCounter(meter metric.Meter, m *schema.Metric) (counter, error) {
 	return meter.Int64Counter(m.Name, unit, description)
 }
 
-func newObservable(meter metric.Meter, m *schema.Metric) (metric.Observable, error) {
-	unit, description := metric.WithUnit(m.Unit), metric.WithDescription(m.Description)
-	isFloat := m.Number == schema.Float
-	switch {
-	case m.Kind == schema.Gauge && isFloat:
-		return meter.Float64ObservableGauge(m.Name, unit, description)
-	case m.Kind == schema.Gauge:
-		return meter.Int64ObservableGauge(m.Name, unit, description)
-	case m.Kind == schema.UpDownCounter && isFloat:
-		return meter.Float64ObservableUpDownCounter(m.Name, unit, description)
-	case m.Kind == schema.UpDownCounter:
-		return meter.Int64ObservableUpDownCounter(m.Name, unit, description)
-	case isFloat:
-		return meter.Float64ObservableCounter(m.Name, unit, description)
-	default:
-		return meter.Int64ObservableCounter(m.Name, unit, description)
-	}
-}
-
-// observe passes on the points whose instruments are observed.
-func (all instruments) observe(observer metric.Observer, points *collect.Points) {
-	for p := range points.All() {
-		switch instrument := all.observed[p.Metric]; {
-		case instrument == nil:
-		case p.Metric.Number == schema.Float:
-			observer.ObserveFloat64(instrument.(metric.Float64Observable), p.Float, metric.WithAttributeSet(p.Attrs))
-		default:
-			observer.ObserveInt64(instrument.(metric.Int64Observable), p.Int, metric.WithAttributeSet(p.Attrs))
-		}
-	}
-}
-
-// add passes on what is new in the other points. It adds zeros too, so that a reader of deltas sees each series.
+// add passes on what is new in the points of the added counters.
+// It adds zeros too, so that a reader of deltas sees each series.
 func (all instruments) add(account *Account, totals *collect.Points) {
 	ctx := context.Background() // a total belongs to no request, so it gets no exemplar
 	for total := range totals.All() {

@@ -1,11 +1,9 @@
 package bridge
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
-	"go.opentelemetry.io/otel/metric"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
@@ -44,13 +42,8 @@ func export(t *testing.T, m *schema.Metric, borrowed bool, points *collect.Point
 	all, err := newInstruments(meter, []*schema.Metric{m}, borrowed)
 	fixture.Check(t, err)
 	all.add(new(Account), points)
-	for _, observed := range all.observed {
-		_, err := meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-			all.observe(o, points)
-			return nil
-		}, observed)
-		fixture.Check(t, err)
-	}
+	_, err = collect.Observe(meter, all.observed, func() *collect.Points { return points })
+	fixture.Check(t, err)
 	var out metricdata.ResourceMetrics
 	fixture.Check(t, reader.Collect(t.Context(), &out))
 	data := out.ScopeMetrics[0].Metrics[0].Data

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"sync"
 
 	"go.opentelemetry.io/otel"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
 )
 
 // Wrap returns a provider that makes each of its spans the current one of the goroutine that starts it.
@@ -24,11 +27,26 @@ func Wrap(tp trace.TracerProvider) trace.TracerProvider {
 		return tp
 	}
 	// The placeholder forwards to whichever provider becomes the global one, and that would be its own wrapper.
-	if t := reflect.TypeOf(tp); t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global" {
+	if IsPlaceholder(tp) {
 		otel.Handle(errors.New("otelstats: WrapTracerProvider was given the global provider before one was set; wrap the provider that you set"))
 		return tp
 	}
+	warnIfUseless()
+	waits.FollowSDK()
 	return &wrappedProvider{tp}
+}
+
+var warnIfUseless = sync.OnceFunc(func() {
+	if !hook.Present() && !mutex.HasWatches {
+		otel.Handle(errors.New("otelstats: no lock is measured, since this program has no hook and does not use " +
+			"package lockwait; build it with 'otelstats go build', and without -race"))
+	}
+})
+
+// IsPlaceholder reports whether a provider is what package otel gives out before a global one has been set.
+func IsPlaceholder(provider any) bool {
+	t := reflect.TypeOf(provider)
+	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == "go.opentelemetry.io/otel/internal/global"
 }
 
 // Unwrap undoes [Wrap]. It returns any other provider as it is.
@@ -93,9 +111,9 @@ func (t *wrappedTracer) Start(
 	}
 	ctx, inner := t.Tracer.Start(ctx, name, options...)
 	if waits.TrackedOf(inner) != nil {
-		return ctx, inner // There is another wrapper further in.
+		return ctx, inner // The SDK is patched, or there is another wrapper further in.
 	}
-	tracked, before := waits.Track(name, inner.SpanContext(), waits.TrackedOf(parent), nil)
+	tracked, before := waits.Track(name, inner.SpanContext(), waits.TrackedOf(parent), t.provider.TracerProvider)
 	if tracked == nil {
 		return ctx, inner
 	}

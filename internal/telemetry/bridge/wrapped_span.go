@@ -6,7 +6,6 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
 )
@@ -52,9 +51,7 @@ func (s *wrappedSpan) SetName(name string) {
 }
 
 func (s *wrappedSpan) End(options ...trace.SpanEndOption) {
-	if waited := s.tracked.End(s.before); waited > 0 {
-		s.SetAttributes(schema.WaitTime.Float64(waited))
-	}
+	s.tracked.Finish(s.Span, s.before)
 	// The SDK records a panic on a span whose End was deferred. It can see the
 	// panic only if its own End is the deferred call, so the panic is raised again under that.
 	defer s.Span.End(options...)

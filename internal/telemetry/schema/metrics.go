@@ -3,10 +3,11 @@
 package schema
 
 import (
+	"context"
+
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-	"go.opentelemetry.io/otel/metric/noop"
 
 	"github.com/otelstatsgo/otelstats-go/internal/version"
 )
@@ -91,6 +92,7 @@ var (
 	SiteRetained    = define("alloc.site.retained", UpDownCounter, Int, "By", "Memory still alive, for the current top sites.", allocSite...)
 	SiteObjects     = define("alloc.site.object.count", UpDownCounter, Int, "{object}", "Objects still alive, for the current top sites.", allocSite...)
 
+	Hooked       = define("otelstats.hooked", Gauge, Int, "{state}", "1 if this Go program was built with the hook, and 0 if not.")
 	Errors       = define("otelstats.errors", Counter, Int, "{error}", "Input that could not be read, exports that failed, and objects that a full tracer turned away.", Source, ErrorType, AllocTracer)
 	SpansDropped = define("otelstats.spans.dropped", Counter, Int, "{span}", "Spans that were due but not delivered.", Source, ErrorType)
 )
@@ -112,7 +114,13 @@ func (m *Metric) NewHistogram(meter metric.Meter) metric.Float64Histogram {
 		otel.Handle(err)
 	}
 	if h == nil {
-		return noop.Float64Histogram{}
+		return discard{}
 	}
 	return h
 }
+
+// discard stands in for package noop, which a program that gets the injected engine may not have.
+type discard struct{ metric.Float64Histogram }
+
+func (discard) Record(context.Context, float64, ...metric.RecordOption) {}
+func (discard) Enabled(context.Context) bool                            { return false }

@@ -16,18 +16,20 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
 )
 
 // source is the otelstats.source of lost wait spans.
 const source = "lockwait"
 
-// Config holds what a Recorder is made of. Each field is required.
+// Config holds what a Recorder is made of.
 type Config struct {
 	Durations Histogram
-	// Tracer returns the maker of the spans whose parents bring no provider of their own.
-	Tracer func() trace.Tracer
-	Gate   *wait.Gate
-	Losses *collect.Ledger
+	Tracer    func() trace.Tracer
+	// FollowsParents has a span made by its parent's provider, if that is known, and not by Tracer.
+	FollowsParents bool
+	Gate           *wait.Gate
+	Losses         *collect.Ledger
 }
 
 // A Recorder turns waits into histogram values and spans. It is a [wait.Sink], and is safe for concurrent use.
@@ -51,8 +53,8 @@ func NewRecorder(c Config) *Recorder {
 	return r
 }
 
-// seriesOf returns the series for a lock, or the overflow series once there are too many.
-func (r *Recorder) seriesOf(lock wait.Lock) *Series {
+// SeriesOf returns the series for a lock, or the overflow series once there are too many.
+func (r *Recorder) SeriesOf(lock wait.Lock) *Series {
 	lock.Name = text.Name(lock.Name)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -72,21 +74,20 @@ func (r *Recorder) Take(b *wait.Batch) {
 	for i := range b.Waits {
 		w := &b.Waits[i]
 		if series == nil || w.Lock != lock {
-			lock, series = w.Lock, r.seriesOf(w.Lock)
+			lock, series = w.Lock, r.SeriesOf(w.Lock)
 		}
 		if !w.Reported {
-			series.watch()
+			series.Watch()
 		}
 		if w.Detail == nil || !r.queue.putWait(&queuedWait{*w, series}) {
 			series.Count(w.Mode, w.Duration)
 		}
 	}
 	for _, bucket := range b.Overflow {
-		mean := bucket.Sum.Seconds() / float64(bucket.Count)
-		r.seriesOf(bucket.Lock).record[bucket.Mode](context.Background(), mean, bucket.Count)
+		r.SeriesOf(bucket.Lock).CountMany(bucket.Mode, bucket.Count, bucket.Sum)
 	}
 	for _, c := range b.Charges {
-		r.holders.add(r.seriesOf(c.Lock), c.Holder.Caller().Function, c.Waited)
+		r.SeriesOf(c.Lock).Charge(c.Holder.Caller().Function, c.Waited)
 	}
 	r.limited.Add(b.Limited)
 	r.roots.limited.add(b.LimitedRoots)
@@ -101,7 +102,7 @@ func (r *Recorder) Observe(ps *collect.Points) {
 	defer r.mu.Unlock()
 	for _, s := range r.series {
 		if s.watched.Load() {
-			s.observeQueue(ps, wait.Queue{})
+			s.ObserveQueue(ps, wait.Queue{})
 		}
 	}
 }
@@ -112,13 +113,25 @@ func (r *Recorder) Watch(e *wait.Engine) collect.Source {
 		goroutine.AsOwn(func() {
 			e.HandOver()
 			for lock, queue := range wait.Queues() {
-				series := r.seriesOf(lock)
-				series.watch()
-				series.observeQueue(ps, queue)
+				series := r.SeriesOf(lock)
+				series.Watch()
+				series.ObserveQueue(ps, queue)
 			}
 			r.Observe(ps)
 		})
 	}
+}
+
+// ObserveHook is a [collect.Source] for otelstats.hooked.
+func ObserveHook(ps *collect.Points) { ObserveHooked(ps, hook.Present()) }
+
+// ObserveHooked adds otelstats.hooked for any program.
+func ObserveHooked(ps *collect.Points, isHooked bool) {
+	var state int64
+	if isHooked {
+		state = 1
+	}
+	ps.Int(schema.Hooked, state)
 }
 
 // Flush waits until the tracer has had the spans of the waits that are queued.

@@ -18,11 +18,11 @@ import (
 type Tracked struct {
 	goroutine.Span
 	context  trace.SpanContext
-	provider trace.TracerProvider // makes the spans of the waits under it; nil leaves that to the recorder
+	provider trace.TracerProvider
 }
 
 // Track makes a span that has just started the calling goroutine's. It returns nil if the span or the goroutine is
-// not to be followed. Otherwise the caller must call [Tracked.End], and pass it the span that was current before.
+// not to be followed. Otherwise the caller must call [Tracked.Finish], and pass it the span that was current before.
 func Track(
 	name string, sc trace.SpanContext, parent *goroutine.Span, provider trace.TracerProvider,
 ) (t *Tracked, before *goroutine.Span) {
@@ -36,10 +36,12 @@ func Track(
 	return t, before
 }
 
-// End returns the value of lock.wait.time for the span, which is 0 if it is to have none.
-func (t *Tracked) End(before *goroutine.Span) (secondsWaited float64) {
-	t.Exit(before)
-	return max(t.WaitTime(wait.Now), 0).Seconds()
+// Finish is called just before a span ends. It sets lock.wait.time on the span, unless that is nil.
+func (t *Tracked) Finish(span trace.Span, before any) {
+	t.Exit(before.(*goroutine.Span))
+	if waited := t.WaitTime(wait.Now); waited > 0 && span != nil {
+		span.SetAttributes(schema.WaitTime.Float64(waited.Seconds()))
+	}
 }
 
 // A Carrier is a span that may be tracked. Its method returns a *Tracked, or nil.
@@ -98,8 +100,8 @@ func sampledContext(span *goroutine.Span) trace.SpanContext {
 
 // tracerFor returns the maker of the spans for the waits under a span, which may be nil.
 func (r *Recorder) tracerFor(span *goroutine.Span) trace.Tracer {
-	if span != nil {
-		if t, ok := span.Origin.(*Tracked); ok && t.provider != nil {
+	if span != nil && r.config.FollowsParents {
+		if t, ok := span.Origin.(*Tracked); ok {
 			return TracerOf(t.provider)
 		}
 	}

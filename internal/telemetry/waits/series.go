@@ -50,6 +50,18 @@ func (s *Series) Count(mode wait.Mode, d time.Duration) {
 	s.record[mode](context.Background(), d.Seconds(), 1)
 }
 
+// CountMany records waits of nearly one length.
+func (s *Series) CountMany(mode wait.Mode, count int64, sum time.Duration) {
+	if count > 0 {
+		s.record[mode](context.Background(), sum.Seconds()/float64(count), count)
+	}
+}
+
+// Charge adds time that others waited while caller held the lock.
+func (s *Series) Charge(caller string, waited time.Duration) {
+	s.recorder.holders.add(s, caller, waited)
+}
+
 // A Replayed is an exclusive wait that was read from a file.
 type Replayed struct {
 	Parent   trace.SpanContext
@@ -70,13 +82,15 @@ func (s *Series) Replay(w Replayed) {
 	span.End(trace.WithTimestamp(w.Start.Add(w.Duration)))
 }
 
-func (s *Series) watch() {
+// Watch notes that the waits in progress are known.
+func (s *Series) Watch() {
 	if !s.watched.Load() {
 		s.watched.Store(true)
 	}
 }
 
-func (s *Series) observeQueue(ps *collect.Points, q wait.Queue) {
+// ObserveQueue adds the gauges.
+func (s *Series) ObserveQueue(ps *collect.Points, q wait.Queue) {
 	ps.Int(schema.Waiters, int64(q.Waiters), s.attrs...)
 	ps.Float(schema.OldestWait, q.Oldest.Seconds(), s.attrs...)
 }
@@ -93,7 +107,6 @@ type holderTotals struct {
 	seconds  map[holderKey]float64
 }
 
-// add adds time that others waited while caller held a lock.
 func (t *holderTotals) add(series *Series, caller string, waited time.Duration) {
 	key := holderKey{series, text.NameOrUnknown(caller)}
 	t.mu.Lock()

@@ -17,11 +17,17 @@ func (s Site) IsMachinery() bool {
 		return true
 	}
 	pkg, _ := split(s.Function)
-	if ours, found := strings.CutPrefix(pkg, module+"/"); found {
-		isEngine := strings.Contains(ours, "internal/wait") && !strings.HasSuffix(ours, "_test")
-		return isEngine || ours == "lockwait"
+	return pkg == "runtime" || pkg == "sync" || pkg == "internal/sync" || s.isInEngine()
+}
+
+// isInEngine reports whether s is in this engine or in lockwait, or in those of another release.
+func (s Site) isInEngine() bool {
+	pkg, _ := split(s.Function)
+	ours, found := strings.CutPrefix(pkg, module+"/")
+	if !found || strings.HasSuffix(ours, "_test") {
+		return false
 	}
-	return pkg == "runtime" || pkg == "sync" || pkg == "internal/sync"
+	return ours == "lockwait" || ours == "internal/source/locks" || strings.Contains(ours, "internal/wait")
 }
 
 // InProgram reports whether s is in the program's own module, and not in a dependency or the standard library.

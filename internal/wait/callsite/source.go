@@ -43,7 +43,10 @@ type sourceFrame struct {
 var lockMethods = []string{"Lock", "RLock", "LockTraced", "RLockTraced", "Unlock", "RUnlock"}
 
 func newSourceFrame(f Frame) sourceFrame {
-	file := source.index.File(f.File)
+	var file nametable.File
+	if !f.isInEngine() { // The lock inside a lockwait type has that one's name.
+		file = source.index.File(f.File)
+	}
 	described := sourceFrame{
 		Frame:         f,
 		machinery:     f.IsMachinery(),

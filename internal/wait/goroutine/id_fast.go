@@ -1,4 +1,4 @@
-//go:build (amd64 || arm64) && gc && !purego
+//go:build (amd64 || arm64) && gc && !purego && !otelstats_injected
 
 package goroutine
 
@@ -20,9 +20,9 @@ type descriptorStart [32]uint64
 // idWord is where the number stands, or 0 if it was not found. It is set before any goroutine has a span.
 var idWord int
 
-// id returns a number that no other goroutine has. If the runtime's
+// idByShape returns a number that no other goroutine has. If the runtime's
 // own cannot be read, that holds only among the live goroutines.
-func id() uint64 {
+func idByShape() uint64 {
 	if idWord == 0 {
 		return uint64(uintptr(descriptor()))
 	}

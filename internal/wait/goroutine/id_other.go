@@ -1,9 +1,9 @@
-//go:build !((amd64 || arm64) && gc && !purego)
+//go:build !((amd64 || arm64) && gc && !purego && !otelstats_injected)
 
 package goroutine
 
-// id cannot tell goroutines apart here. So a goroutine that outlives the span in which
+// idByShape cannot tell goroutines apart here. So a goroutine that outlives the span in which
 // it was started counts as working for the span around that one, for as long as that is open.
-func id() uint64 { return 0 }
+func idByShape() uint64 { return 0 }
 
 func findGoroutineID() {}

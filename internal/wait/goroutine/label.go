@@ -1,3 +1,5 @@
+//go:build !otelstats_injected
+
 package goroutine
 
 import (
@@ -45,11 +47,7 @@ func spanOf(key, value string) *Span {
 	return (*Span)(unsafe.Add(unsafe.Pointer(unsafe.StringData(key)), -int(offset)))
 }
 
-// Supported reports whether goroutines can have spans. It must be called before [Span.Enter].
-func Supported() bool { return labelsWork() }
-
-// load returns the span that the calling goroutine was last given, which may have ended.
-func load() (span *Span) {
+func loadLabel() (span *Span) {
 	current := currentLabels()
 	if current.set == nil || format.Load() == nil {
 		return nil
@@ -63,8 +61,8 @@ func load() (span *Span) {
 	return span
 }
 
-// store gives the calling goroutine a span, or none. It keeps the labels that the program has set.
-func store(s *Span) {
+// storeLabel keeps the labels that the program has set.
+func storeLabel(s *Span) {
 	var others []string
 	if current := currentLabels(); current.set != nil {
 		pprof.ForLabels(current, func(key, value string) bool {
@@ -96,15 +94,14 @@ func (l *label) set() labels {
 // Carry returns a context from which [pprof.Do] and [pprof.SetGoroutineLabels] give a goroutine the span s.
 // Those replace all of a goroutine's labels by a context's.
 func (s *Span) Carry(ctx context.Context) context.Context {
+	if hasField {
+		return ctx // See Adopt.
+	}
 	return pprof.WithLabels(ctx, s.label.pair())
 }
 
-// AsOwn calls f with the goroutine marked as one of otelstats' own. The goroutines that f starts keep
-// the mark for life. Their waits are not measured, since reporting them could cause further waits.
-func AsOwn(f func()) {
-	if Supported() {
-		defer pprof.SetGoroutineLabels(currentLabels())
-		pprof.SetGoroutineLabels(ownLabels)
-	}
+func withOwnLabel(f func()) {
+	defer pprof.SetGoroutineLabels(currentLabels())
+	pprof.SetGoroutineLabels(ownLabels)
 	f()
 }

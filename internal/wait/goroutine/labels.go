@@ -1,3 +1,5 @@
+//go:build !otelstats_injected
+
 package goroutine
 
 import (

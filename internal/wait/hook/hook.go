@@ -6,6 +6,8 @@ package hook
 
 import (
 	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
 )
@@ -53,6 +55,44 @@ func Names() (names nametable.Index, knowsForwarders bool, err error) {
 	encoded, _ := v1.OtelstatsHookV1()
 	table, err := nametable.FromJSON(encoded)
 	return table.Index(), false, err
+}
+
+// A Field is the one that the runtime has for each goroutine's span. Its functions are for the calling goroutine.
+type Field struct {
+	Load        func() unsafe.Pointer
+	Store       func(unsafe.Pointer)
+	GoroutineID func() uint64
+}
+
+// GoroutineField returns the field, if the build has it.
+func GoroutineField() (f Field, found bool) {
+	f.Load, found = part[func() unsafe.Pointer]("goroutine.span")
+	f.Store, _ = part[func(unsafe.Pointer)]("goroutine.setSpan")
+	f.GoroutineID, _ = part[func() uint64]("goroutine.id")
+	return f, found
+}
+
+// The next three functions do nothing in a build without their parts.
+
+// ListenToSpans has the patched packages tell a listener of spans. All listeners must be of one type.
+func ListenToSpans(listener any) {
+	if place, found := part[*atomic.Value]("spans"); found {
+		place.Store(listener)
+	}
+}
+
+// WatchProviders tells watcher of each provider that the SDK has made or will make, and of each that is shut down.
+func WatchProviders(watcher func(provider any, isRunning bool)) {
+	if watch, found := part[func(func(any, bool))]("providers"); found {
+		watch(watcher)
+	}
+}
+
+// AtExit has f called when main returns, and by os.Exit.
+func AtExit(f func()) {
+	if add, found := part[func(func())]("atExit"); found {
+		add(f)
+	}
 }
 
 // part returns one of the additions of version 2, if the build has it.

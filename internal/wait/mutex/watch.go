@@ -13,6 +13,9 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
 )
 
+// HasWatches says that the program has package lockwait. That sets it when it is initialised.
+var HasWatches bool
+
 // A Locker is the exclusive side of a *sync.Mutex or *sync.RWMutex.
 type Locker interface {
 	Lock()

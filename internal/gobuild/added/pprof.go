@@ -1,0 +1,17 @@
+//go:build ignore
+
+// This file is added to package runtime/pprof in a hooked build.
+
+package pprof
+
+import (
+	"context"
+	"sync"
+)
+
+// otelstatsAdopt lets a context's span go along with its labels, as it does in a plain build.
+func otelstatsAdopt(ctx context.Context) {
+	if listener, ok := sync.OtelstatsSpans.Load().(interface{ Adopt(context.Context) }); ok {
+		listener.Adopt(ctx)
+	}
+}

@@ -1,0 +1,22 @@
+//go:build ignore
+
+// This file is added to package runtime in a hooked build. Only the file that is added to sync uses it.
+
+package runtime
+
+import (
+	"internal/runtime/exithook"
+	"unsafe"
+)
+
+// OtelstatsSpan returns the span that the calling goroutine was last given, or has inherited from its creator.
+func OtelstatsSpan() unsafe.Pointer { return getg().otelstatsSpan }
+
+// OtelstatsSetSpan gives the calling goroutine a span.
+func OtelstatsSetSpan(span unsafe.Pointer) { getg().otelstatsSpan = span }
+
+// OtelstatsGoroutineID returns the number of the calling goroutine.
+func OtelstatsGoroutineID() uint64 { return getg().goid }
+
+// OtelstatsAtExit has f called when main returns, and by os.Exit.
+func OtelstatsAtExit(f func()) { exithook.Add(exithook.Hook{F: f, RunOnFailure: true}) }

@@ -1,0 +1,83 @@
+//go:build ignore && go1.21
+
+// This file is added to the SDK's package trace in a hooked build.
+
+package trace
+
+import (
+	"context"
+	"sync"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// The twins of these interfaces are in internal/telemetry/waits. That can be of another release, so neither may change.
+type (
+	otelstatsListener interface {
+		// SpanStarted returns nil, or an otelstatsTracked and a value to be passed to its Finish.
+		SpanStarted(ctx context.Context, name string, sc trace.SpanContext, by trace.TracerProvider) (any, any)
+		Flushing(ctx context.Context, isLast bool)
+	}
+	otelstatsTracked interface {
+		Rename(name string)
+		// Finish is given nil for a span that records nothing.
+		Finish(span trace.Span, before any)
+	}
+)
+
+type otelstatsSpan struct {
+	tracked otelstatsTracked
+	before  any
+}
+
+func (tr *tracer) otelstatsTrack(ctx context.Context, name string, sc trace.SpanContext) (s otelstatsSpan) {
+	if listener, ok := sync.OtelstatsSpans.Load().(otelstatsListener); ok {
+		tracked, before := listener.SpanStarted(ctx, name, sc, tr.provider)
+		s.tracked, _ = tracked.(otelstatsTracked)
+		s.before = before
+	}
+	return s
+}
+
+func (tr *tracer) otelstatsStart(ctx context.Context, name string, span trace.Span) {
+	if s, ok := span.(*recordingSpan); ok {
+		s.otelstats = tr.otelstatsTrack(ctx, name, s.spanContext)
+	}
+}
+
+// otelstatsNonRecording tracks such a span before it goes into an interface, after which it cannot be changed.
+func (tr *tracer) otelstatsNonRecording(ctx context.Context, name string, sc trace.SpanContext) nonRecordingSpan {
+	s := tr.newNonRecordingSpan(sc)
+	s.otelstats = tr.otelstatsTrack(ctx, name, sc)
+	return s
+}
+
+func (s *recordingSpan) OtelstatsTracked() any   { return s.otelstats.tracked }
+func (s nonRecordingSpan) OtelstatsTracked() any { return s.otelstats.tracked }
+
+func (s otelstatsSpan) rename(name string) {
+	if s.tracked != nil {
+		s.tracked.Rename(name)
+	}
+}
+
+func (s otelstatsSpan) end(span trace.Span) {
+	if s.tracked != nil {
+		s.tracked.Finish(span, s.before)
+	}
+}
+
+func otelstatsAnnounce(made **TracerProvider) {
+	if *made != nil { // or else an option has panicked
+		sync.OtelstatsProvider(*made, true)
+	}
+}
+
+func (p *TracerProvider) otelstatsFlush(ctx context.Context, isLast bool) {
+	if listener, ok := sync.OtelstatsSpans.Load().(otelstatsListener); ok && ctx != nil {
+		listener.Flushing(ctx, isLast)
+	}
+	if isLast {
+		sync.OtelstatsProvider(p, false)
+	}
+}
