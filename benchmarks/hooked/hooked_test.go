@@ -88,17 +88,14 @@ func crowds(b *testing.B, sdk load.SDK) {
 
 // serveRequests makes two sampled spans for each request, from 16 connections that cost next to nothing themselves.
 func serveRequests(b *testing.B, sdk load.SDK) {
-	provider := sdk.Tracers
-	if otelstats.Hooked() {
-		provider = otelstats.WrapTracerProvider(provider)
-	}
-	tracer := provider.Tracer("handler")
+	tracer := sdk.Tracers.Tracer("handler")
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, span := tracer.Start(r.Context(), "work")
 		defer span.End()
 		_, _ = io.WriteString(w, "$")
 	})
-	web := httptest.NewServer(otelhttp.NewHandler(handler, "request", otelhttp.WithTracerProvider(provider), otelhttp.WithMeterProvider(sdk.Meters)))
+	web := httptest.NewServer(otelhttp.NewHandler(handler, "request",
+		otelhttp.WithTracerProvider(sdk.Tracers), otelhttp.WithMeterProvider(sdk.Meters)))
 	defer web.Close()
 
 	const clients = 16

@@ -35,6 +35,12 @@ func try(dir string, command ...string) (string, error) {
 	return string(out), err
 }
 
+func needProgram(t *testing.T, name string) {
+	if _, err := exec.LookPath(name); err != nil {
+		fixture.Missing(t, "this needs %s", name)
+	}
+}
+
 // newProgram makes a module of testdata/program, with its folder store as a second one.
 func newProgram(t *testing.T) (dir string) {
 	dir = filepath.Join(t.TempDir(), "my program")
@@ -62,6 +68,12 @@ func TestHookedBuilds(t *testing.T) {
 	expect("cover", trueNames, "GOCOVERDIR="+t.TempDir(), otelstats, "go", "run", "-cover", "-coverpkg=example.com/...", ".")
 	expect("the next Go", trueNames, nextGo, otelstats, "go", "run", ".")
 
+	t.Run("no silent failure", func(t *testing.T) {
+		fixture.Equal(t, "in a plain build", strings.Count(run(t, dir, "go", "run", "./unheard"), "has no hook"), 1)
+		hooked := run(t, dir, otelstats, "go", "run", "./unheard")
+		fixture.Equal(t, "in a hooked build", strings.Count(hooked, "otelstats: "), 1)
+		fixture.Contains(t, hooked, "no provider to go to")
+	})
 	t.Run("a second build compiles nothing", func(t *testing.T) {
 		bin := t.TempDir()
 		run(t, dir, "GOBIN="+bin, otelstats, "go", "install", ".")
@@ -85,9 +97,7 @@ func TestHookedBuilds(t *testing.T) {
 	t.Run("cross-compiling", func(t *testing.T) {
 		program := filepath.Join(t.TempDir(), "program")
 		run(t, dir, "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0", otelstats, "go", "build", "-o", program, ".")
-		if _, err := exec.LookPath("qemu-aarch64"); err != nil {
-			fixture.Missing(t, "running the program needs qemu-user")
-		}
+		needProgram(t, "qemu-aarch64")
 		fixture.Contains(t, run(t, dir, "qemu-aarch64", program), " true [main.global store.table.mu]\n")
 		run(t, fixture.Root(), "GOARCH=arm64", "go", "test", "-exec", "qemu-aarch64", "./internal/wait/callsite", "./otelstats", "-run", "Stack|Goroutine")
 	})
@@ -123,7 +133,8 @@ func TestHookWithoutThePlugin(t *testing.T) {
 		fixture.Contains(t, crash("-cover", "-coverpkg=sync,internal/sync"), "Unlock of unlocked RWMutex")
 	})
 	t.Run("race", func(t *testing.T) {
-		fixture.Contains(t, crash("-race"), "the hook is off under -race")
+		out := crash("-race", "-cover", "-coverpkg=all")
+		fixture.Contains(t, out, "the hook is off under -race", "Unlock of unlocked")
 	})
 	t.Run("still inlined", func(t *testing.T) {
 		out := run(t, dir, otelstats, "go", "build", "-gcflags=sync=-m", "sync")
@@ -131,7 +142,8 @@ func TestHookWithoutThePlugin(t *testing.T) {
 	})
 	t.Run("an unknown toolchain", func(t *testing.T) {
 		original := filepath.Join(strings.TrimSpace(run(t, dir, "go", "env", "GOROOT")), "src", "sync", "rwmutex.go")
-		changed := fixture.Write(t, filepath.Join(t.TempDir(), "rwmutex.go"), append(fixture.Read(t, original), "// changed\n"...))
+		text := strings.Replace(string(fixture.Read(t, original)), "rw.w.Lock()", "(&rw.w).Lock()", 1)
+		changed := fixture.Write(t, filepath.Join(t.TempDir(), "rwmutex.go"), []byte(text))
 		fixture.Contains(t, crash(overlay(t, original, changed)), "cannot hook this Go toolchain", "GOTOOLCHAIN=")
 	})
 }

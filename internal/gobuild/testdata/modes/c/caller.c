@@ -1,0 +1,3 @@
+void Contend(void);
+
+int main(void) { Contend(); }
