@@ -11,6 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/hook"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/pool"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/summary"
 )
 
@@ -54,6 +55,7 @@ func (p *Plugin) measureWaits(e *bridge.Engine) {
 	if err := mutex.Install(); err != nil {
 		e.Losses.Warn(fmt.Errorf("locks will be named after their call sites: %w", err))
 	}
+	pool.Install()
 	p.waits = wait.Start(e.Gate, waits.Requests{})
 	p.waits.AddSink(e.Waits)
 	p.waits.AdmitSpans()

@@ -92,7 +92,7 @@ func serve(ctx context.Context, endpoint string, interval time.Duration, profile
 	if err != nil {
 		return err
 	}
-	// The wrapper lets a plain Lock, deep inside bbolt, find the request that it is part of.
+	// A hooked build needs no wrapper. In a plain one, it gives each request its lock.wait.time.
 	s, err := newShop(otelstats.WrapTracerProvider(stats.TracerProvider()).Tracer("shop"))
 	if err != nil {
 		return errors.Join(err, stats.Shutdown(context.Background()))

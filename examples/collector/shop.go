@@ -39,6 +39,7 @@ type shop struct {
 	tracer    trace.Tracer
 	inventory inventory
 	orders    *orders
+	printers  *printers
 	pricing   *pricing
 	receipts  *sampler.Tracer[receipt]
 	archive   chan *receipt // nobody reads it: a leak, if a bounded one
@@ -56,6 +57,7 @@ func newShop(tracer trace.Tracer) (*shop, error) {
 	}
 	return &shop{
 		orders:    orders,
+		printers:  newPrinters(),
 		tracer:    tracer,
 		inventory: inventory{mu: lockwait.Mutex{Name: "inventory"}},
 		pricing:   pricing,
@@ -93,6 +95,8 @@ func (s *shop) run(ctx context.Context) error {
 	}))
 	every(time.Second, s.request("POST /import", s.orders.importFromPartner))
 	every(50*time.Millisecond, s.request("POST /order", s.orders.place))
+	every(time.Second, s.request("POST /catalogue", s.printers.printCatalogue))
+	every(100*time.Millisecond, s.request("POST /label", s.printers.printLabel))
 	for worker := range workers {
 		every(25*time.Millisecond, s.request("POST /checkout", func(ctx context.Context) error { return s.checkout(ctx, worker) }))
 	}

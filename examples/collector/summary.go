@@ -122,7 +122,7 @@ func (s *summary) String() string {
 	defer s.mu.Unlock()
 	var out strings.Builder
 	fmt.Fprintf(&out, "The Collector received %d metric points and %d spans.\n\n", s.points, len(s.spans))
-	for _, lock := range []string{"inventory", "bbolt.DB.rwlock"} {
+	for _, lock := range []string{"inventory", "printers", "bbolt.DB.rwlock"} {
 		out.WriteString(s.slowestWait(lock))
 	}
 	section(&out, "lock.wait.duration", s.histograms("lock.wait.duration", func(count uint64, sum float64, _ map[float64]uint64) string {

@@ -8,6 +8,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/waits"
+	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
 // goLocks is the part of run that is about the locks of Go programs.
@@ -50,6 +51,10 @@ func (a *app) printLocks(g *goLocks) (isGo bool) {
 	if g.result.Heard {
 		a.console.write(report.Locks(g.result.Totals.Locks(), g.result.Lasting), false)
 	}
+	if n := g.result.Unfinished; n > 0 {
+		a.console.printf("the last waits of %s may be missing, as after a signal, a panic or a change of user",
+			text.Count(n, "program"))
+	}
 	switch howToBuild := "build it with 'otelstats go build' in place of 'go build', and without -race"; {
 	case g.result.Hooked:
 	case g.result.Heard:
@@ -57,8 +62,8 @@ func (a *app) printLocks(g *goLocks) (isGo bool) {
 	case g.build == hooked.Plain:
 		a.console.printf("%s is a Go program without the hook; to see its lock waits, %s", g.program, howToBuild)
 	case g.build == hooked.Hooked:
-		a.console.printf("%s has the hook, but told nothing: it has OTELSTATS_ENABLED=false or is a test, "+
-			"or imports otelstats and started no plugin, or cannot write to %s", g.program, os.TempDir())
+		a.console.printf("%s has the hook, but told nothing: it has no lock, or has OTELSTATS_ENABLED=false, "+
+			"or is a test, or imports otelstats and started no plugin, or cannot write to %s", g.program, os.TempDir())
 	default:
 		return false
 	}

@@ -30,6 +30,8 @@ type builder struct {
 	codegen       []string // flags that all of a program's code must share
 	// keepsApart gives our packages other paths, so that the program can have them from another release too.
 	keepsApart bool
+	// trimsPaths follows the flag -trimpath. A plugin can be loaded only if the standard library was compiled alike.
+	trimsPaths bool
 	built      int
 }
 
@@ -126,7 +128,10 @@ func (b *builder) build(p *listedPackage, archives map[string]string) (archive s
 		return "", err
 	}
 
-	common := append([]string{"-p", b.pathOf(p.ImportPath), "-trimpath", p.Dir + "=>" + p.ImportPath}, b.codegen...)
+	common := append([]string{"-p", b.pathOf(p.ImportPath)}, b.codegen...)
+	if b.trimsPaths || !p.Standard {
+		common = append(common, "-trimpath", p.Dir+"=>"+p.ImportPath)
+	}
 	compile := slices.Concat(common, []string{"-o", archive, "-pack", "-importcfg", config})
 	if p.Standard {
 		compile = append(compile, "-std")

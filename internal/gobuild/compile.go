@@ -119,15 +119,18 @@ func (c *compilation) tryPatch(p patch) error {
 			}
 		}
 	}
-	text, err := internal.Source.ReadFile("gobuild/added/" + p.added)
-	if err != nil {
-		return err
+	for name := range strings.FieldsSeq(p.added) {
+		text, err := internal.Source.ReadFile("gobuild/added/" + name)
+		if err != nil {
+			return err
+		}
+		added, err := c.writeAs(filepath.Join(c.workDir, nametable.AddedFile+name), text)
+		if err != nil {
+			return err
+		}
+		args = append(args, added)
 	}
-	added, err := c.writeAs(filepath.Join(c.workDir, p.added), text)
-	if err != nil {
-		return err
-	}
-	printed, err := exec.Command(c.tool, append(args, added)...).CombinedOutput()
+	printed, err := exec.Command(c.tool, args...).CombinedOutput()
 	if err != nil {
 		return compilerError(printed, err)
 	}
@@ -137,7 +140,7 @@ func (c *compilation) tryPatch(p patch) error {
 
 // writeAs writes a file that stack traces are to know by another path. It returns the real one.
 func (c *compilation) writeAs(knownAs string, text []byte) (string, error) {
-	path := filepath.Join(c.workDir, "otelstats_"+filepath.Base(knownAs))
+	path := filepath.Join(c.workDir, "patched_"+filepath.Base(knownAs))
 	return path, os.WriteFile(path, fmt.Appendf(nil, "//line %s:1:1\n%s", knownAs, text), 0o600)
 }
 

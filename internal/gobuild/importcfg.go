@@ -69,15 +69,27 @@ func (im *importer) Import(path string) (*types.Package, error) {
 	if known := im.packages[path]; known != nil && known.Complete() {
 		return known, nil
 	}
-	// The go/types of Go 1.26 refuses a generic method, which Go 1.27 has. A new
-	// attempt passes over the types that have been begun, and so over the one with that method.
-	const maxAttempts = 100
 	pkg, err := im.read(path)
-	for attempt := 1; err != nil && attempt < maxAttempts; attempt++ {
-		pkg, err = im.read(path)
+	if err != nil {
+		// After one round the other packages' types are known, so the second keeps those that refer to them.
+		_, _ = im.readPastGenericMethods(path)
+		delete(im.packages, path)
+		pkg, err = im.readPastGenericMethods(path)
 	}
 	if err != nil && im.failure == nil {
 		im.failure = fmt.Errorf("reading package %s: %w", path, err)
+	}
+	return pkg, err
+}
+
+// readPastGenericMethods is for a command that was built with Go 1.26, whose go/types refuses the generic
+// methods of Go 1.27. Each attempt passes over the types that have been begun, and so over one more of those.
+func (im *importer) readPastGenericMethods(path string) (pkg *types.Package, err error) {
+	const maxAttempts = 100
+	for range maxAttempts {
+		if pkg, err = im.read(path); err == nil {
+			break
+		}
 	}
 	return pkg, err
 }

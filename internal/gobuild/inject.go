@@ -74,6 +74,7 @@ func (b *builder) buildStandIn() (archive string, err error) {
 // inject returns the archives that the linker needs besides the program's, and whether they hold the engine.
 func (l *linking) inject(codegen []string) (archives map[string]string, hasEngine bool, err error) {
 	b := newBuilder(l.step, l.workDir, codegen)
+	b.trimsPaths = strings.Contains(l.config.modinfo, "-trimpath=true")
 	if l.needsEngine() {
 		if archives, err = l.buildEngine(b); err != nil {
 			l.note(fmt.Sprintf("this program will not report its waits, since the engine could not be built: %v", err))
@@ -116,7 +117,8 @@ func (l *linking) buildEngineWith(b *builder, tags ...string) (map[string]string
 	}
 	b.keepsApart = slices.ContainsFunc(packages, differs)
 	archives, err := b.buildMissing(packages, l.config.archives)
-	if err == nil && b.keepsApart && l.has(lockwaitPackage) {
+	sharesEngine := l.has(hookPackage) && !b.keepsApart
+	if err == nil && l.has(lockwaitPackage) && !sharesEngine {
 		l.note("this program's lockwait is of another release than the command, " +
 			"so its locks are measured as plain ones, and its other calls do nothing")
 	}

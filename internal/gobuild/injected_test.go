@@ -125,6 +125,8 @@ func TestHookInABareProgram(t *testing.T) {
 			out, err := try(dir, "TMPDIR="+temp, otelstats, "run", "--report", "--", "./host", end)
 			fixture.Contains(t, out, bareLines...)
 			fixture.Equal(t, "failed", err != nil, end != "return")
+			bySignal := end == "interrupt" || end == "kill"
+			fixture.Equal(t, "a warning", strings.Contains(out, "may be missing"), bySignal)
 			left, _ := os.ReadDir(temp)
 			fixture.Equal(t, "files left", len(left), 0)
 		})

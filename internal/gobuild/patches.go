@@ -1,11 +1,13 @@
 package gobuild
 
-// A patch changes one package: by all of its rules and one added file, or not at all.
+import "maps"
+
+// A patch changes one package: by all of its rules and its added files, or not at all.
 //
 // No rule adds a line, so line numbers stay as they are. The text of a rule must
 // be valid in the oldest Go that the package's module may declare.
 type patch struct {
-	added string // in the folder "added"
+	added string // the names of files in the folder "added"
 	// without says what a program loses if the package has to be compiled as it is.
 	// It is empty for a package without which there is no hook, so that the build must fail.
 	without string
@@ -21,7 +23,15 @@ const (
 )
 
 // patches holds the patch for each import path.
-var patches = map[string]patch{
+var patches = make(map[string]patch)
+
+func init() {
+	maps.Copy(patches, corePatches)
+	maps.Copy(patches, poolPatches)
+}
+
+// corePatches holds the patches for mutexes, and for spans and providers.
+var corePatches = map[string]patch{
 	"runtime": {added: "runtime.go", rules: []rule{
 		{"g", lastField, "otelstatsSpan unsafe.Pointer"},
 		{"newproc1", "newg.labels = mp.curg.labels", "{}; newg.otelstatsSpan = mp.curg.otelstatsSpan"},
@@ -35,7 +45,7 @@ var patches = map[string]patch{
 		{"Mutex.lockSlow", "if race.Enabled {...", "m.hookAcquired(wait); {}"},
 		{"Mutex.unlockSlow", "if new&mutexStarving == 0 {...", "m.hookReleased(); {}"},
 	}},
-	"sync": {added: "sync.go", rules: []rule{
+	"sync": {added: "sync.go sync_pools.go", rules: []rule{
 		{"RWMutex.RLock", "runtime_SemacquireRWMutexR(&rw.readerSem, false, 0)", "rw.parkReader()"},
 		{"RWMutex.rUnlockSlow", "runtime_Semrelease(&rw.writerSem, false, 1)", "rw.hookReleased(true); {}"},
 		{"RWMutex.Lock", "rw.w.Lock()", "slow := !rw.w.mu.LockAtOnce(); if slow { {} }"},

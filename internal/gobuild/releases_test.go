@@ -50,8 +50,8 @@ func main() {
 func TestHookAcrossReleases(t *testing.T) {
 	otelstats, older := fixture.Build(t, "cmd/otelstats"), checkOut(t, secondRelease)
 	t.Run("an older command", func(t *testing.T) {
-		run(t, older, "go", "build", "./cmd/otelstats")
-		fixture.Contains(t, run(t, newProgram(t), filepath.Join(older, "otelstats"), "go", "run", "."), trueNames)
+		run(t, older, "go", "build", "-o", "command", "./cmd/otelstats")
+		fixture.Contains(t, run(t, newProgram(t), filepath.Join(older, "command"), "go", "run", "."), trueNames)
 	})
 	t.Run("an older library", func(t *testing.T) {
 		dir := newProgram(t)

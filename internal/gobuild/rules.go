@@ -32,6 +32,9 @@ const (
 	results    = "the results"
 )
 
+// ifPresent goes before a statement that only some versions of a package have.
+const ifPresent = "if present: "
+
 // A match is a range of bytes in a file that a rule replaces.
 type match struct {
 	from, to int
@@ -57,7 +60,8 @@ func applyRules(rules []rule, sources []locknames.Source) (map[string][]byte, er
 		}
 	}
 	for i, r := range rules {
-		if counts[i] != 1 {
+		mayLack := counts[i] == 0 && strings.HasPrefix(r.at, ifPresent)
+		if counts[i] != 1 && !mayLack {
 			return nil, fmt.Errorf("%q is found %d times in %s", r.at, counts[i], r.in)
 		}
 	}
@@ -67,7 +71,8 @@ func applyRules(rules []rule, sources []locknames.Source) (map[string][]byte, er
 // mayMatch saves parsing most of a package's files.
 func (r rule) mayMatch(text []byte) bool {
 	name := r.in[strings.LastIndex(r.in, ".")+1:]
-	return bytes.Contains(text, []byte(" "+name+"(")) || bytes.Contains(text, []byte(name+" struct"))
+	isFollowedBy := func(next string) bool { return bytes.Contains(text, []byte(name+next)) }
+	return slices.ContainsFunc([]string{"(", "[", " struct"}, isFollowedBy)
 }
 
 // replace applies matches. One may lie inside what another keeps.
@@ -119,7 +124,7 @@ func (f parsedFile) find(r rule) (found []match) {
 			}
 		case *ast.FuncDecl:
 			if nameOfFunction(node) == r.in && node.Body != nil {
-				f.findInFunction(node, r.at, add)
+				f.findInFunction(node, strings.TrimPrefix(r.at, ifPresent), add)
 			}
 			return false
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/mutex"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/pool"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/summary"
 )
 
@@ -35,6 +36,7 @@ func init() {
 	gate := wait.NewGate(s.policy)
 	engine := sync.OnceValue(func() *wait.Engine {
 		_ = mutex.Install() // It can fail only for the table of an older command.
+		pool.Install()
 		return wait.Start(gate, requests)
 	})
 	hasMeters := connect(engine, gate)

@@ -45,7 +45,9 @@ func connect(engine func() *wait.Engine, gate *wait.Gate) (hasMeters func() bool
 	o := &output{engine: engine, gate: gate}
 	o.tracers.global, o.meters.global = otel.GetTracerProvider, otel.GetMeterProvider
 	hook.WatchProviders(func(provider any, isRunning bool) {
-		goroutine.AsOwn(func() { o.follow(provider, isRunning) })
+		if !wait.InBubble() {
+			goroutine.AsOwn(func() { o.follow(provider, isRunning) })
+		}
 	})
 	return o.meters.everHadOne
 }

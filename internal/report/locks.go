@@ -61,18 +61,22 @@ func listLocks(out *strings.Builder, locks []*summary.Lock) {
 
 // listPlaces gives each place's share of the total wait.
 func listPlaces(out *strings.Builder, label string, places []summary.Place, total time.Duration) {
+	var charged time.Duration
+	for _, p := range places {
+		charged += p.Time
+	}
+	total = max(total, charged) // Holders are also charged with the waits that never ended.
 	places = slices.DeleteFunc(slices.Clone(places), func(p summary.Place) bool {
 		return p.Function == "" || p.Time < total/100
 	})
 	if len(places) == 0 {
-		fmt.Fprintf(out, "  %-10s  nobody in particular: the turns were short, or there was too little CPU\n", label)
+		fmt.Fprintf(out, "  %-10s  nobody known, as when the turns are short or there is too little CPU\n", label)
 	}
 	slices.SortFunc(places, func(a, b summary.Place) int {
 		return cmp.Or(cmp.Compare(b.Time, a.Time), callsite.Compare(a.Site, b.Site))
 	})
 	for _, p := range places[:min(len(places), listedPlaces)] {
-		// Holders are also charged with waits that never ended, which are not in the total.
-		share := min(100*float64(p.Time)/float64(total), 100)
+		share := 100 * float64(p.Time) / float64(total)
 		fmt.Fprintf(out, "  %-10s  %3.0f%%  %s\n", label, share, site(p.Site))
 		label = ""
 	}

@@ -20,7 +20,7 @@ var running atomic.Pointer[Engine]
 // Running returns the engine that measures the calling goroutine's waits, or nil.
 func Running() *Engine {
 	e := running.Load()
-	if e != nil && e.inBubble && !inBubble(Now()) {
+	if e != nil && e.inBubble && !InBubble() {
 		return nil
 	}
 	return e
@@ -51,7 +51,7 @@ type Engine struct {
 	inBubble bool
 	pending  chan struct{}
 
-	scanning   sync.Once
+	scans      atomic.Bool
 	stop, done chan struct{}
 
 	// walking keeps two censuses from sharing a resource's cursor.
@@ -66,7 +66,7 @@ type Engine struct {
 // Start returns the Engine that measures from now on. The caller must stop it before it starts another.
 // It has no sink yet, makes no spans, and has no goroutine.
 func Start(gate *Gate, requests Requests) *Engine {
-	e := &Engine{Requests: requests, gate: gate, inBubble: inBubble(Now())}
+	e := &Engine{Requests: requests, gate: gate, inBubble: InBubble()}
 	e.stop, e.done = make(chan struct{}), make(chan struct{})
 	if !e.inBubble {
 		e.pending = make(chan struct{}, 1)
@@ -102,7 +102,9 @@ func (e *Engine) AdmitSpans() {
 // Scan starts the goroutine that hands batches over as they fill, and looks for stuck locks.
 // Without it, waits are handed over only by [Engine.HandOver]. Later calls do nothing.
 func (e *Engine) Scan() {
-	e.scanning.Do(func() { goroutine.AsOwn(func() { go e.run() }) })
+	if !e.scans.Swap(true) {
+		goroutine.AsOwn(func() { go e.run() })
+	}
 }
 
 // Shortest returns the length below which no wait gets a span.
@@ -151,9 +153,7 @@ func scanInterval(threshold time.Duration) time.Duration {
 func (e *Engine) scan() {
 	e.parallel.Store(runtime.GOMAXPROCS(0) > 1)
 	e.HandOver()
-	for i := range shards {
-		shards[i].shrink()
-	}
+	shrinkShards()
 	e.FindStuck()
 }
 
@@ -177,7 +177,7 @@ func (e *Engine) FindStuck() {
 
 // HandOver empties the backlog of each shard into the sinks.
 func (e *Engine) HandOver() {
-	if e.inBubble && !inBubble(Now()) {
+	if e.inBubble && !InBubble() {
 		return // The sinks belong to the bubble.
 	}
 	e.handing.Lock()
@@ -194,6 +194,9 @@ func (e *Engine) HandOver() {
 			sink.Take(batch)
 		}
 		e.taken.empty()
+	}
+	if !e.scans.Load() {
+		shrinkShards()
 	}
 }
 

@@ -43,9 +43,8 @@ func (h *Hold) overlap(waitStart time.Duration) time.Duration {
 
 // blockedBy returns the holder's own wait, if that took most of the hold.
 func (h *Hold) blockedBy() *goroutine.SlowWait {
-	w := h.Waited
-	if w != nil && 2*(min(w.End, h.End)-max(w.Start, h.Start)) > h.length() {
-		return w
+	if h.Waited.Fills(h.Start, h.End) {
+		return h.Waited
 	}
 	return nil
 }

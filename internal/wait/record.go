@@ -23,13 +23,14 @@ func Record(ctx context.Context, name string, mode Mode, start time.Time, d time
 		return
 	}
 	span, stack := e.Requests.In(ctx), callsite.Capture()
-	span.AddWait(d)
 	if name == "" {
 		name = stack.Innermost().Owner()
 	}
 	if start.IsZero() {
 		start = time.Now().Add(-d)
 	}
+	began := Now() - time.Since(start)
+	span.AddReportedWait(began, began+d)
 	w := Wait{Lock: Lock{Name: name}, Mode: mode, Duration: d, Stack: stack, Reported: true}
 	if e.record(&w, span, start).NeedsMark(span) {
 		e.Requests.Mark(span, name, mode, d)

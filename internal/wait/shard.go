@@ -134,7 +134,13 @@ func (s *Shard) remove(r *Resource) {
 	s.spareResources.put(r)
 }
 
-// shrink gives back the memory that a burst of contention has left.
+// shrinkShards gives back the memory that a burst of contention has left.
+func shrinkShards() {
+	for i := range shards {
+		shards[i].shrink()
+	}
+}
+
 func (s *Shard) shrink() {
 	s.Lock()
 	defer s.Unlock()

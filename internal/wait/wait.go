@@ -74,7 +74,11 @@ type Detail struct {
 type Holder struct {
 	Mode  Mode
 	Span  *goroutine.Span
-	Stack *callsite.Stack
+	Stack *callsite.Stack // where it unlocked a mutex, or where it acquired anything else
+	// Request is the local root around the span of a pool's holder, if that is known.
+	Request *goroutine.Span
+	// IsWaiter says that the span is the waiter's own, so that a link to it would lead nowhere.
+	IsWaiter bool
 	// Ended says that the holder's request has ended without giving back what it held.
 	Ended bool
 
@@ -90,7 +94,7 @@ func (h *Holder) Link() goroutine.ID {
 	switch {
 	case h == nil:
 		return goroutine.ID{}
-	case h.Span.IsSampled():
+	case h.Span.IsSampled() && !h.IsWaiter:
 		return h.Span.ID
 	}
 	return h.Cause

@@ -2,7 +2,7 @@ groups:
   - name: otelstats
     rules:
       - alert: LockStuck
-        expr: max by (job, instance, lock_name) (lock_wait_oldest_seconds) > 10
+        expr: max by (job, instance, lock_name) (lock_wait_oldest_seconds{lock_kind=""}) > 10
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -10,6 +10,17 @@ groups:
           description: >-
             In Jaeger, search the service {{ $labels.job }} for the operation "lock.stuck {{ $labels.lock_name }}",
             around the time that the wait began. That trace has each waiter's stack, and the holder where it is known.
+
+      # A wait for a pool is often healthy backpressure, so this is only a warning.
+      - alert: PoolStarved
+        expr: max by (job, instance, lock_name, lock_kind) (lock_wait_oldest_seconds{lock_kind!=""}) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.lock_kind }} {{ $labels.lock_name }} in {{ $labels.job }} ({{ $labels.instance }}) has kept a waiter for {{ $value | humanizeDuration }}"
+          description: >-
+            In Jaeger, search the service {{ $labels.job }} for the operation "lock.held {{ $labels.lock_name }}".
+            Its spans say who has the slots, and whether their requests have ended without giving them back.
 
       # Julia cannot count what it drops, and only says that its buffer is full.
       - alert: SampleBufferDropping

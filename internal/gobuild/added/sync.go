@@ -33,6 +33,10 @@ func (*rlocker) OtelstatsHookV2(part string) any {
 		return &OtelstatsSpans
 	case "providers":
 		return watchProviders
+	case "pools.install":
+		return installPools
+	case "pools.origins":
+		return poolOrigins
 	}
 	return nil
 }

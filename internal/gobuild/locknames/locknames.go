@@ -9,6 +9,7 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
+	"strings"
 
 	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
 )
@@ -35,7 +36,11 @@ func anyMentions(sources []Source, words ...string) bool {
 
 // MayLock reports whether a package is worth reading.
 func MayLock(sources []Source) bool {
-	return anyMentions(sources, lockWords...) || anyMentions(sources, onceWord)
+	return anyMentions(sources, lockWords...) || needsAllBodies(sources)
+}
+
+func needsAllBodies(sources []Source) bool {
+	return anyMentions(sources, onceWord) || anyMentions(sources, poolWords...)
 }
 
 // Read returns the table for a package. Its keys are the paths that the compiler sees in the source.
@@ -49,11 +54,11 @@ func Read(
 			err = fmt.Errorf("type-checking failed: %v", panicked)
 		}
 	}()
-	hasOnce := anyMentions(sources, onceWord)
+	keepsBodies := needsAllBodies(sources)
 	var files []*ast.File
 	for _, source := range sources {
 		file, _ := parser.ParseFile(positions, source.Path, source.Text, parser.SkipObjectResolution|parser.AllErrors)
-		if !hasOnce {
+		if !keepsBodies {
 			dropBodiesWithoutLocks(file, positions.File(file.FileStart), source.Text)
 		}
 		files = append(files, file)
@@ -67,7 +72,12 @@ func Read(
 	_, _ = checker.Check(path, positions, files, info)
 
 	t = make(nametable.Table)
-	for _, f := range findRoles(files, newNamer(files, info)) {
+	names := newNamer(files, info)
+	found := findRoles(files, names)
+	if !strings.HasPrefix(path, "net/http") { // whose own variables would name every client
+		found = append(found, findPools(files, names)...)
+	}
+	for _, f := range found {
 		at := positions.Position(f.start)
 		entry := nametable.Entry{Line: at.Line, End: positions.Position(f.end).Line, Role: f.role, Name: f.name}
 		t[at.Filename] = append(t[at.Filename], entry)

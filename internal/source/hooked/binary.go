@@ -19,12 +19,12 @@ const (
 	Hooked
 )
 
-// BuildOf looks into the program that a command names.
+// BuildOf looks into the program that a command names. The go command and our own only start others.
 func BuildOf(command string) Build {
 	path, _ := exec.LookPath(command) // With an error, there is no path, or one that a shell would take.
 	info, err := buildinfo.ReadFile(path)
 	switch {
-	case err != nil:
+	case err != nil, info.Path == "cmd/go", info.Path == version.Module+"/cmd/otelstats":
 		return NotGo
 	case slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == version.BuildSetting }):
 		return Hooked

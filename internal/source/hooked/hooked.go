@@ -53,7 +53,9 @@ type received struct {
 type Result struct {
 	Heard  bool // Any has told anything.
 	Hooked bool // Any has the hook.
-	Totals summary.Totals
+	// Unfinished counts the processes whose last message has not come.
+	Unfinished int
+	Totals     summary.Totals
 	// Lasting has the waits that were in progress when their processes were last heard of.
 	Lasting []summary.Lasting
 }
@@ -131,6 +133,12 @@ func (g *Gatherer) add(m *summary.Message) {
 	g.result.Heard = true
 	g.result.Hooked = g.result.Hooked || m.Hooked
 	g.exports = !m.HasMeters
+	if m.Sequence == 1 {
+		g.result.Unfinished++
+	}
+	if m.IsLast {
+		g.result.Unfinished--
+	}
 	for _, l := range m.Locks {
 		if l == nil {
 			continue

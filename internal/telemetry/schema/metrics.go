@@ -74,10 +74,10 @@ var (
 	CompileTime     = define("jit.compile.time", Counter, Float, "s", "The runtime's own total of compile time, summed over threads.", JITName, JITSource, PID)
 	CompileActive   = define("jit.compile.active", UpDownCounter, Int, "{compilation}", "Compilations in flight.", JITName, JITSource)
 
-	WaitDuration    = define("lock.wait.duration", Histogram, Float, "s", "Duration of each acquisition that had to wait.", LockName, LockMode, PID)
-	Waiters         = define("lock.waiter.count", UpDownCounter, Int, "{waiter}", "Goroutines waiting now.", LockName)
-	OldestWait      = define("lock.wait.oldest", Gauge, Float, "s", "Age of the oldest wait in progress.", LockName)
-	HolderWaitTime  = define("lock.holder.wait.time", Counter, Float, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, Function)
+	WaitDuration    = define("lock.wait.duration", Histogram, Float, "s", "Duration of each acquisition that had to wait.", LockName, LockKind, LockMode, PID)
+	Waiters         = define("lock.waiter.count", UpDownCounter, Int, "{waiter}", "Goroutines waiting now.", LockName, LockKind)
+	OldestWait      = define("lock.wait.oldest", Gauge, Float, "s", "Age of the oldest wait in progress.", LockName, LockKind)
+	HolderWaitTime  = define("lock.holder.wait.time", Counter, Float, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, LockKind, Function)
 	SiteWaitTime    = define("lock.site.wait.time", Counter, Float, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
 	ProcessWaitTime = define("lock.process.wait.time", Counter, Float, "s", "Go's estimate of the time spent waiting for locks. It samples one wait in eight.")
 

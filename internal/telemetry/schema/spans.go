@@ -16,12 +16,21 @@ var (
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
 			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn, Readers, Inferred, PID,
+			LockKind, Capacity, Acquired,
 		},
 	}
 	StuckSpan = Span{
 		"lock.stuck", "The root of a trace about waits that still last. Each child, such as `lock.stuck cache`, stands for the waiters that share a lock, a mode and a stack.",
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames, HolderFunc, HolderCaller, HolderStack,
+			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn,
+			LockKind, Capacity, HolderCount,
+		},
+	}
+	HeldSpan = Span{
+		"lock.held", "In a `lock.stuck` trace, the holders of a pool that acquired at one stack: `lock.held db`.",
+		[]attribute.Key{
+			LockName, LockKind, Capacity, HolderFunc, HolderCaller, HolderStack, HolderCount,
 			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn,
 		},
 	}
@@ -40,4 +49,4 @@ var (
 )
 
 // Spans lists every span, in the order of the reference page.
-var Spans = []Span{WaitSpan, StuckSpan, CompileSpan, CompileBatchSpan, ThreadSpan}
+var Spans = []Span{WaitSpan, StuckSpan, HeldSpan, CompileSpan, CompileBatchSpan, ThreadSpan}

@@ -58,7 +58,7 @@ func (sdkListener) Adopt(ctx context.Context) {
 func (sdkListener) Flushing(ctx context.Context, isLast bool) {
 	const maxDelay = time.Second // in case a span processor is stuck
 	f := flushing.Load()
-	if _, isOwn := goroutine.Current(); f == nil || isOwn {
+	if _, isOwn := goroutine.Current(); f == nil || isOwn || wait.InBubble() {
 		return
 	}
 	goroutine.AsOwn(func() {

@@ -40,7 +40,11 @@ func (r *Recorder) newSeries(lock wait.Lock, extra ...attribute.KeyValue) *Serie
 }
 
 func lockAttributes(lock wait.Lock) []attribute.KeyValue {
-	return []attribute.KeyValue{schema.LockName.String(text.Name(lock.Name))}
+	attrs := []attribute.KeyValue{schema.LockName.String(text.Name(lock.Name))}
+	if lock.Kind != wait.Mutex {
+		attrs = append(attrs, schema.LockKind.String(lock.Kind.String()))
+	}
+	return attrs
 }
 
 func modeAttribute(mode wait.Mode) attribute.KeyValue { return schema.LockMode.String(mode.String()) }

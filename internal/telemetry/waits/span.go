@@ -1,6 +1,7 @@
 package waits
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"path"
@@ -38,13 +39,20 @@ func startSpan(w *wait.Wait, start starter) trace.Span {
 	if d.Readers > 0 {
 		attrs = append(attrs, schema.Readers.Int64(d.Readers))
 	}
+	if d.GaveUp {
+		attrs = append(attrs, schema.Acquired.Bool(false))
+	}
+	attrs = appendCapacity(attrs, d.Capacity)
 	_, span := start(schema.WaitSpan.Name+" "+text.Name(w.Lock.Name),
 		trace.WithTimestamp(d.Start), trace.WithAttributes(attrs...), trace.WithLinks(holderLinks(d.Holder)...))
 	// Stacks are slow to write out, so that waits until the sampler has kept the span.
 	if span.IsRecording() {
-		attrs = slices.Concat(waiterAttributes(w.Stack), holderAttributes(d.Holder))
-		if d.Holder != nil && d.Holder.Span != nil {
-			attrs = append(attrs, schema.HolderEnded.Bool(d.Holder.Ended))
+		attrs = slices.Concat(waiterAttributes(w.Stack, w.Lock.Kind), holderAttributes(d.Holder, w.Lock.Kind))
+		if h := d.Holder; h != nil && h.Span != nil {
+			// A mutex's holder has unlocked. A pool's may still hold, and only a tracked span tells if that is a leak.
+			if w.Lock.Kind == wait.Mutex || h.Span.Tracked() {
+				attrs = append(attrs, schema.HolderEnded.Bool(h.Ended))
+			}
 		}
 		span.SetAttributes(attrs...)
 	}
@@ -63,8 +71,24 @@ func exemplar(span trace.Span) context.Context {
 	return under(span.SpanContext())
 }
 
-func waiterAttributes(stack *callsite.Stack) []attribute.KeyValue {
-	return appendKnown(schema.SiteAttributes(stack.Place()), schema.Stack, stackTrace(stack))
+func appendCapacity(attrs []attribute.KeyValue, capacity int64) []attribute.KeyValue {
+	if capacity <= 0 {
+		return attrs
+	}
+	return append(attrs, schema.Capacity.Int64(capacity))
+}
+
+// placeOf returns where a goroutine locks or unlocks.
+// For a pool that is its caller, since the pool's own code is the same for all.
+func placeOf(stack *callsite.Stack, kind wait.Kind) callsite.Site {
+	if kind == wait.Mutex {
+		return stack.Place()
+	}
+	return stack.Caller()
+}
+
+func waiterAttributes(stack *callsite.Stack, kind wait.Kind) []attribute.KeyValue {
+	return appendKnown(schema.SiteAttributes(placeOf(stack, kind)), schema.Stack, stackTrace(stack))
 }
 
 // holderLinks leads to the holder's span. If that was not sampled, it leads past it to whoever kept the holder waiting.
@@ -72,7 +96,7 @@ func holderLinks(h *wait.Holder) []trace.Link {
 	switch {
 	case h == nil:
 		return nil
-	case h.Span.IsSampled():
+	case h.Span.IsSampled() && !h.IsWaiter:
 		return []trace.Link{{SpanContext: sampledContext(h.Span)}}
 	case h.Cause.Sampled:
 		cause := trace.SpanContextConfig{TraceID: h.Cause.Trace, SpanID: h.Cause.Span, TraceFlags: trace.FlagsSampled}
@@ -81,7 +105,7 @@ func holderLinks(h *wait.Holder) []trace.Link {
 	return nil
 }
 
-func holderAttributes(h *wait.Holder) []attribute.KeyValue {
+func holderAttributes(h *wait.Holder, kind wait.Kind) []attribute.KeyValue {
 	if h == nil {
 		return nil
 	}
@@ -97,12 +121,12 @@ func holderAttributes(h *wait.Holder) []attribute.KeyValue {
 		attrs = append(attrs, schema.HolderSample.Bool(h.Span.IsSampled()))
 	}
 	// These repeat the link, because Jaeger cannot search for links.
-	if sc := sampledContext(h.Span); sc.IsValid() {
+	if sc := sampledContext(h.Span); sc.IsValid() && !h.IsWaiter {
 		attrs = append(attrs, schema.HolderTrace.String(sc.TraceID().String()))
 		attrs = append(attrs, schema.HolderSpan.String(sc.SpanID().String()))
 	}
-	attrs = appendKnown(attrs, schema.HolderName, nameOf(h.Span))
-	attrs = appendKnown(attrs, schema.HolderFunc, text.Name(h.Stack.Place().Function))
+	attrs = appendKnown(attrs, schema.HolderName, nameOf(cmp.Or(h.Request, h.Span)))
+	attrs = appendKnown(attrs, schema.HolderFunc, text.Name(placeOf(h.Stack, kind).Function))
 	attrs = appendKnown(attrs, schema.HolderCaller, text.Name(h.Stack.Caller().Function))
 	attrs = appendKnown(attrs, schema.HolderStack, stackTrace(h.Stack))
 	return appendKnown(attrs, schema.BlockedOn, text.Name(h.BlockedOn))

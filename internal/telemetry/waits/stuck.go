@@ -52,19 +52,32 @@ func traceStuckLock(lock *wait.StuckLock, start starter, seen time.Time) {
 	if len(lock.Holders) > 0 {
 		culprit = &lock.Holders[0]
 	}
+	kind, name := lock.Lock.Kind, text.Name(lock.Lock.Name)
+	common := appendCapacity(lockAttributes(lock.Lock), lock.Capacity)
+	blame := stuckHolderAttributes(culprit, kind)
 	for _, group := range lock.Groups {
-		attrs := slices.Concat(lockAttributes(lock.Lock), groupAttributes(&group), stuckHolderAttributes(culprit))
-		_, span := start(schema.StuckSpan.Name+" "+text.Name(lock.Lock.Name),
+		_, span := start(schema.StuckSpan.Name+" "+name,
 			trace.WithTimestamp(group.Since),
-			trace.WithAttributes(attrs...),
+			trace.WithAttributes(slices.Concat(common, groupAttributes(&group, kind), blame)...),
 			trace.WithLinks(slices.Concat(holderLinks(culprit), linksTo(group.Spans))...),
+		)
+		span.End(trace.WithTimestamp(seen))
+	}
+	if kind == wait.Mutex {
+		return
+	}
+	for _, holders := range lock.Holders {
+		_, span := start(schema.HeldSpan.Name+" "+name,
+			trace.WithTimestamp(lock.Groups[0].Since),
+			trace.WithAttributes(slices.Concat(common, stuckHolderAttributes(&holders, kind))...),
+			trace.WithLinks(holderLinks(&holders)...),
 		)
 		span.End(trace.WithTimestamp(seen))
 	}
 }
 
-func stuckHolderAttributes(h *wait.Holder) []attribute.KeyValue {
-	attrs := holderAttributes(h)
+func stuckHolderAttributes(h *wait.Holder, kind wait.Kind) []attribute.KeyValue {
+	attrs := holderAttributes(h, kind)
 	if h == nil || h.Span == nil {
 		return attrs
 	}
@@ -78,8 +91,8 @@ func stuckHolderAttributes(h *wait.Holder) []attribute.KeyValue {
 }
 
 // groupAttributes includes the names of the waiters' spans, because a span is exported only when it ends.
-func groupAttributes(g *wait.StuckGroup) []attribute.KeyValue {
-	attrs := append(waiterAttributes(g.Stack), modeAttribute(g.Mode), schema.WaiterCount.Int(g.Count))
+func groupAttributes(g *wait.StuckGroup, kind wait.Kind) []attribute.KeyValue {
+	attrs := append(waiterAttributes(g.Stack, kind), modeAttribute(g.Mode), schema.WaiterCount.Int(g.Count))
 	var names []string
 	for _, span := range g.Spans {
 		if name := nameOf(span); name != "" && !slices.Contains(names, name) {

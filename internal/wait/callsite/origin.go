@@ -1,9 +1,12 @@
 package callsite
 
 import (
+	"path"
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/otelstatsgo/otelstats-go/internal/wait/nametable"
 )
 
 // module is the path of the otelstats module.
@@ -14,6 +17,9 @@ const module = "github.com/otelstatsgo/otelstats-go"
 func (s Site) IsMachinery() bool {
 	// The closure of a sync.OnceValue is named after the package that has inlined its maker.
 	if strings.HasSuffix("/"+s.File, "/sync/oncefunc.go") {
+		return true
+	}
+	if strings.HasPrefix(path.Base(s.File), nametable.AddedFile) {
 		return true
 	}
 	pkg, _ := split(s.Function)

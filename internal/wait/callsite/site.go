@@ -3,6 +3,8 @@ package callsite
 
 import (
 	"cmp"
+	"path"
+	"strconv"
 	"strings"
 )
 
@@ -37,6 +39,9 @@ func (s Site) Short() string {
 	pkg, name := split(s.Function)
 	return packageName(pkg) + "." + name
 }
+
+// FileAndLine returns "file.go:12".
+func (s Site) FileAndLine() string { return path.Base(s.File) + ":" + strconv.Itoa(s.Line) }
 
 // Owner returns "package.Type" for a method or a closure in one, "package.Function"
 // for other code, and "unknown" for an unknown site.

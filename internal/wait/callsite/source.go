@@ -36,6 +36,7 @@ type sourceFrame struct {
 	inProgram  bool
 	lockMethod bool // It is called Lock, Unlock or the like.
 	part       part
+	file       nametable.File
 	// The names of the locks that it takes, where the source tells them.
 	exclusiveName, sharedName string
 }
@@ -49,6 +50,7 @@ func newSourceFrame(f Frame) sourceFrame {
 	}
 	described := sourceFrame{
 		Frame:         f,
+		file:          file,
 		machinery:     f.IsMachinery(),
 		inProgram:     f.InProgram(),
 		lockMethod:    slices.Contains(lockMethods, f.Name()),
@@ -76,11 +78,12 @@ func (f *sourceFrame) partAround(inner part) part {
 	if f.part != unknownPart {
 		return f.part
 	}
+	beginsWith := func(word string) bool { return strings.HasPrefix(strings.ToLower(f.Name()), word) }
 	soundsLikeOne := nametable.SoundsLikeWrapper(f.Name())
 	// The compiler has no room to inline both a Lock and an Unlock, unless a profile has shown that to be worth it.
 	isSmall := f.Inlined && !guidedByProfile
 	switch {
-	case soundsLikeOne && strings.HasPrefix(strings.ToLower(f.Name()), "with"):
+	case soundsLikeOne && slices.ContainsFunc([]string{"with", "in", "acquire"}, beginsWith):
 		return wraps
 	case inner == forwards && (soundsLikeOne || isSmall):
 		return forwards

@@ -24,7 +24,11 @@ var recent [1 << 11][2]atomic.Pointer[Stack]
 // Capture returns the calling goroutine's stack. It takes no lock, never yields, and looks up no symbol.
 func Capture() *Stack {
 	var room [maxDepth]uintptr
-	pcs := room[:callers(room[:])]
+	return StackOf(room[:callers(room[:])])
+}
+
+// StackOf returns the stack with the given program counters, which it does not keep.
+func StackOf(pcs []uintptr) *Stack {
 	var hash uint64
 	for _, pc := range pcs {
 		hash = (hash<<7 | hash>>57) + uint64(pc)*0x9e3779b97f4a7c15

@@ -2,8 +2,6 @@ package callsite
 
 import (
 	"cmp"
-	"path"
-	"strconv"
 )
 
 // A summary is all that the engine asks of a stack. Making one looks up
@@ -68,7 +66,7 @@ func (s *Stack) findName(nameIn func(*sourceFrame) string) LockName {
 			return LockName{Text: name, Final: true}
 		}
 		if !f.machinery && !f.lockMethod {
-			return LockName{Text: f.Short() + "@" + path.Base(f.File) + ":" + strconv.Itoa(f.Line)}
+			return LockName{Text: f.Short() + "@" + f.FileAndLine()}
 		}
 	}
 	return unknownName

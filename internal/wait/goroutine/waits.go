@@ -9,9 +9,10 @@ import (
 type waitTotals struct {
 	any atomic.Bool // lets the many spans without a wait end without taking a lock
 
-	// The span's lock guards these two.
+	// The span's lock guards these three.
 	waiting int32         // waits in progress
 	balance time.Duration // the sum of all ends, less the sum of all starts
+	pools   []poolWait
 
 	slow atomic.Pointer[SlowWait]
 }
@@ -21,9 +22,6 @@ func (s *Span) BeginWait(start time.Duration) { s.addWait(+1, -start) }
 
 // EndWait notes that such a wait is over.
 func (s *Span) EndWait(end time.Duration) { s.addWait(-1, end) }
-
-// AddWait notes a whole wait.
-func (s *Span) AddWait(d time.Duration) { s.addWait(0, d) }
 
 func (s *Span) addWait(waiting int32, balance time.Duration) {
 	for ; s.Tracked(); s = s.Parent() {
@@ -75,14 +73,22 @@ func (s *Span) AddSlowWait(w *SlowWait) {
 	}
 }
 
+// Fills reports whether w, which may be nil, took most of the time from start to end.
+func (w *SlowWait) Fills(start, end time.Duration) bool {
+	return w != nil && 2*(min(w.End, end)-max(w.Start, start)) > end-start
+}
+
 func (w *SlowWait) length() time.Duration { return w.End - w.Start }
 
 // SlowWait returns the slow wait that s has kept, if that was the calling goroutine's, or else nil. It takes no lock.
-func (s *Span) SlowWait() *SlowWait {
+func (s *Span) SlowWait() *SlowWait { return s.SlowWaitOf(id()) }
+
+// SlowWaitOf is SlowWait for the goroutine with the given number.
+func (s *Span) SlowWaitOf(goroutine uint64) *SlowWait {
 	if s == nil {
 		return nil
 	}
-	if w := s.waits.slow.Load(); w != nil && w.goroutine == id() {
+	if w := s.waits.slow.Load(); w != nil && w.goroutine == goroutine {
 		return w
 	}
 	return nil

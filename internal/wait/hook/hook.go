@@ -72,6 +72,39 @@ func GoroutineField() (f Field, found bool) {
 	return f, found
 }
 
+// The twins of these are in internal/gobuild/added/sync_pools.go, which says when their methods are called.
+type (
+	// A Pool is what a patched pool calls. Acquire and Begin return nil for a caller that is not measured.
+	Pool = interface {
+		Acquire(ctx any, weight int64) Hold
+		Begin(ctx any, weight, capacity int64) Wait
+		Release(weight int64)
+	}
+	// A Wait is a wait for a Pool.
+	Wait = interface {
+		Acquire() Hold
+		End(gaveUp bool)
+	}
+	// A Hold is what one caller holds of a Pool.
+	Hold = interface {
+		Release()
+		Keep()
+	}
+)
+
+// InstallPools has each patched pool call newPool at its first use, if the build has such patches.
+func InstallPools(newPool func(family string, origin []uintptr) Pool) {
+	if install, found := part[func(func(string, []uintptr) Pool)]("pools.install"); found {
+		install(newPool)
+	}
+}
+
+// PoolOrigins returns the stacks that have made the first pools of a family. The build must have patched pools.
+func PoolOrigins(family string) [][]uintptr {
+	origins, _ := part[func(string) [][]uintptr]("pools.origins")
+	return origins(family)
+}
+
 // The next three functions do nothing in a build without their parts.
 
 // ListenToSpans has the patched packages tell a listener of spans. All listeners must be of one type.

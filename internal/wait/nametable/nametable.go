@@ -32,6 +32,18 @@ const (
 	Wraps Role = "wraps"
 )
 
+// The roles of a call that makes or uses a pool, by the pool's family. The files that a hooked build adds repeat them.
+const (
+	Database  Role = "database"
+	Client    Role = "client"
+	Semaphore Role = "semaphore"
+	Group     Role = "group"
+	Flight    Role = "flight"
+)
+
+// AddedFile begins the name of each file that a hooked build adds to a package.
+const AddedFile = "otelstats_added_"
+
 // An Entry describes a call, or a function.
 type Entry struct {
 	Line int    `json:"line"`
@@ -86,6 +98,11 @@ func SoundsLikeWrapper(function string) bool {
 	words := wordsOf(function)
 	if len(words) == 1 && slices.Contains([]string{"acquire", "release", "end"}, words[0]) {
 		return true
+	}
+	if len(words) == 2 && slices.Contains([]string{"with", "in"}, words[0]) {
+		if slices.Contains([]string{"tx", "transaction", "conn", "connection", "slot"}, words[1]) {
+			return true
+		}
 	}
 	i := slices.IndexFunc(words, func(word string) bool {
 		return slices.Contains([]string{"lock", "unlock", "rlock", "runlock", "mutex"}, word)

@@ -45,8 +45,8 @@ type Writer struct {
 	hadQueues bool
 }
 
-// Asked reports whether the command has asked for messages.
-func Asked() bool { return os.Getenv(FolderVariable) != "" }
+// Asked reports whether the command has asked for messages, and a Writer can be started here.
+func Asked() bool { return os.Getenv(FolderVariable) != "" && !wait.InBubble() }
 
 // StartWriter returns a Writer that runs until it is closed or the program exits. The command must have asked.
 func StartWriter(e *wait.Engine, hasMeters func() bool) *Writer {

@@ -112,7 +112,7 @@ var rows = []row{
 			{legend: "Compilations a second", unit: "short", expr: whileRunning(sum(byInstance, rate(of("jit_compilations_total", `jit_source=~"hotspot|juliatrace"`))))},
 		}},
 	}},
-	{"Locks", []panel{
+	{"Locks and pools", []panel{
 		{graph, "Wait quantiles", "s", "Of the acquisitions that had to wait. Each dot is an exemplar: it opens that wait's trace.",
 			append(quantile(0.99, waits, "lock_name", "{{lock_name}}"), quantile(0.5, waits, "lock_name", "{{lock_name}}")...)},
 		{ranking, "Worst locks", "s", "Time spent waiting, since each process began.", one("{{lock_name}}", top(total(waits, "lock_name")))},

@@ -1,0 +1,149 @@
+//go:build ignore
+
+// This file is added to package sync in a hooked build. The patches of pools reach the engine through it.
+// The zero value of each type does nothing, and so does all of this while no engine runs.
+
+package sync
+
+import (
+	"runtime"
+	"sync/atomic"
+)
+
+// The twins of these are in internal/wait/hook. That can be of another release, so none may change.
+type (
+	enginePool = interface {
+		Acquire(ctx any, weight int64) engineHold
+		Begin(ctx any, weight, capacity int64) engineWait
+		Release(weight int64)
+	}
+	engineWait = interface {
+		Acquire() engineHold
+		End(gaveUp bool)
+	}
+	engineHold = interface {
+		Release()
+		Keep()
+	}
+)
+
+var newEnginePool atomic.Pointer[func(family string, origin []uintptr) enginePool]
+
+func installPools(f func(family string, origin []uintptr) enginePool) { newEnginePool.Store(&f) }
+
+// An OtelstatsPool is a field of a pool.
+type OtelstatsPool struct {
+	family string // "" if the pool is not measured
+	origin []uintptr
+	engine atomic.Pointer[enginePool]
+}
+
+// Init must be called before the pool is shared. The family is a role in the table of names.
+func (p *OtelstatsPool) Init(family string, origin []uintptr) { p.family, p.origin = family, origin }
+
+// OtelstatsOrigin returns the stack from its caller's caller outward. A pool is often made before the engine starts.
+func OtelstatsOrigin(depth int) []uintptr {
+	pcs := make([]uintptr, depth)
+	return pcs[:runtime.Callers(3, pcs)]
+}
+
+// listedOrigins has those of the first pools of connections, by family, so that two of one name can be told apart.
+var listedOrigins struct {
+	Mutex
+	byFamily map[string][][]uintptr
+}
+
+// OtelstatsListedOrigin is OtelstatsOrigin for a pool of connections.
+func OtelstatsListedOrigin(family string) []uintptr {
+	const depth, maxListed = 32, 64
+	origin := OtelstatsOrigin(depth)
+	listedOrigins.Lock()
+	defer listedOrigins.Unlock()
+	if listedOrigins.byFamily == nil {
+		listedOrigins.byFamily = make(map[string][][]uintptr)
+	}
+	if listed := listedOrigins.byFamily[family]; len(listed) < maxListed {
+		listedOrigins.byFamily[family] = append(listed, origin)
+	}
+	return origin
+}
+
+func poolOrigins(family string) [][]uintptr {
+	listedOrigins.Lock()
+	defer listedOrigins.Unlock()
+	return listedOrigins.byFamily[family]
+}
+
+func (p *OtelstatsPool) inEngine() enginePool {
+	if known := p.engine.Load(); known != nil {
+		return *known
+	}
+	newPool := newEnginePool.Load()
+	if newPool == nil || p.family == "" {
+		return nil
+	}
+	made := (*newPool)(p.family, p.origin)
+	p.engine.CompareAndSwap(nil, &made)
+	return *p.engine.Load()
+}
+
+// Acquire notes that the caller has got some weight without waiting. ctx is a context, or nil.
+func (p *OtelstatsPool) Acquire(ctx any, weight int64) (h OtelstatsHold) {
+	if pool := p.inEngine(); pool != nil {
+		h.hold = pool.Acquire(ctx, weight)
+	}
+	return h
+}
+
+// Begin notes that the caller is about to wait.
+func (p *OtelstatsPool) Begin(ctx any, weight, capacity int64) (w OtelstatsWait) {
+	if pool := p.inEngine(); pool != nil {
+		w.wait = pool.Begin(ctx, weight, capacity)
+	}
+	return w
+}
+
+// Release gives back weight of the holds that were kept.
+func (p *OtelstatsPool) Release(weight int64) {
+	if pool := p.engine.Load(); pool != nil {
+		(*pool).Release(weight)
+	}
+}
+
+// An OtelstatsWait is a wait for a pool. Only its first end counts.
+type OtelstatsWait struct{ wait engineWait }
+
+// HasBegun is false for the zero value.
+func (w OtelstatsWait) HasBegun() bool { return w.wait != nil }
+
+// Acquire ends the wait with a hold.
+func (w OtelstatsWait) Acquire() (h OtelstatsHold) {
+	if w.wait != nil {
+		h.hold = w.wait.Acquire()
+	}
+	return h
+}
+
+// End ends the wait without a hold.
+func (w OtelstatsWait) End(gaveUp bool) {
+	if w.wait != nil {
+		w.wait.End(gaveUp)
+	}
+}
+
+// An OtelstatsHold is what one caller holds of a pool.
+type OtelstatsHold struct{ hold engineHold }
+
+// Release may be called more than once.
+func (h OtelstatsHold) Release() {
+	if h.hold != nil {
+		h.hold.Release()
+	}
+}
+
+// Keep leaves the hold to OtelstatsPool.Release.
+func (h OtelstatsHold) Keep() {
+	if h.hold != nil {
+		h.hold.Keep()
+	}
+}

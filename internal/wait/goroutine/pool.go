@@ -1,0 +1,66 @@
+package goroutine
+
+import (
+	"slices"
+	"time"
+)
+
+// Number returns a number that no other goroutine has. Where goroutines cannot be told apart, it is 0.
+func Number() uint64 { return id() }
+
+// Inherited returns the span that the calling goroutine was last given, even if that has ended.
+func Inherited() *Span {
+	if span := load(); span != own {
+		return span
+	}
+	return nil
+}
+
+// Request returns the outermost open span of those that s leads to, which is normally its local root.
+// It returns nil if all have ended, or if s is not tracked.
+func (s *Span) Request() (outermost *Span) {
+	for ; s.Tracked(); s = s.Parent() {
+		if !s.Ended() {
+			outermost = s
+		}
+	}
+	return outermost
+}
+
+// A poolWait is a finished wait for a pool, which the program may yet report itself.
+type poolWait struct {
+	goroutine  uint64
+	start, end time.Duration
+}
+
+// AddPoolWait notes a wait that s and its ancestors have counted. Each keeps the latest few.
+func (s *Span) AddPoolWait(goroutine uint64, start, end time.Duration) {
+	const kept = 32
+	for ; s.Tracked(); s = s.Parent() {
+		lock := s.lock()
+		lock.Lock()
+		if len(s.waits.pools) == kept {
+			s.waits.pools = slices.Delete(s.waits.pools, 0, 1)
+		}
+		s.waits.pools = append(s.waits.pools, poolWait{goroutine, start, end})
+		lock.Unlock()
+	}
+}
+
+// AddReportedWait notes a wait that the program has timed, less the
+// part for which the calling goroutine has been counted as waiting for a pool.
+func (s *Span) AddReportedWait(start, end time.Duration) {
+	for self := id(); s.Tracked(); s = s.Parent() {
+		uncounted := end - start
+		s.waits.any.Store(true)
+		lock := s.lock()
+		lock.Lock()
+		for _, w := range s.waits.pools {
+			if w.goroutine == self {
+				uncounted -= max(min(w.end, end)-max(w.start, start), 0)
+			}
+		}
+		s.waits.balance += max(uncounted, 0)
+		lock.Unlock()
+	}
+}

@@ -1,0 +1,62 @@
+package lockwait
+
+import (
+	"context"
+
+	"github.com/otelstatsgo/otelstats-go/internal/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/wait/pool"
+)
+
+// A Pool measures the waits for something with a limited number of slots, such as a channel that is used as a
+// semaphore. It only measures: the program does the waiting, and tells the Pool. A wait then gets all that a mutex's
+// does, and blames the caller that had most of the slots' time.
+//
+// A build made with "otelstats go" measures database/sql, net/http, pgxpool and x/sync without this.
+// The zero value is ready. A Pool must not be copied, nor its fields changed, after first use.
+type Pool struct {
+	// Name identifies the pool in metrics and spans. If empty, it is
+	// the waiter's "package.Type" in a method, and "package.Function" elsewhere.
+	Name string
+	// Capacity is the number of slots. If zero, it is not reported.
+	Capacity int
+
+	pool pool.Pool
+}
+
+// A Waiter is one wait for a [Pool]. Only its first end counts, so GiveUp may be deferred.
+// The zero value does nothing.
+type Waiter struct{ wait *pool.Wait }
+
+// A Slot is what one caller holds of a [Pool]. The zero value does nothing.
+type Slot struct{ hold *pool.Hold }
+
+// Acquire notes that the caller has got a slot without waiting.
+func (p *Pool) Acquire(ctx context.Context) Slot {
+	by, isMeasured := pool.Caller(ctx)
+	if !isMeasured {
+		return Slot{}
+	}
+	return Slot{p.pool.Acquire(by, 1)}
+}
+
+// BeginWait notes that the caller has found no slot free, and is about to wait. It does not block.
+func (p *Pool) BeginWait(ctx context.Context) Waiter {
+	by, isMeasured := pool.Caller(ctx)
+	if !isMeasured {
+		return Waiter{}
+	}
+	lock := wait.Lock{Name: p.Name, Kind: wait.Pool}
+	if lock.Name == "" {
+		lock.Name = by.Stack().Innermost().Owner()
+	}
+	return Waiter{p.pool.Begin(by, pool.Demand{Lock: lock, Weight: 1, Capacity: int64(p.Capacity)})}
+}
+
+// Acquire ends the wait with a slot.
+func (w Waiter) Acquire() Slot { return Slot{w.wait.Acquire()} }
+
+// GiveUp ends the wait without one.
+func (w Waiter) GiveUp() { w.wait.End(true) }
+
+// Release notes that the slot is given back. Any goroutine may call it, and later calls do nothing.
+func (s Slot) Release() { s.hold.Release() }

@@ -1,0 +1,159 @@
+package lockwait_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+	"weak"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/plugintest"
+	"github.com/otelstatsgo/otelstats-go/lockwait"
+	"github.com/otelstatsgo/otelstats-go/otelstats"
+)
+
+const poolWait = 60 * time.Millisecond
+
+type poolScene struct {
+	*plugintest.SDK
+	pool   lockwait.Pool
+	tracer trace.Tracer
+}
+
+func newPoolScene(t *testing.T, capacity int, options ...otelstats.Option) *poolScene {
+	sdk := plugintest.Register(t, options...)
+	tracer := otelstats.WrapTracerProvider(sdk.Tracers).Tracer("test")
+	return &poolScene{sdk, lockwait.Pool{Name: "db", Capacity: capacity}, tracer}
+}
+
+//go:noinline
+func (s *poolScene) report(ctx context.Context) lockwait.Slot { return s.pool.Acquire(ctx) }
+
+//go:noinline
+func (s *poolScene) lookup(ctx context.Context) lockwait.Slot { return s.pool.Acquire(ctx) }
+
+func TestPoolBlamesMostOfTheSlotTime(t *testing.T) {
+	s := newPoolScene(t, 4)
+	reporting, report := s.tracer.Start(t.Context(), "report")
+	for range 3 {
+		defer s.report(reporting).Release()
+	}
+	waiting, request := s.tracer.Start(t.Context(), "request")
+	quick := s.lookup(t.Context())
+	waiter := s.pool.BeginWait(waiting)
+	s.AwaitWaiters(1, "lock.name=db", "lock.kind=pool")
+	time.Sleep(poolWait)
+	quick.Release()
+	waiter.Acquire().Release()
+	waiter.GiveUp()
+	request.End()
+
+	points := s.Collect()
+	wait := plugintest.Only(t, s.Finish("lock.wait"))
+	plugintest.WantAttrs(t, wait, "lock.kind=pool", "lock.capacity=4", "lock.holder.count=3",
+		"lock.holder.span_name=report", "lock.holder.ended=false")
+	fixture.Equal(t, "acquired", wait.Attrs["lock.acquired"], "")
+	fixture.Equal(t, "link", wait.Links()[0].SpanContext.SpanID(), report.SpanContext().SpanID())
+	share, _ := strconv.ParseFloat(wait.Attrs["lock.holder.share"], 64)
+	fixture.Near(t, "share", share, 0.75, 0.01)
+	fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.kind=pool"), 1)
+	charged := points.Value("lock.holder.wait.time", "code.function.name="+wait.Attrs["lock.holder.caller"])
+	fixture.Near(t, "charge", charged, 0.75*wait.EndTime().Sub(wait.StartTime()).Seconds(), 0.01)
+	fixture.Contains(t, wait.Attrs["lock.holder.caller"], ".report")
+}
+
+func TestPoolDoesNotBlameForUnknownHolders(t *testing.T) {
+	s := newPoolScene(t, 4) // Three slots were taken before the plugin started.
+	defer s.lookup(t.Context()).Release()
+	ctx, request := s.tracer.Start(t.Context(), "request")
+	waiter := s.pool.BeginWait(ctx)
+	time.Sleep(poolWait)
+	waiter.GiveUp()
+	request.End()
+	wait := plugintest.Only(t, s.Finish("lock.wait"))
+	plugintest.WantAttrs(t, wait, "lock.acquired=false")
+	fixture.Equal(t, "holder", wait.Attrs["lock.holder.caller"], "")
+}
+
+func TestPoolNamesALeakWithoutAMajority(t *testing.T) {
+	s := newPoolScene(t, 4)
+	leaking, leaker := s.tracer.Start(t.Context(), "leaker")
+	s.report(leaking)
+	leaker.End()
+	ctx, request := s.tracer.Start(t.Context(), "request")
+	waiter := s.pool.BeginWait(ctx)
+	time.Sleep(poolWait)
+	waiter.GiveUp()
+	request.End()
+	plugintest.WantAttrs(t, plugintest.Only(t, s.Finish("lock.wait")), "lock.holder.ended=true", "lock.holder.span_name=leaker")
+}
+
+func TestPoolWaitThatIsAlsoRecordedCountsOnce(t *testing.T) {
+	s := newPoolScene(t, 1)
+	ctx, request := s.tracer.Start(t.Context(), "request")
+	start := time.Now()
+	waiter := s.pool.BeginWait(ctx)
+	time.Sleep(poolWait)
+	waiter.GiveUp()
+	waited := time.Since(start)
+	lockwait.Record(ctx, lockwait.Wait{Name: "own", Start: start, Duration: waited})
+	request.End()
+	fixture.Equal(t, "values", s.Collect().Count("lock.wait.duration"), 2)
+	total, _ := strconv.ParseFloat(plugintest.Only(t, s.Spans("request")).Attrs["lock.wait.time"], 64)
+	fixture.Near(t, "lock.wait.time", total, waited.Seconds(), 0.01)
+}
+
+func TestPoolCountsEveryWaitOfACrowd(t *testing.T) {
+	const goroutines, turns = 50, 40
+	s := newPoolScene(t, 3)
+	slots := make(chan struct{}, 3)
+	var all sync.WaitGroup
+	for g := range uint64(goroutines) {
+		all.Go(func() {
+			random := rand.New(rand.NewPCG(g, 1))
+			for range turns {
+				waiter := s.pool.BeginWait(t.Context())
+				if random.IntN(4) == 0 {
+					waiter.GiveUp()
+					continue
+				}
+				slots <- struct{}{}
+				slot := waiter.Acquire()
+				runtime.Gosched()
+				slot.Release()
+				slot.Release()
+				<-slots
+			}
+		})
+	}
+	all.Wait()
+	points := s.Collect()
+	fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name=db"), goroutines*turns)
+	fixture.Equal(t, "waiters", points.Value("lock.waiter.count", "lock.name=db"), 0)
+}
+
+func TestPoolLeavesNothingBehind(t *testing.T) {
+	s := newPoolScene(t, 1)
+	pool := new(lockwait.Pool)
+	pool.Acquire(t.Context())
+	pool.BeginWait(t.Context()).Acquire()
+	left := weak.Make(pool)
+	s.Collect()
+	fixture.Eventually(t, "the pool to be collected", func() bool { runtime.GC(); return left.Value() == nil })
+}
+
+func TestPoolWithoutAPlugin(t *testing.T) {
+	var pool lockwait.Pool
+	allocations := testing.AllocsPerRun(10, func() {
+		pool.Acquire(t.Context()).Release()
+		pool.BeginWait(t.Context()).Acquire().Release()
+		pool.BeginWait(t.Context()).GiveUp()
+	})
+	fixture.Equal(t, "allocations", allocations, 0)
+}
