@@ -2,6 +2,7 @@ package lockwait
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/pool"
@@ -28,7 +29,15 @@ type Pool struct {
 type Waiter struct{ wait *pool.Wait }
 
 // A Slot is what one caller holds of a [Pool]. The zero value does nothing.
-type Slot struct{ hold *pool.Hold }
+type Slot struct{ hold *atomic.Pointer[pool.Hold] }
+
+func newSlot(h *pool.Hold) (s Slot) {
+	if h != nil {
+		s.hold = new(atomic.Pointer[pool.Hold])
+		s.hold.Store(h)
+	}
+	return s
+}
 
 // Acquire notes that the caller has got a slot without waiting.
 func (p *Pool) Acquire(ctx context.Context) Slot {
@@ -36,7 +45,7 @@ func (p *Pool) Acquire(ctx context.Context) Slot {
 	if !isMeasured {
 		return Slot{}
 	}
-	return Slot{p.pool.Acquire(by, 1)}
+	return newSlot(p.pool.Acquire(by, 1))
 }
 
 // BeginWait notes that the caller has found no slot free, and is about to wait. It does not block.
@@ -53,10 +62,14 @@ func (p *Pool) BeginWait(ctx context.Context) Waiter {
 }
 
 // Acquire ends the wait with a slot.
-func (w Waiter) Acquire() Slot { return Slot{w.wait.Acquire()} }
+func (w Waiter) Acquire() Slot { return newSlot(w.wait.Acquire()) }
 
 // GiveUp ends the wait without one.
 func (w Waiter) GiveUp() { w.wait.End(true) }
 
 // Release notes that the slot is given back. Any goroutine may call it, and later calls do nothing.
-func (s Slot) Release() { s.hold.Release() }
+func (s Slot) Release() {
+	if s.hold != nil {
+		s.hold.Swap(nil).Release()
+	}
+}

@@ -91,7 +91,8 @@ func TestPoolNamesALeakWithoutAMajority(t *testing.T) {
 	time.Sleep(poolWait)
 	waiter.GiveUp()
 	request.End()
-	plugintest.WantAttrs(t, plugintest.Only(t, s.Finish("lock.wait")), "lock.holder.ended=true", "lock.holder.span_name=leaker")
+	wait := plugintest.Only(t, s.Finish("lock.wait"))
+	plugintest.WantAttrs(t, wait, "lock.holder.ended=true", "lock.holder.span_name=leaker")
 }
 
 func TestPoolWaitThatIsAlsoRecordedCountsOnce(t *testing.T) {

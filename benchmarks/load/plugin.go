@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 
 	"go.opentelemetry.io/otel/metric"
@@ -58,7 +59,10 @@ func Start(tb testing.TB, options ...otelstats.Option) SDK {
 func newSDK(tb testing.TB, plugin *otelstats.Plugin, collect func(context.Context) error) SDK {
 	shutDownAfter(tb, plugin.Shutdown)
 	s := SDK{Meters: plugin.MeterProvider(), Tracers: plugin.TracerProvider(), collect: collect}
-	s.Request, _ = s.Tracers.Tracer("peer").Start(context.Background(), "request")
+	// In a hooked build, the goroutine that starts a span works under it from then on.
+	var starting sync.WaitGroup
+	starting.Go(func() { s.Request, _ = s.Tracers.Tracer("peer").Start(context.Background(), "request") })
+	starting.Wait()
 	return s
 }
 

@@ -16,7 +16,8 @@ func TestSummary(t *testing.T) {
 	}
 	patterns := []string{
 		`POST /checkout took .*\n└─ lock.wait inventory took \d+ms\n   └─ held by main.\(\*inventory\).restock, links to POST /restock`,
-		`└─ lock.wait printers took \d+ms\n   └─ held by main.\(\*printers\).printCatalogue, links to POST /catalogue`,
+		`└─ lock.wait printers took \d+ms\n` +
+			`   └─ held by main.\(\*printers\).printCatalogue, links to POST /catalogue`,
 		`inventory exclusive +[1-9]\d* waits`,
 		`cpython pystats code +37428861`,
 		`cpython pystats +≤4K:424 ≤8K:235 ≤16K:310 ≤32K:652 ≤64K:397 ≤128K:15\n`,

@@ -12,11 +12,11 @@ import (
 // What a compile step tells the link step goes into the package's archive, where the build cache keeps it.
 // The linker leaves room for build tools by passing over members with short names that do not end in .o or .syso.
 const (
-	namesMember      = "otelstats.names" // the package's lock names
-	patchedMember    = "otelstats.patch" // Its patch has been applied.
-	noteMember       = "otelstats.note"  // a line for the user
-	mainMember       = "otelstats.main"  // It imports the stand-in. The content is its flags for code generation.
-	sameSourceMember = "otelstats.same"  // It is a package of the engine, and its source is this command's own.
+	namesMember   = "otelstats.names" // the package's lock names
+	patchedMember = "otelstats.patch" // Its patch has been applied.
+	noteMember    = "otelstats.note"  // a line for the user
+	mainMember    = "otelstats.main"  // It imports the stand-in. The content is its flags for code generation.
+	sumsMember    = "otelstats.sums"  // for a package of our own, what its source was
 )
 
 // The layout of the Unix archives that the compiler writes. Each member starts at an even offset.

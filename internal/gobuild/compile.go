@@ -53,8 +53,8 @@ func (s *step) compile() error {
 	if namesErr != nil {
 		s.note(fmt.Sprintf("some locks in this package will be named after their call sites: %v", namesErr))
 	}
-	if isOwnSource(c.pkg, files) {
-		c.keep(sameSourceMember, "")
+	if strings.HasPrefix(c.pkg, internalPrefix) {
+		c.keep(sumsMember, sumsOf(files))
 	}
 	for _, m := range c.members {
 		if err := appendMember(archive, m.name, []byte(m.content)); err != nil {

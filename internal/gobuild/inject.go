@@ -2,6 +2,7 @@ package gobuild
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -27,14 +28,27 @@ const (
 	noSDKTag    = "otelstats_nosdk"    // leaves out OpenTelemetry
 )
 
-// isOwnSource reports whether a package is one of the engine's, from the same source that this command has.
-func isOwnSource(pkg string, files []locknames.Source) bool {
-	folder, isOurs := strings.CutPrefix(pkg, internalPrefix)
-	differs := func(file locknames.Source) bool {
-		own, err := internal.Source.ReadFile(path.Join(folder, filepath.Base(file.Path)))
-		return err != nil || !bytes.Equal(own, file.Text)
+// sumsOf lists the files of one of our packages, each with a sum of its text.
+func sumsOf(files []locknames.Source) (sums string) {
+	for _, file := range files {
+		sums += sumOf(filepath.Base(file.Path), file.Text)
 	}
-	return isOurs && !slices.ContainsFunc(files, differs)
+	return sums
+}
+
+func sumOf(name string, text []byte) string { return fmt.Sprintf("%s %x\n", name, sha256.Sum256(text)) }
+
+// hasOwnSource reports whether the program's copy of one of our packages is from the source that this command has.
+func (l *linking) hasOwnSource(pkg string) bool {
+	sums, _ := readMember(l.config.archives[pkg], sumsMember)
+	for line := range strings.Lines(string(sums)) {
+		name, _, _ := strings.Cut(line, " ")
+		own, _ := internal.Source.ReadFile(path.Join(strings.TrimPrefix(pkg, internalPrefix), name))
+		if line != sumOf(name, own) {
+			return false
+		}
+	}
+	return sums != nil
 }
 
 // importStandIn returns a file that makes package main import the injected package.
@@ -113,7 +127,7 @@ func (l *linking) buildEngineWith(b *builder, tags ...string) (map[string]string
 	}
 	// A program with lockwait has some of the engine's packages. They serve both if they are of the same source.
 	differs := func(p *listedPackage) bool {
-		return p.isOurs() && l.has(p.ImportPath) && !hasMember(l.config.archives[p.ImportPath], sameSourceMember)
+		return p.isOurs() && l.has(p.ImportPath) && !l.hasOwnSource(p.ImportPath)
 	}
 	b.keepsApart = slices.ContainsFunc(packages, differs)
 	archives, err := b.buildMissing(packages, l.config.archives)

@@ -5,6 +5,7 @@ package gobuild_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +24,8 @@ var libraries = [][]string{
 var poolScenes = map[string][][]string{
 	"two pools": {
 		{`lock.wait main.store.db@sql.go:44 under "lookup" link=report `, "lock.kind=pool ", "lock.capacity=1 ",
-			"code.function.name=main.lookup ", "lock.holder.caller=main.report ", "lock.holder.ended=false", "!lock.acquired"},
+			"code.function.name=main.lookup ", "lock.holder.caller=main.report ",
+			"lock.holder.ended=false", "!lock.acquired"},
 		{`lock.wait main.store.db@sql.go:45 under "lookup" link=report `},
 	},
 	"leak": {
@@ -34,7 +36,8 @@ var poolScenes = map[string][][]string{
 	},
 	"short span": {{`lock.wait main.init.db under "starved" link=begin `, "lock.holder.ended=false "}},
 	"deadlock": {
-		{"lock.stuck main.init.db ", "lock.waiter.count=4 ", "lock.capacity=4 ", "lock.holder.blocked_on=main.init.db "},
+		{"lock.stuck main.init.db ", "lock.waiter.count=4 ", "lock.capacity=4 ",
+			"lock.holder.blocked_on=main.init.db "},
 		{"lock.held main.init.db ", "lock.holder.count=4 ", "lock.holder.span_name=transfer "},
 	},
 	"http": {
@@ -70,7 +73,7 @@ func TestHookInPools(t *testing.T) {
 }
 
 func checkLockSpans(t *testing.T, printed string, want [][]string) {
-	fixture.Equal(t, "a secret or a host", strings.Contains(printed, "secret") || strings.Contains(printed, "127.0"), false)
+	fixture.Equal(t, "secrets and hosts", regexp.MustCompile(`secret|127\.0`).FindString(printed), "")
 	lines := slices.DeleteFunc(strings.Split(printed, "\n"), func(line string) bool {
 		return !strings.HasPrefix(line, "lock.") || !strings.Contains(line, "lock.kind=")
 	})

@@ -63,6 +63,10 @@ func (s *step) identify(tool string) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err
 		}
+		isEngine := !strings.HasPrefix(path, "gobuild/") && !strings.HasPrefix(path, "wait/nametable/")
+		if isEngine && tool != "link" {
+			return nil
+		}
 		source, err := internal.Source.ReadFile(path)
 		hash.Write(source)
 		return err

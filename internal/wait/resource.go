@@ -119,7 +119,9 @@ func (r *Resource) finish(e *Engine, w *Waiter, o Outcome) (verdict Verdict, slo
 	if finished.Duration >= e.Shortest() {
 		verdict = r.shard.backlog.admit(e, w.Span, finished.Duration, o.End)
 		var holder *Holder
-		if verdict == Admitted || w.Span.Tracked() {
+		// Whoever waits for this goroutine in turn needs a link past it, unless its own span is sampled.
+		needsCause := w.Span.Tracked() && !w.Span.IsSampled()
+		if verdict == Admitted || needsCause {
 			holder = r.Adapter.Blame(w, o.End)
 		}
 		if verdict == Admitted {

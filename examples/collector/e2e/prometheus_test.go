@@ -90,7 +90,7 @@ func (s *stack) testAlerts(t *testing.T) {
 	getJSON(t, s.prometheus+"/api/v1/rules", &response)
 	culprits := map[string]string{
 		"LockStuck": "lock_name=stuck", "SampleBufferDropping": "sampler_name=wasm", "JITMemoryGrowing": "jit_name=myvm",
-		"JITNearItsLimit": "job=full", "JITOff": "job=slow",
+		"JITNearItsLimit": "job=full", "JITOff": "job=slow", "PoolStarved": "lock_name=starved",
 	}
 	rules := response.Data.Groups[0].Rules
 	fixture.Equal(t, "rules", len(rules), len(culprits))

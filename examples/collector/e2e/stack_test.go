@@ -51,7 +51,8 @@ func TestStack(t *testing.T) {
 	t.Run("from the alert to the stuck lock", s.testStuckTrace)
 }
 
-// startPlainProgram calls Register with no views and no producer. It has a stuck lock, and JIT memory that grows.
+// startPlainProgram calls Register with no views and no producer.
+// It has a stuck lock and pool, and JIT memory that grows.
 func startPlainProgram(t *testing.T) {
 	exporter, err := otlpmetricgrpc.New(t.Context())
 	fixture.Check(t, err)
@@ -68,6 +69,8 @@ func startPlainProgram(t *testing.T) {
 
 	stuck, vm := &lockwait.Mutex{Name: "stuck"}, jitmetrics.NewRecorder("myvm")
 	var all sync.WaitGroup
+	starved := &lockwait.Pool{Name: "starved"}
+	t.Cleanup(starved.BeginWait(t.Context()).GiveUp)
 	stuck.Lock()
 	all.Go(func() { waitForever(stuck) })
 	all.Go(func() {

@@ -134,10 +134,11 @@ func (w OtelstatsWait) End(gaveUp bool) {
 // An OtelstatsHold is what one caller holds of a pool.
 type OtelstatsHold struct{ hold engineHold }
 
-// Release may be called more than once.
-func (h OtelstatsHold) Release() {
-	if h.hold != nil {
-		h.hold.Release()
+// Release empties h, so later calls do nothing.
+func (h *OtelstatsHold) Release() {
+	if hold := h.hold; hold != nil {
+		h.hold = nil
+		hold.Release()
 	}
 }
 

@@ -169,3 +169,50 @@ func TestRoles(t *testing.T) {
 		fixture.Equal(t, code, strings.Join(roles, " "), want)
 	})
 }
+
+const poolCode = `package p
+
+import (
+	"database/sql"
+	"net/http"
+)
+
+type store struct {
+	db     *sql.DB
+	client *http.Client
+}
+
+var (
+	global, _ = sql.Open("", "") // p.global
+	shared    http.Client
+)
+
+func open() *sql.DB {
+	db, _ := sql.Open("", "") //
+	return db
+}
+
+func newStore() *store {
+	db := open() // p.store.db
+	return &store{db: db}
+}
+
+func fetch(c *http.Client) {
+	c.Get("") //
+}
+
+func main() {
+	replica := open()      // p.main.replica
+	s := store{open(), nil} // p.store.db
+	s.db = open()          // p.store.db
+	replica.Ping()         //
+	s.client.Get("")       // p.store.client
+	fetch(&shared)         // p.shared
+}
+`
+
+func TestPoolNames(t *testing.T) {
+	eachCommentedLine(t, poolCode, func(entries nametable.File, line int, code, want string) {
+		fixture.Equal(t, code, entries.NameAt(line, nametable.Database)+entries.NameAt(line, nametable.Client), want)
+	})
+}

@@ -69,7 +69,10 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", page, err)
 			} else if m[2] != "" {
-				fixture.Contains(t, strings.ToLower(string(fixture.Read(t, target))), "# "+strings.ReplaceAll(m[2], "-", " ")+"\n")
+				heading := "# " + strings.ReplaceAll(m[2], "-", " ") + "\n"
+				if !strings.Contains(strings.ToLower(string(fixture.Read(t, target))), heading) {
+					t.Errorf("%s: %s has no heading %q", page, target, heading)
+				}
 			}
 		}
 	}

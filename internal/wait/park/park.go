@@ -12,7 +12,7 @@ const (
 
 // polls is how often a goroutine looks at a taken lock before it parks. That
 // takes about as long as a holder that is running needs to finish.
-const polls = 256
+const polls = 1024
 
 // A Lock guards a few instructions that never block. A goroutine that does not get it
 // at once parks, so a holder that has been descheduled costs the others no CPU time.

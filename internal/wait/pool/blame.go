@@ -67,7 +67,7 @@ func (c *candidate) outranks(other *candidate) bool {
 
 // describeUser describes a user by the hold that best explains a wait. It counts only the open holds.
 func (p *Pool) describeUser(u *user, w *Wait, now time.Duration) *wait.Holder {
-	var best *candidate
+	var best candidate
 	open := 0
 	consider := func(c candidate) {
 		c.overlap = c.end - max(c.start, w.start)
@@ -75,8 +75,8 @@ func (p *Pool) describeUser(u *user, w *Wait, now time.Duration) *wait.Holder {
 		if c.overlap <= 0 {
 			return
 		}
-		if best == nil || c.outranks(best) {
-			best = &c
+		if best.stack == nil || c.outranks(&best) {
+			best = c
 		}
 	}
 	for h := range p.holds.oldest {
@@ -88,7 +88,7 @@ func (p *Pool) describeUser(u *user, w *Wait, now time.Duration) *wait.Holder {
 	for _, h := range u.ended {
 		consider(candidate{endedHold: h})
 	}
-	if best == nil {
+	if best.stack == nil {
 		return &wait.Holder{Stack: u.stack}
 	}
 	holder := best.describe()

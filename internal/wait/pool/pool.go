@@ -19,6 +19,7 @@ import (
 type Pool struct {
 	users    []*user
 	holds    holdList       // that are open, oldest first
+	spares   holdList       // that can be used again
 	resource *wait.Resource // nil unless someone waits
 	ending   *Wait          // the one that Blame is about to be asked about
 	capacity int64          // as the latest waiter saw it
@@ -87,29 +88,39 @@ func (p *Pool) now() time.Duration {
 
 // Acquire notes that a holder has taken some weight without waiting.
 func (p *Pool) Acquire(by Holder, weight int64) *Hold {
-	h := &Hold{Holder: by, pool: p, weight: weight}
 	defer p.lock().Unlock()
-	p.add(h, p.now())
+	return p.add(&by, weight, p.now())
+}
+
+// add returns nil for no weight.
+func (p *Pool) add(by *Holder, weight int64, now time.Duration) *Hold {
+	if weight <= 0 {
+		return nil
+	}
+	h := p.spares.first
+	if h != nil {
+		p.spares.remove(h)
+	} else {
+		h = &Hold{pool: p}
+	}
+	h.Holder, h.weight, h.start, h.user = *by, weight, now, p.userOf(by)
+	h.user.change(+weight, now)
+	p.holds.push(h)
 	return h
 }
 
-func (p *Pool) add(h *Hold, now time.Duration) {
-	if h.weight <= 0 {
-		h.weight = 0
-		return
-	}
-	h.start, h.user = now, p.userOf(&h.Holder)
-	h.user.change(+h.weight, now)
-	p.holds.push(h)
-}
-
-// Release gives back the whole hold. Any goroutine may call it, any number of times, and on nil.
+// Release gives back the whole hold, which must not be used afterwards. Any goroutine may call it, also on nil.
 func (h *Hold) Release() {
+	const maxSpares = 16
 	if h == nil {
 		return
 	}
-	defer h.pool.lock().Unlock()
-	h.pool.reduce(h, h.weight, h.pool.now())
+	p := h.pool
+	defer p.lock().Unlock()
+	p.reduce(h, h.weight, p.now())
+	if p.spares.length < maxSpares {
+		p.spares.push(h)
+	}
 }
 
 func (p *Pool) reduce(h *Hold, weight int64, now time.Duration) {
@@ -125,7 +136,7 @@ func (p *Pool) reduce(h *Hold, weight int64, now time.Duration) {
 	if p.resource != nil {
 		h.user.remember(h, now)
 	}
-	h.Holder = Holder{} // A connection can keep its last hold for long.
+	h.Holder = Holder{}
 }
 
 // A holdList is a list that needs no memory of its own.

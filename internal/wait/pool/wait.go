@@ -22,6 +22,7 @@ type Wait struct {
 	// The pool's lock guards these.
 	waiter   *wait.Waiter // nil once it has ended
 	baseline []tally      // where each user stood at the start
+	room     [2]tally     // saves an allocation for a pool with few
 }
 
 type tally struct {
@@ -42,9 +43,9 @@ func (p *Pool) Begin(by Holder, d Demand) *Wait {
 		}
 	}
 	p.capacity = d.Capacity
-	w.baseline = make([]tally, len(p.users))
-	for i, u := range p.users {
-		w.baseline[i] = tally{u.slotTime(w.start), u.released}
+	w.baseline = w.room[:0]
+	for _, u := range p.users {
+		w.baseline = append(w.baseline, tally{u.slotTime(w.start), u.released})
 	}
 	arrival := wait.Arrival{Start: w.start, Span: by.span, Stack: by.stack}
 	w.waiter = p.resource.Begin(arrival)
@@ -58,10 +59,8 @@ func (w *Wait) Acquire() *Hold {
 	if w == nil {
 		return nil
 	}
-	h := &Hold{Holder: w.Holder, pool: w.pool, weight: w.demand.Weight}
-	if !w.end(false, func(now time.Duration) { w.pool.add(h, now) }) {
-		return nil
-	}
+	var h *Hold
+	w.end(false, func(now time.Duration) { h = w.pool.add(&w.Holder, w.demand.Weight, now) })
 	return h
 }
 
@@ -72,13 +71,13 @@ func (w *Wait) End(gaveUp bool) {
 	}
 }
 
-// end reports whether the wait was still in progress. If so, it calls then under the pool's lock.
-func (w *Wait) end(gaveUp bool, then func(now time.Duration)) bool {
+// end calls then under the pool's lock, unless the wait has ended before.
+func (w *Wait) end(gaveUp bool, then func(now time.Duration)) {
 	p := w.pool
 	s := p.lock()
 	if w.waiter == nil {
 		s.Unlock()
-		return false
+		return
 	}
 	now := wait.Now()
 	p.charge(w, now)
@@ -97,7 +96,6 @@ func (w *Wait) end(gaveUp bool, then func(now time.Duration)) bool {
 	if e := wait.Running(); e != nil && receipt.Verdict.NeedsMark(w.span) {
 		e.Requests.Mark(w.span, w.demand.Lock.Name, wait.Exclusive, now-w.start)
 	}
-	return true
 }
 
 // slotTimeOf returns what the user with the given index has held during w.
