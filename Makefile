@@ -65,11 +65,18 @@ endif
 e2e:
 	go -C examples/collector test -tags e2e -count 1 -timeout 60m -run 'Stack|Fleet|Runtime|Ruby|Python|Node|JVM|Julia|Hook' ./e2e
 	go test -tags e2e -count 1 -timeout 60m -run Hook ./internal/gobuild
+	go test -tags e2e -count 1 -timeout 20m ./internal/source/runtimes/...
 	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
 package.python314 := python=3.14
 package.python315 := python=3.15
 package.ruby      := ruby=4.0
+package.ruby34    := ruby=3.4
+# These are older patch releases, whose unpublished offsets differ.
+package.python3140 := python=3.14.0
+package.python3150 := python=3.15.0
+package.ruby402    := ruby=4.0.2
+package.ruby347    := ruby=3.4.7
 package.julia112  := julia=1.12
 package.julia110  := julia=1.10
 package.node      := nodejs=22
@@ -91,7 +98,8 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-RUNTIMES := python314 python315 ruby julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit gunicorn uwsgi
+RUNTIMES := python314 python3140 python315 python3150 ruby ruby402 ruby34 ruby347 \
+	julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit gunicorn uwsgi
 
 runtimes: $(foreach r,$(RUNTIMES),$(OTELSTATS_CACHE)/$(r)/.installed)
 

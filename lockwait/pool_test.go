@@ -26,8 +26,8 @@ type poolScene struct {
 	tracer trace.Tracer
 }
 
-func newPoolScene(t *testing.T, capacity int, options ...otelstats.Option) *poolScene {
-	sdk := plugintest.Register(t, options...)
+func newPoolScene(t *testing.T, capacity int) *poolScene {
+	sdk := plugintest.Register(t)
 	tracer := otelstats.WrapTracerProvider(sdk.Tracers).Tracer("test")
 	return &poolScene{sdk, lockwait.Pool{Name: "db", Capacity: capacity}, tracer}
 }

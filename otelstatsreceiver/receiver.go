@@ -52,9 +52,9 @@ type statsReceiver struct {
 	resource *resource.Resource // of the files, and of the receiver's own losses
 	reader   *sdkmetric.ManualReader
 	tracers  *sdktrace.TracerProvider
-	spans    *spanSender      // nil if there is no consumer of them
-	engine   *bridge.Engine   // nil if it was never started
-	watcher  *process.Watcher // nil if no processes are watched
+	spans    *spanSender        // nil if there is no consumer of them
+	engine   *bridge.Engine     // nil if it was never started
+	watcher  *process.Discovery // nil if no processes are watched
 	services *bridge.ServiceEncoder
 	files    *fileSource // nil if there are none
 
@@ -124,7 +124,7 @@ func (r *statsReceiver) start() error {
 	return nil
 }
 
-func (r *statsReceiver) newWatcher(host *process.Host) (*process.Watcher, error) {
+func (r *statsReceiver) newWatcher(host *process.Host) (*process.Discovery, error) {
 	match, err := r.config.Processes.pattern()
 	if err != nil {
 		return nil, err

@@ -92,73 +92,76 @@ func (a *app) attach(ctx context.Context, o attachOptions) error {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	interrupted, stop := interruptible(ctx)
 	defer stop()
-	var l *live
 	if len(o.pids) > 0 {
-		l, err = a.watchPIDs(ctx, o, host)
-	} else {
-		l, err = a.discover(ctx, o, host)
+		return a.watchPIDs(ctx, interrupted, o, host)
 	}
-	if l == nil {
-		return err
-	}
-	l.pipeline.Watch(l.watcher)
-	l.watcher.Await(interrupted, l.schedule)
+	return a.discover(ctx, interrupted, o, host)
+}
 
-	peaks := l.watcher.Finish()
+// finishAttach delivers the last figures, and says what has been sent.
+func (a *app) finishAttach(ctx context.Context, o attachOptions, l *live, w *process.Watcher) {
+	w.Finish()
 	a.fail(l.pipeline.Close(ctx))
-	if o.report {
-		a.printReport(peaks, l.watcher.Tables()...)
+	if o.report && !a.printReport(w) {
+		a.console.printf("no JIT memory was seen")
 	}
 	if l.pipeline.Exporting() {
 		a.console.printf("%s", delivered(l.pipeline))
 	}
-	return nil
 }
 
-// watchPIDs tells of the processes that cannot be read. It returns nil if that is all of them.
-func (a *app) watchPIDs(ctx context.Context, o attachOptions, host *process.Host) (*live, error) {
+// watchPIDs tells of the processes that cannot be read.
+func (a *app) watchPIDs(ctx, interrupted context.Context, o attachOptions, host *process.Host) error {
 	readable := slices.DeleteFunc(slices.Clone(o.pids), func(pid int) bool {
 		err := host.Check(pid)
 		a.fail(err)
 		return err != nil
 	})
 	if len(readable) == 0 {
-		return nil, nil
+		return nil
 	}
 	config := process.Config{Host: host}
 	if len(readable) == 1 {
 		executable, _ := host.Executable(readable[0]) // a kernel thread has none
 		config.SoleName = cmp.Or(executable, "unknown")
 	}
-	l, err := a.newLive(ctx, o.liveOptions, config, process.New)
+	l, err := a.newLive(ctx, o.liveOptions, config)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	family := process.NewFamily(l.config)
 	for _, pid := range readable {
-		a.fail(l.watcher.Add(pid))
+		a.fail(family.Add(pid))
 	}
-	l.watcher.Sample()
-	return l, nil
+	family.Sample()
+	l.pipeline.Watch(family)
+	family.Await(interrupted, l.schedule)
+	a.finishAttach(ctx, o, l, family.Watcher)
+	return nil
 }
 
-// discover says what the first sample has found.
-func (a *app) discover(ctx context.Context, o attachOptions, host *process.Host) (*live, error) {
-	l, err := a.newLive(ctx, o.liveOptions, process.Config{Host: host}, func(c process.Config) *process.Watcher {
-		return process.Discover(c, o.match)
-	})
+func (a *app) discover(ctx, interrupted context.Context, o attachOptions, host *process.Host) error {
+	l, err := a.newLive(ctx, o.liveOptions, process.Config{Host: host})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	l.watcher.Sample()
-	names := l.watcher.Services()
+	discovery := process.Discover(l.config, o.match)
+	discovery.Sample()
+	a.tellServices(discovery.Services())
+	l.pipeline.Watch(discovery)
+	discovery.Await(interrupted, l.schedule)
+	a.finishAttach(ctx, o, l, discovery.Watcher)
+	return nil
+}
+
+func (a *app) tellServices(names []string) {
 	if len(names) == 0 {
 		a.console.printf("found no process with a JIT yet; waiting for one")
-		return l, nil
+		return
 	}
 	count := text.Count(len(names), "service")
 	if names = slices.Compact(names); len(names) > defaultTop {
 		names = append(names[:defaultTop], "...")
 	}
 	a.console.printf("found %s (%s); watching for more", count, strings.Join(names, ", "))
-	return l, nil
 }

@@ -11,8 +11,9 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/report"
-	"github.com/otelstatsgo/otelstats-go/internal/source/julia"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
+	julialaunch "github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia/launch"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 )
 
@@ -31,18 +32,19 @@ type launch interface {
 // launchers holds a function for each runtime that has a launch, by its jit.name.
 var launchers = map[string]func(ctx context.Context, command []string, program int, o runOptions) (launch, error){
 	"julia": func(ctx context.Context, command []string, program int, o runOptions) (launch, error) {
-		return julia.NewRun(ctx, command, program, !o.noProbe)
+		return julialaunch.NewRun(ctx, command, program, !o.noProbe)
 	},
 }
 
 // prepare returns the launch for a command. One that has none, or cannot have it, is started as it is.
 func (a *app) prepare(ctx context.Context, command []string, o runOptions, watcher *process.Watcher) launch {
 	program := programIn(command)
-	runtime := cmp.Or(o.runtime, process.RuntimeOf(filepath.Base(command[program])))
+	rt := catalog.Recognise(cmp.Or(o.runtime, filepath.Base(command[program])), nil)
+	runtime := rt.Name
 	if _, err := exec.LookPath(command[0]); err != nil || launchers[runtime] == nil {
 		return plainLaunch(command)
 	}
-	watcher.Expect(runtime)
+	watcher.Expect(rt)
 	l, err := launchers[runtime](ctx, command, program, o)
 	if err != nil {
 		a.console.print(fmt.Errorf("running without a compile trace: %w", err))

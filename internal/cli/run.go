@@ -78,17 +78,18 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	}
 	config := process.Config{Host: host, SoleName: filepath.Base(command[0])}
 	o.output.Insist = o.output.Endpoint != ""
-	l, err := a.newLive(ctx, o.liveOptions, config, process.New)
+	l, err := a.newLive(ctx, o.liveOptions, config)
 	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
 		a.console.print(fmt.Errorf("running without an export: %w", err))
 		o.output.Off = true
-		if l, err = a.newLive(ctx, o.liveOptions, config, process.New); err != nil {
+		if l, err = a.newLive(ctx, o.liveOptions, config); err != nil {
 			return child.Exit{Code: exitFailed}, err
 		}
 	}
+	family := process.NewFamily(l.config)
 	locks := a.gatherLocks(command[programIn(command)], l.pipeline.Engine)
 	defer func() { a.console.print(locks.finish()) }()
-	launch := a.prepare(ctx, command, o, l.watcher)
+	launch := a.prepare(ctx, command, o, family.Watcher)
 	defer func() { a.console.print(launch.Close()) }()
 	command, notes := launch.Prepared()
 	a.console.print(errors.Join(notes...))
@@ -101,12 +102,12 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 		}
 		return child.Exit{Code: code}, err
 	}
-	_ = l.watcher.Add(program.PID) // fails only if the program has ended already
-	l.watcher.AddOrphans()
-	l.pipeline.Watch(l.watcher)
+	_ = family.Add(program.PID) // fails only if the program has ended already
+	family.AddOrphans()
+	l.pipeline.Watch(family)
 	running, ended := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
-	sampling.Go(func() { l.watcher.SampleEarly(running, l.schedule) })
+	sampling.Go(func() { family.SampleEarly(running, l.schedule) })
 	launch.Attach(l.pipeline.Engine, program.PID, o.output.Interval)
 	exit := program.Wait()
 
@@ -118,17 +119,18 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	sampling.Wait()
 	tables := launch.Finish(closing)
 	a.console.print(locks.finish())
-	l.watcher.Sample()
-	if left := l.watcher.Survivors(); len(left) > 0 {
+	family.Sample()
+	if left := family.Survivors(); len(left) > 0 {
 		a.console.printf("the program has ended, but left process %d running with a JIT; 'otelstats attach %[1]d' goes on watching it", left[0])
 	}
-	peaks := l.watcher.Finish()
+	family.Finish()
 	a.console.print(l.pipeline.Close(closing))
 	if !o.report {
 		return exit, nil
 	}
-	if isGo := a.printLocks(locks); !isGo || len(peaks) > 0 {
-		a.printReport(peaks, append(l.watcher.Tables(), tables...)...)
+	isGo, hasJIT := a.printLocks(locks), a.printReport(family.Watcher, tables...)
+	if !isGo && !hasJIT {
+		a.console.printf("no JIT memory was seen")
 	}
 	return exit, nil
 }

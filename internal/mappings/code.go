@@ -14,17 +14,24 @@ func (m Mapping) isCode() bool { return m.Executable && m.Backing != File }
 
 // Code sums the executable mappings that no file is behind. Of a reservation, it counts only what has been touched.
 func (l List) Code() (code Code) {
-	counted := make(map[[2]string]bool) // the parts of memfds
+	type part struct{ inode, offset string } // of a memfd
+	// Code that has been written but never run is resident only in the view that it was written through.
+	touched, counted := make(map[part]int64), make(map[part]bool)
 	for _, m := range l {
-		part := [2]string{m.Inode, m.Offset}
-		if !m.isCode() || counted[part] {
+		if key := (part{m.Inode, m.Offset}); m.Backing == Memfd {
+			touched[key] = max(touched[key], m.Touched)
+		}
+	}
+	for _, m := range l {
+		key := part{m.Inode, m.Offset}
+		if !m.isCode() || counted[key] {
 			continue
 		}
-		counted[part] = m.Backing == Memfd
+		counted[key] = m.Backing == Memfd
 		if m.Writable {
-			code.Writable += l.used(m)
+			code.Writable += m.used(touched[key])
 		} else {
-			code.ReadOnly += l.used(m)
+			code.ReadOnly += m.used(touched[key])
 		}
 	}
 	return code
@@ -32,17 +39,11 @@ func (l List) Code() (code Code) {
 
 // used takes a large mapping for a reservation if over a fifth of it has never been touched.
 // So a reservation that fills up is never overstated by more than a quarter.
-func (l List) used(m Mapping) int64 {
+func (m Mapping) used(touchedInAnyView int64) int64 {
 	if m.Size() < minReservation || m.Touched < 0 {
 		return m.Size()
 	}
-	touched := m.Touched
-	for _, twin := range l {
-		// Code that has been written but never run is resident only in the view that it was written through.
-		if m.Backing == Memfd && twin.Inode == m.Inode && twin.Offset == m.Offset {
-			touched = max(touched, twin.Touched)
-		}
-	}
+	touched := max(m.Touched, touchedInAnyView)
 	if touched >= m.Size()-m.Size()/5 {
 		return m.Size()
 	}
@@ -58,10 +59,11 @@ func (l List) ReadOnlyCode(earlier []Range) (code []Range) {
 		case m.Executable && !m.Writable:
 			code = append(code, m.Range)
 		case !m.Executable:
-			for _, r := range earlier {
-				if both := (Range{max(r.Start, m.Start), min(r.End, m.End)}); both.Start < both.End {
-					code = append(code, both)
-				}
+			for len(earlier) > 0 && earlier[0].End <= m.Start { // Both lists are in order.
+				earlier = earlier[1:]
+			}
+			for i := 0; i < len(earlier) && earlier[i].Start < m.End; i++ {
+				code = append(code, Range{max(earlier[i].Start, m.Start), min(earlier[i].End, m.End)})
 			}
 		}
 	}

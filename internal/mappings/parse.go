@@ -36,7 +36,8 @@ type Mapping struct {
 	Path                 string // of a File
 	Base                 uint64 // where the beginning of that is mapped, or zero
 	Reserved             int64  // the size of the inaccessible anonymous mapping right after it, if there is one
-	Inode, Offset        string // of a Memfd
+	Inode                string // of a File or a Memfd
+	Offset               string // of a Memfd
 	// Touched is the bytes that are resident or swapped out. A maps file does not tell it, and it is -1 then.
 	Touched int64
 }
@@ -111,7 +112,7 @@ func (p *parser) take(line []byte) bool {
 	}
 	switch m.Backing {
 	case File:
-		m.Path = string(bytes.TrimSuffix(name, []byte(" (deleted)")))
+		m.Path, m.Inode = string(bytes.TrimSuffix(name, []byte(" (deleted)"))), string(inode)
 		if bytes.Equal(inode, p.fileInode) {
 			m.Base = p.fileStart
 		}

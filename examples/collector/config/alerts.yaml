@@ -35,7 +35,7 @@ groups:
       # A JIT that is warming up levels off within the two hours. Julia's figure never falls, so its growth counts too.
       - alert: JITMemoryGrowing
         expr: >-
-          (jit_memory_usage_bytes - min_over_time(jit_memory_usage_bytes[30m])) > 1048576
+          (jit_memory_usage_bytes{jit_source!="executors", jit_memory_type!="code"} - min_over_time(jit_memory_usage_bytes[30m])) > 1048576
           and deriv(jit_memory_usage_bytes[30m]) * 1800 > 1048576
           or increase(jit_memory_allocated_bytes_total{jit_source="probe"}[30m]) > 1048576
         for: 2h
@@ -44,17 +44,33 @@ groups:
           summary: "JIT memory of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) has grown by over 1 MiB each half hour, for two hours"
 
       - alert: JITNearItsLimit
-        expr: jit_memory_usage_bytes / jit_memory_limit_bytes > 0.9
+        expr: sum without (jit_memory_type) (jit_memory_usage_bytes) / jit_memory_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "The code cache of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) is {{ $value | humanizePercentage }} full"
-          description: A JVM whose cache is full stops compiling, or keeps compiling the same methods. Raise -XX:ReservedCodeCacheSize.
+          description: A JIT that is full stops compiling, or keeps compiling the same methods. Raise -XX:ReservedCodeCacheSize for a JVM, or --yjit-mem-size for Ruby.
 
+      # A JVM can stop at half its limit, since each part of its code cache has a limit of its own.
+      # An ended process sends no last value of a gauge, but it does for its memory.
+      - alert: JITFull
+        expr: jit_full == 1 unless on (job, instance, process_pid) jit_memory_limit_bytes == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) has stopped compiling for lack of room"
+          description: Its new code runs in the interpreter. Raise -XX:ReservedCodeCacheSize, and restart it.
+
+      # It takes all of a service's processes, since a master may leave the JIT to its workers.
+      # Python's JIT is off by default, so there it must have been on in the last week.
       - alert: JITOff
-        expr: jit_enabled == 0
+        expr: >-
+          max by (job, instance, jit_name) (jit_enabled) == 0
+          unless on (job, jit_name) max by (job, jit_name) (max_over_time(jit_enabled{jit_name="cpython"}[7d])) == 0
         for: 30m
         labels: {severity: info}
         annotations:
           summary: "The JIT of {{ $labels.jit_name }} in {{ $labels.job }} ({{ $labels.instance }}) is off"
-          description: Look for -Xint among a JVM's options. Ruby needs --yjit or RUBY_YJIT_ENABLE=1.
+          description: >-
+            Look for -Xint, -XX:-UseCompiler or -XX:TieredStopAtLevel=0 among a JVM's options.
+            Ruby needs --yjit or RUBY_YJIT_ENABLE=1, and Python PYTHON_JIT=1.

@@ -4,10 +4,13 @@ package e2e
 
 import (
 	"bufio"
+	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,7 +45,11 @@ func ask(t *testing.T, pattern string, command ...string) []float64 {
 func TestJVM(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for _, jdk := range []string{"jdk17", "jdk25"} {
-		for mode, flags := range map[string][]string{"healthy": nil, "interpreted": {"-Xint"}, "full": fillsItsCache} {
+		for mode, flags := range map[string][]string{
+			"healthy": nil, "full": fillsItsCache,
+			"interpreted": {"-Xint"}, "at level 0": {"-XX:TieredStopAtLevel=0"}, "without a compiler": {"-XX:-UseCompiler"},
+		} {
+			isOff := mode != "healthy" && mode != "full"
 			t.Run(jdk+" "+mode, func(t *testing.T) {
 				command := append([]string{runtimePath(t, jdk+"/bin/java")}, flags...)
 				g := watch(t, otelstats, append(command, "testdata/Hot.java")...)
@@ -60,10 +67,12 @@ func TestJVM(t *testing.T) {
 				})
 				fixture.Equal(t, "limit", ours("jit.memory.limit"), cache[0]*1024)
 				fixture.Equal(t, "nearly full", ours("jit.memory.usage") > 0.9*ours("jit.memory.limit"), mode == "full")
-				fixture.Equal(t, "enabled", ours("jit.enabled"), map[bool]float64{true: 1}[mode != "interpreted"])
-				if mode == "interpreted" {
+				fixture.Equal(t, "enabled", ours("jit.enabled"), map[bool]float64{true: 1}[!isOff])
+				if isOff {
+					fixture.Equal(t, "full", ours("jit.full"), otlptest.Absent)
 					fixture.Equal(t, "compilations", ours("jit.compilations"), otlptest.Absent)
 				} else {
+					fixture.Equal(t, "full", ours("jit.full") == 1, mode == "full")
 					var counts []float64
 					fixture.Eventually(t, "the figures of jstat", func() bool {
 						counts = ask(t, `(?m)^ *(\d+) +(\d+) +\d+ +([\d.]+) `, runtimePath(t, jdk+"/bin/jstat"), "-compiler", pid)
@@ -99,18 +108,76 @@ func TestJVMLimitFromMappings(t *testing.T) {
 	}
 }
 
+func TestJVMWithoutCounters(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, jdk := range []string{"jdk17", "jdk25"} {
+		for flags, want := range map[string][]float64{
+			"-Xint": {0, otlptest.Absent}, "-XX:-UseCompiler": {0, otlptest.Absent}, "-XX:TieredStopAtLevel=0": {0, otlptest.Absent},
+			"-Xmixed": {1, 0}, strings.Join(fillsItsCache, " "): {1, 1},
+		} {
+			command := append([]string{runtimePath(t, jdk+"/bin/java"), "-XX:-UsePerfData"}, strings.Fields(flags)...)
+			g := watch(t, otelstats, append(command, "testdata/Hot.java")...)
+			g.ready()
+			fixture.Equal(t, jdk+" "+flags, []float64{g.fresh("jit.enabled"), g.Value("jit.full")}, want)
+			g.finish()
+		}
+	}
+}
+
+func TestJVMWhoseCountersAreDamaged(t *testing.T) {
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "jdk25/bin/java"), "testdata/Hot.java")
+	maps := fixture.Read(t, "/proc/"+g.readyWords()[0]+"/maps")
+	path := regexp.MustCompile(`/.*hsperfdata_.*`).Find(maps)
+	file, err := os.OpenFile(string(path), os.O_WRONLY, 0)
+	fixture.Check(t, err)
+	defer file.Close()
+
+	fixture.Check(t, os.Remove(string(path)))
+	fixture.Write(t, string(path), []byte("another's"))
+	defer os.Remove(string(path))
+	if g.fresh("jit.compilations") == 0 {
+		t.Error("the counters went with their file")
+	}
+
+	_, err = file.WriteString("garbage")
+	fixture.Check(t, err)
+	g.fresh("otelstats.errors", "otelstats.source=hotspot")
+	exports := len(g.History("jit.compilations"))
+	g.fresh("jit.memory.usage", "jit.source=hotspot")
+	fixture.Equal(t, "exports of the counters", len(g.History("jit.compilations")), exports)
+	fixture.Equal(t, "messages", strings.Count(g.finish(), "has been overwritten"), 1)
+}
+
+func TestJVMNamesItself(t *testing.T) {
+	t.Setenv("JAVA_TOOL_OPTIONS", `-Dotel.service.name=first -Dotel.resource.attributes="team=a b" -Dpassword=s3cret`)
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "jdk25/bin/java"),
+		"-Dotel.service.name=payments", "testdata/Hot.java", "-Dotel.service.name=an argument")
+	g.ready()
+	if resource := g.resource(); !resource.Has("service.name=payments", "team=a b") || strings.Contains(fmt.Sprint(resource), "s3cret") {
+		t.Errorf("the resource is %v", resource)
+	}
+	g.finish()
+}
+
 // attachToJVM starts a JVM, and watches it from the time that it is ready until the test ends.
 func attachToJVM(t *testing.T, otelstats, service string, flags ...string) {
-	java := exec.CommandContext(t.Context(), runtimePath(t, "jdk25/bin/java"), append(flags, "testdata/Hot.java")...)
-	_, err := java.StdinPipe()
+	attachTo(t, otelstats, service, slices.Concat([]string{runtimePath(t, "jdk25/bin/java")}, flags, []string{"testdata/Hot.java"})...)
+}
+
+// attachTo does that for any program. It returns a function that ends the program early.
+func attachTo(t *testing.T, otelstats, service string, command ...string) (stop func()) {
+	ctx, stop := context.WithCancel(t.Context())
+	program := exec.CommandContext(ctx, command[0], command[1:]...)
+	_, err := program.StdinPipe()
 	fixture.Check(t, err)
-	stdout, err := java.StdoutPipe()
+	stdout, err := program.StdoutPipe()
 	fixture.Check(t, err)
-	java.Cancel = func() error { return java.Process.Signal(syscall.SIGTERM) } // so that it removes its counters file
-	fixture.Check(t, java.Start())
-	t.Cleanup(func() { _ = java.Wait() })
+	program.Cancel = func() error { return program.Process.Signal(syscall.SIGTERM) } // so that it removes its files
+	fixture.Check(t, program.Start())
+	t.Cleanup(func() { _ = program.Wait() })
 	for lines := bufio.NewScanner(stdout); lines.Scan() && !strings.HasPrefix(lines.Text(), "ready"); {
 		continue
 	}
-	background(t, otelstats, "attach", "--service-name", service, "--interval", "1s", strconv.Itoa(java.Process.Pid))
+	background(t, otelstats, "attach", "--service-name", service, "--interval", "1s", "--waits", strconv.Itoa(program.Process.Pid))
+	return stop
 }

@@ -88,19 +88,39 @@ func (s *stack) testAlerts(t *testing.T) {
 		}
 	}
 	getJSON(t, s.prometheus+"/api/v1/rules", &response)
-	culprits := map[string]string{
-		"LockStuck": "lock_name=stuck", "SampleBufferDropping": "sampler_name=wasm", "JITMemoryGrowing": "jit_name=myvm",
-		"JITNearItsLimit": "job=full", "JITOff": "job=slow", "PoolStarved": "lock_name=starved",
+	// Each alert must be true of these, and of none of their healthy twins.
+	culprits := map[string][]string{
+		"LockStuck":            {"lock_name=stuck"},
+		"PoolStarved":          {"lock_name=starved"},
+		"SampleBufferDropping": {"sampler_name=wasm"},
+		"JITMemoryGrowing":     {"jit_name=myvm"},
+		"JITNearItsLimit":      {"job=full", "job=full-ruby"},
+		"JITFull":              {"job=full", "job=half-full"},
+		"JITOff":               {"job=slow", "job=deployed"},
 	}
 	rules := response.Data.Groups[0].Rules
 	fixture.Equal(t, "rules", len(rules), len(culprits))
 	for _, rule := range rules {
-		var found []series
-		fixture.Eventually(t, rule.Name, func() bool { found = s.query(t, rule.Query); return len(found) > 0 })
-		if len(found) != 1 || !found[0].Metric.Has(culprits[rule.Name]) {
-			t.Errorf("%s is true of %v", rule.Name, found)
-		}
+		s.expectOnly(t, rule.Query, culprits[rule.Name]...)
 	}
+}
+
+// expectOnly waits until a query gives one series with each "label=value", and no other.
+func (s *stack) expectOnly(t *testing.T, query string, labels ...string) {
+	t.Helper()
+	var found []series
+	defer func() {
+		if t.Failed() {
+			t.Logf("%s gave %v", query, found)
+		}
+	}()
+	isMissing := func(label string) bool {
+		return !slices.ContainsFunc(found, func(s series) bool { return s.Metric.Has(label) })
+	}
+	fixture.Eventually(t, query, func() bool {
+		found = s.query(t, query)
+		return len(found) == len(labels) && !slices.ContainsFunc(labels, isMissing)
+	})
 }
 
 func (s *stack) testPanels(t *testing.T) {

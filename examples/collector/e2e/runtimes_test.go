@@ -147,11 +147,11 @@ func TestRubyDuringCompaction(t *testing.T) {
 		GC.compact until Time.now > stop`
 	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "ruby/bin/ruby"), "--yjit", "-e", script)
 	pid, _ := g.ready()
-	before := g.fresh("jit.memory.usage", pid)
-	from := len(g.History("jit.memory.usage", pid))
+	before := g.fresh("jit.memory.usage", pid, "jit.source=procmaps")
+	from := len(g.History("jit.memory.usage", pid, "jit.source=procmaps"))
 	g.proceed()
 	g.finish()
-	during := g.History("jit.memory.usage", pid)[from:]
+	during := g.History("jit.memory.usage", pid, "jit.source=procmaps")[from:]
 	if before == 0 || len(during) < 10 {
 		t.Fatalf("%v bytes before, and %d samples since", before, len(during))
 	}
@@ -173,6 +173,7 @@ func TestPython(t *testing.T) {
 			g.proceed()
 			g.ready()
 			fixture.Equal(t, "bytes", g.fresh("jit.memory.usage", pid, "jit.name=cpython"), 0)
+			fixture.Equal(t, "enabled", g.fresh("jit.enabled", pid), 0)
 			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 1)
 		})
 		t.Run(version+" with perf trampolines", func(t *testing.T) {
@@ -189,7 +190,7 @@ func TestPython(t *testing.T) {
 			g := watch(t, otelstats, "sh", "-c", `"$0" testdata/server.py; exit`, python)
 			usage := func() (string, float64) {
 				pid, _ := g.ready()
-				return pid, g.fresh("jit.memory.usage", pid, "jit.name=cpython")
+				return pid, g.fresh("jit.memory.usage", pid, "jit.name=cpython", "jit.source=procmaps")
 			}
 			_, parent := usage()
 			g.proceed()
@@ -204,7 +205,7 @@ func TestPython(t *testing.T) {
 			fixture.Equal(t, "hints", strings.Count(g.finish(), "PYTHON_JIT=1"), 0)
 			fixture.Equal(t, "points of a worker that has ended", len(g.History("jit.memory.usage", first)), exports)
 			fixture.Equal(t, "its last figure", g.Value("jit.memory.usage", first), 0)
-			fixture.Equal(t, "series", len(g.Series("jit.memory.usage")), 3)
+			fixture.Equal(t, "series", len(g.Series("jit.memory.usage", "jit.source=procmaps")), 3)
 		})
 	}
 }

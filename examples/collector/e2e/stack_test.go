@@ -42,6 +42,7 @@ func TestStack(t *testing.T) {
 	run(t, command, "run", "--service-name", "julia", runtimePath(t, "julia112/bin/julia"), "-e", "f(x) = 2x; Base.inferencebarrier(f)(1)")
 	attachToJVM(t, command, "full", fillsItsCache...)
 	attachToJVM(t, command, "slow", "-Xint")
+	startIncidents(t, command)
 
 	t.Run("alerts", s.testAlerts)
 	t.Run("every panel has data", s.testPanels)

@@ -15,40 +15,42 @@ type description struct {
 	given     attribute.Set // by its own OTEL_* variables
 	container string
 	version   string // of its runtime
-	// isSpawnedWorker says that Python's multiprocessing has started it, with a command line that names no program.
-	isSpawnedWorker bool
+	// isWorker says that its parent has started it for its own work, with a command line that names no program.
+	isWorker bool
 }
 
 func (d *description) equals(other *description) bool {
-	return d.program == other.program && d.given.Equals(&other.given) && d.container == other.container && d.version == other.version
+	isSameProgram := d.program == other.program && d.version == other.version
+	return isSameProgram && d.container == other.container && d.given.Equals(&other.given)
 }
 
 // isApartFrom reports whether a process is in another container than the other one, or gives itself another name or instance.
 func (d *description) isApartFrom(other *description) bool {
 	key := collect.KeyOf(d.given)
-	return d.container != other.container || key != collect.ServiceKey{} && key != collect.KeyOf(other.given)
+	namesItselfApart := key != (collect.ServiceKey{}) && key != collect.KeyOf(other.given)
+	return d.container != other.container || namesItselfApart
 }
 
 // describe reads the description. A process that has begun to exit keeps the one that it had.
 func (p *process) describe() {
-	args := p.host.commandLine(p.pid)
+	args := p.host.commandLine(p.thread)
 	if len(args) == 0 {
 		return
 	}
 	d := description{
-		program:         p.runtime.programIn(args, p.executable),
-		given:           resourceIn(p.variables(args)),
-		container:       containerIn(p.controlGroups()),
-		version:         p.readVersion(),
-		isSpawnedWorker: slices.Contains(args, "--multiprocessing-fork"),
+		program:   p.Runtime.ProgramIn(args, p.Executable),
+		given:     p.givenResource(args),
+		container: containerIn(p.controlGroups()),
+		version:   p.Version(),
+		isWorker:  p.Runtime.WorkerOption != "" && slices.Contains(args, p.Runtime.WorkerOption),
 	}
-	if after, err := p.host.Executable(p.pid); err == nil && after == p.executable {
+	if after, err := p.host.Executable(p.thread); err == nil && after == p.Executable {
 		p.description = d
 	}
 }
 
 func (p *process) controlGroups() (paths []string) {
-	proc, err := p.host.files.Proc(p.pid)
+	proc, err := p.host.files.Proc(p.thread)
 	if err != nil {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
@@ -51,7 +52,7 @@ var commandLines = map[string]string{
 func TestProgram(t *testing.T) {
 	for line, want := range commandLines {
 		executable, args, _ := strings.Cut(line, ": ")
-		fixture.Equal(t, line, recognise(executable, nil).programIn(strings.Split(args, "|"), executable), want)
+		fixture.Equal(t, line, catalog.Recognise(executable, nil).ProgramIn(strings.Split(args, "|"), executable), want)
 	}
 }
 
@@ -83,7 +84,10 @@ func TestStatus(t *testing.T) {
 	const line = "42 (a) R (b) S 7 42 42 0 -1 4194368 120 0 3 0 1 2 0 0 20 0 1 0 9000 8192000 250 18446744073709551615 1 2 140720 0 0\n"
 	got, err := parseStatus([]byte(line))
 	fixture.Check(t, err)
-	fixture.Equal(t, "status", got, status{identity: identity{start: 9000}, parent: 7, forked: true, stack: 140720, activity: activity{120, 3, 8192000, 250}})
+	fixture.Equal(t, "status", got, status{
+		identity: identity{start: 9000}, parent: 7, threads: 1, cpu: 3, forked: true, stack: 140720,
+		activity: activity{120, 3, 8192000, 250},
+	})
 	if _, err := parseStatus([]byte(line[:50])); err == nil {
 		t.Error("a line that is cut short was read")
 	}
@@ -97,7 +101,7 @@ func FuzzDescription(f *testing.F) {
 	f.Add("OTEL_RESOURCE_ATTRIBUTES=a=%ff,b=,=c|OTEL_SERVICE_NAME=\xff")
 	f.Fuzz(func(t *testing.T, line string) {
 		executable, rest, _ := strings.Cut(line, ": ")
-		if program := recognise(executable, nil).programIn(strings.Split(rest, "|"), executable); !strings.Contains(rest, program) {
+		if program := catalog.Recognise(executable, nil).ProgramIn(strings.Split(rest, "|"), executable); !strings.Contains(rest, program) {
 			t.Errorf("the program is %q", program)
 		}
 		given := resourceIn(strings.Split(line, "|"))

@@ -8,12 +8,13 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/mappings"
+	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
-// These two are all that is taken from another process's environment, since the rest holds secrets.
+// These two are all that is exported from another process's environment, since the rest holds secrets.
 const (
 	nameVariable       = "OTEL_SERVICE_NAME="
 	attributesVariable = "OTEL_RESOURCE_ATTRIBUTES="
@@ -26,13 +27,29 @@ const (
 	maxAttributes    = 64
 )
 
-func isOurs(variable string) bool {
-	return strings.HasPrefix(variable, nameVariable) || strings.HasPrefix(variable, attributesVariable)
+// isWanted reports whether a "NAME=value" is one of the two, or holds options of the runtime that can stand for them.
+func (p *process) isWanted(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return name+"=" == nameVariable || name+"=" == attributesVariable || slices.Contains(p.Runtime.Variables, name)
 }
 
-// variables returns the two variables, as far as the process has them.
+// givenResource returns what the process says of itself.
+func (p *process) givenResource(args []string) attribute.Set {
+	variables := p.variables(args)
+	if p.Runtime.Settings == nil {
+		return resourceIn(variables)
+	}
+	byName := make(map[string]string)
+	for _, variable := range variables {
+		name, value, _ := strings.Cut(variable, "=")
+		byName[name] = value
+	}
+	return resourceIn(append(variables, p.Runtime.Settings(args, byName)...))
+}
+
+// variables returns those that are wanted, as far as the process has them.
 func (p *process) variables(args []string) []string {
-	proc, err := p.host.files.Proc(p.pid)
+	proc, err := p.host.files.Proc(p.thread)
 	if err != nil {
 		return nil
 	}
@@ -43,7 +60,7 @@ func (p *process) variables(args []string) []string {
 			return moved
 		}
 	}
-	return slices.DeleteFunc(all, func(variable string) bool { return !isOurs(variable) })
+	return slices.DeleteFunc(all, func(variable string) bool { return !p.isWanted(variable) })
 }
 
 var libc = regexp.MustCompile(`^(libc[.-]|ld-musl-)`)
@@ -51,15 +68,15 @@ var libc = regexp.MustCompile(`^(libc[.-]|ld-musl-)`)
 // movedVariables finds the variables in the process's memory, through the C library's pointer to its environment.
 // A program that uses that pointer itself has the copy that counts.
 func (p *process) movedVariables() (found []string) {
-	for _, isWanted := range []func(string) bool{isNamed(p.executable), libc.MatchString} {
-		err := peek.WithMemory(p.folder(), func(m *peek.Memory) {
-			pointers := m.Uint64(library(m, p.mappings, isWanted).Symbol("environ"))
+	for _, file := range []mappings.Mapping{p.ExecutableFile(), p.File(libc.MatchString)} {
+		err := p.WithMemory(func(m *peek.Memory) {
+			pointers := m.Uint64(m.Library(file.Base).Symbol("environ"))
 			for i := range uint64(maxVariables) {
 				address := m.Uint64(pointers + 8*i)
 				if address == 0 {
 					break
 				}
-				if isOurs(m.Name(address)) {
+				if p.isWanted(m.Name(address)) {
 					found = append(found, m.Text(address, maxVariableBytes))
 				}
 			}

@@ -1,39 +1,156 @@
 package process
 
-// A selector decides which processes are read, and which service each belongs to.
-type selector interface {
-	// wants reports whether p, whose status is fresh, is to be read.
-	wants(t *table, p *process) bool
-	// rootOf returns the root process of the service of p, once all have been read. It returns nil to leave p out.
-	rootOf(t *table, p *process) *process
-	// makesService reports whether p is reason enough to report its service.
-	makesService(p *process) bool
-}
+import (
+	"context"
+	"slices"
+	"time"
 
-// A family is a [selector] of some given processes and their descendants.
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
+)
+
+// briefLife is the time under which a program's last figure is likely to be the only one that its user gets.
+const briefLife = time.Minute
+
+// A Family watches some given processes and their descendants.
 // One that has been seen stays in it, even if its parent ends.
-type family struct {
+type Family struct {
+	*Watcher
+
+	// The Watcher's lock guards the rest.
 	given map[*process]bool
-	// adopter, if not zero, is no member. Its children are, unless they are older than it, and have heir as their root.
+	sole  *service // nil unless there is just one
+	// adopter, if not zero, is no member. Its children belong to the sole service, unless they are older than it.
 	adopter identity
-	heir    *process
 }
 
-func (f *family) wants(t *table, p *process) bool {
+// NewFamily returns a Family of the processes that will be given to [Family.Add].
+func NewFamily(c Config) *Family {
+	f := &Family{given: make(map[*process]bool)}
+	f.Watcher = newWatcher(c, f)
+	return f
+}
+
+// Add watches a process and its descendants. It must be called before the first sample.
+func (f *Family) Add(pid int) error {
+	s, err := f.config.Host.status(pid)
+	if err != nil {
+		return explain(pid, err)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	p := f.table.add(s)
+	f.table.keepFresh(p)
+	f.given[p] = true
+	// Its service is described now, since the process may not live until a sample.
+	if executable, err := f.config.Host.Executable(p.thread); err == nil {
+		p.become(executable, catalog.Recognise(executable, nil))
+		p.describe()
+	}
+	if f.config.SoleName != "" {
+		f.sole = f.serviceOf(p)
+		f.sole.defaultName = f.config.SoleName
+	}
+	f.serviceOf(p).describe(p, f.config.Given)
+	return nil
+}
+
+// AddOrphans adds the processes that this one adopts, as a subreaper or as pid 1, to the sole service.
+func (f *Family) AddOrphans() {
+	self, err := f.config.Host.status(f.config.Host.self())
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if err == nil && f.sole != nil { // or else nothing can be watched, and sampling says why
+		f.adopter = self.identity
+	}
+}
+
+// Sole returns the resource of the only service, if the Family is just one.
+func (f *Family) Sole() (resource attribute.Set, ok bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.sole == nil {
+		return resource, false
+	}
+	return f.sole.resource, true
+}
+
+// Survivors returns the pids of the processes with a JIT that were alive at the latest sample, in order.
+func (f *Family) Survivors() (pids []int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, p := range f.members {
+		if p.hasJIT() {
+			pids = append(pids, p.pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+// SampleEarly samples often at first, since a program may end before the first export, and nothing can be read
+// of it after that. It slows down as the program ages, and as samples get dearer. It returns when ctx ends,
+// or when exports have become the more frequent samples.
+func (f *Family) SampleEarly(ctx context.Context, s Schedule) {
+	const shortest, eager = 20 * time.Millisecond, 3 * time.Second
+	began := time.Now()
+	for {
+		before := time.Now()
+		f.Sample()
+		age, cost := time.Since(began), time.Since(before)
+		pause := max(shortest, age/10, 20*cost)
+		if age > eager {
+			pause = max(pause, 1000*cost)
+		}
+		exportsAreEnough := s.Exporting && pause >= s.Interval
+		if exportsAreEnough || !sleep(ctx, min(pause, s.Interval)) {
+			return
+		}
+	}
+}
+
+// Await returns when ctx ends, or when all the members have.
+// Between samples it checks only that one is alive. It expects that there has been a sample.
+func (f *Family) Await(ctx context.Context, s Schedule) {
+	for sampled := time.Now(); ; {
+		witness, found := f.anyMember()
+		if !found || !sleep(ctx, min(s.Interval, time.Second)) {
+			return
+		}
+		sampleIsDue := !s.Exporting && time.Since(sampled) >= s.Interval
+		if sampleIsDue || f.config.Host.hasEnded(witness) {
+			sampled = time.Now()
+			f.Sample()
+		}
+	}
+}
+
+// anyMember returns a process that was alive at the latest sample, if one was.
+func (f *Family) anyMember() (id identity, found bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.members) == 0 {
+		return id, false
+	}
+	return f.members[0].identity, true
+}
+
+func (f *Family) wants(p *process) bool {
 	if p.familyRoot == nil {
-		p.familyRoot = f.findRoot(t, p)
+		p.familyRoot = f.findRoot(p)
 	}
 	return p.familyRoot != nil
 }
 
 // findRoot returns the highest given ancestor, so that a server and its workers are one service even if all were given.
-func (f *family) findRoot(t *table, p *process) (root *process) {
-	for q := range t.lineage(p) {
+func (f *Family) findRoot(p *process) (root *process) {
+	for q := range f.table.lineage(p) {
 		switch {
 		case q.familyRoot != nil:
 			return q.familyRoot
-		case f.heir != nil && q.parent == f.adopter.pid && q.start >= f.adopter.start:
-			return f.heir
+		case f.adopter != (identity{}) && q.parent == f.adopter.pid && q.start >= f.adopter.start:
+			return f.sole.root
 		case f.given[q]:
 			root = q
 		}
@@ -41,30 +158,51 @@ func (f *family) findRoot(t *table, p *process) (root *process) {
 	return root
 }
 
-// split gives a root of their own to the members that are apart from the main process of their service.
-func (f *family) split(t *table, members []*process) {
+func (*Family) mayHavePerfMap(*process) bool { return true }
+func (*Family) maxRefusals() int             { return 10 }
+
+func (f *Family) group(read []*process) map[*process][]*process {
+	for _, members := range f.byRoot(read) {
+		f.split(members)
+	}
+	return f.byRoot(read)
+}
+
+func (f *Family) byRoot(read []*process) map[*process][]*process {
 	byRoot := make(map[*process][]*process)
-	for _, p := range members {
+	for _, p := range read {
+		f.table.keepFresh(p)
 		byRoot[p.familyRoot] = append(byRoot[p.familyRoot], p)
 	}
-	for _, members := range byRoot {
-		main := mainOf(members)
-		for _, p := range members {
-			if !p.hasJIT() || !p.description.isApartFrom(&main.description) {
-				continue
-			}
-			for q := range t.lineage(p) {
-				if q.familyRoot != nil && q.hasJIT() && !p.description.isApartFrom(&q.description) {
-					p.familyRoot = q
-				}
+	return byRoot
+}
+
+// split gives a root of their own to the members that are apart from the main process of their service.
+func (f *Family) split(members []*process) {
+	main := mainOf(members)
+	for _, p := range members {
+		if !p.hasJIT() || !p.description.isApartFrom(&main.description) {
+			continue
+		}
+		for q := range f.table.lineage(p) {
+			if q.familyRoot != nil && q.hasJIT() && !p.description.isApartFrom(&q.description) {
+				p.familyRoot = q
 			}
 		}
 	}
 }
 
-func (f *family) rootOf(t *table, p *process) *process {
-	t.keepFresh(p)
-	return p.familyRoot
+// endingOf lets a brief program that ends the watch keep its last figures, since its user is about to look at them.
+// A brief worker's last figures are sent only if none of its earlier ones were.
+func (f *Family) endingOf(p *process, wasReported bool) *ending {
+	e := &ending{last: p.reported}
+	if time.Since(p.found) >= briefLife {
+		return e
+	}
+	endsProgram := p.service.root.ended
+	e.isUnseen = p.uncollected && (endsProgram || !wasReported)
+	if endsProgram {
+		e.keepsLast = func() bool { return f.isFinished || len(f.members) == 0 }
+	}
+	return e
 }
-
-func (*family) makesService(*process) bool { return true }

@@ -18,11 +18,15 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 )
 
+// tick is the unit of a process's start. USER_HZ is 100 on every architecture that Go supports.
+const tick = 10 * time.Millisecond
+
 // A Host is a machine's processes, as its /proc shows them.
 type Host struct {
 	root, proc string
 	files      procfs.FS
-	name, boot string // empty if unknown
+	name, boot string    // empty if unknown
+	booted     time.Time // in whole seconds; zero if unknown
 }
 
 // NewHost returns the machine whose file system is mounted at a root path. An empty one means this machine.
@@ -37,6 +41,9 @@ func NewHost(rootPath string) (*Host, error) {
 		return nil, fmt.Errorf("the root path must have the host's proc folder in it: %w", err)
 	}
 	h.boot = firstLine(filepath.Join(h.proc, "sys/kernel/random/boot_id"))
+	if stat, err := h.files.Stat(); err == nil && stat.BootTime > 0 {
+		h.booted = time.Unix(int64(stat.BootTime), 0)
+	}
 	if h.root == "/" {
 		h.name, _ = os.Hostname()
 	} else { // The kernel would give the name of our own container.
@@ -82,7 +89,7 @@ func (h *Host) Check(pid int) error {
 	if err == nil && s.zombie {
 		return fmt.Errorf("process %d has ended", pid)
 	} else if err == nil {
-		_, err = mappings.Of(h.folder(pid))
+		_, err = mappings.Of(h.folder(s.thread))
 	}
 	return explain(pid, err)
 }
@@ -129,13 +136,26 @@ func (h *Host) commandLine(pid int) []string {
 // started returns about when a process began, never much later than it did, or else the zero time.
 // The start time that procfs gives is good only to a second, which would let in the perf map of an earlier process.
 func (h *Host) started(id identity) time.Time {
-	const tick = 10 * time.Millisecond // USER_HZ is 100 on every architecture that Go supports
 	now := time.Now()
 	var uptime float64
 	if _, err := fmt.Sscan(firstLine(h.proc+"/uptime"), &uptime); err != nil {
 		return time.Time{}
 	}
 	return now.Add(time.Duration(id.start)*tick - time.Duration(uptime*float64(time.Second)) - 3*tick)
+}
+
+// seriesStart returns a time just before a process began, which every watcher works out alike.
+// To a backend, a total with another start is another series, which it would count again.
+func (h *Host) seriesStart(id identity) time.Time {
+	if h.booted.IsZero() {
+		return cmp.Or(h.started(id), time.Now())
+	}
+	return h.booted.Add(time.Duration(id.start) * tick)
+}
+
+func (h *Host) hasEnded(id identity) bool {
+	now, err := h.status(id.pid)
+	return err != nil || now.zombie || now.identity != id
 }
 
 // ownPID returns the pid by which a process knows itself, or failing that the one that we know it by.

@@ -2,7 +2,6 @@ package process
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,7 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
-	"github.com/otelstatsgo/otelstats-go/internal/source/process/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
@@ -21,8 +20,10 @@ import (
 const (
 	// perfChunk is how much of a map is in memory at once. A longer line is no entry.
 	perfChunk = 1 << 20
-	// perfBudget is how long one sample reads a map, so that no process can hold up the others. The rest waits for the next.
+	// perfBudget is how long one sample reads all maps together, so that they cannot hold up the other figures.
+	// After that each gets one read of perfShare bytes, and the rest waits for the next sample.
 	perfBudget = time.Second
+	perfShare  = 64 << 10
 )
 
 // A perfMap follows the file in which a process lists its code. The process owns that file, so it is opened through [peek].
@@ -39,7 +40,8 @@ type perfMap struct {
 
 	sizes          collect.Histogram
 	began          time.Time // when sizes was last empty
-	hasTrampolines bool      // it has shown CPython's
+	trampoline     string    // begins the names of the runtime's, if it has any
+	hasTrampolines bool
 }
 
 func newPerfMap(p *process) *perfMap {
@@ -53,11 +55,12 @@ func newPerfMap(p *process) *perfMap {
 }
 
 // followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(losses *collect.Ledger) {
+func (p *process) followPerfMap(losses *collect.Ledger, deadline time.Time) {
 	if p.perf == nil {
 		p.perf = newPerfMap(p)
 	}
 	m := p.perf
+	m.trampoline = p.Runtime.Trampoline
 	if !p.ended {
 		m.open(p.folder()+"/root", p)
 	} else if m.file == nil && m.hostRoot != "" {
@@ -66,11 +69,11 @@ func (p *process) followPerfMap(losses *collect.Ledger) {
 	if m.file == nil {
 		return
 	}
-	if err := m.read(p.ended, losses); err != nil {
+	if err := m.read(p.ended, deadline, losses); err != nil {
 		losses.Error("perfmap", "unreadable", m.once(fmt.Errorf("the perf map of %v: %w", p, err)))
 	}
-	if m.hasTrampolines && p.runtime == cpython {
-		p.bytes, p.peak = 0, 0
+	if m.hasTrampolines {
+		p.bytes, p.peak, p.HasTrampolines = 0, 0, true
 	}
 	if p.ended {
 		m.file.Close()
@@ -80,11 +83,13 @@ func (p *process) followPerfMap(losses *collect.Ledger) {
 // open takes the file that now has the map's name, unless that is open already. A process can get another /tmp at any time.
 func (m *perfMap) open(root string, p *process) {
 	info, err := os.Lstat(root + m.path)
-	if err != nil || m.file != nil && os.SameFile(info, m.info) {
+	if err != nil {
 		return
 	}
-	started := p.host.started(p.identity)
-	if info.ModTime().Before(started) { // A map outlives its process, and the pid is used again.
+	if m.file != nil && os.SameFile(info, m.info) {
+		return
+	}
+	if info.ModTime().Before(p.host.started(p.identity)) { // A map outlives its process, and the pid is used again.
 		return
 	}
 	file, err := peek.Open(root, m.path)
@@ -95,7 +100,7 @@ func (m *perfMap) open(root string, p *process) {
 		m.file.Close()
 		m.restart()
 	} else { // A watcher that restarts counts the same entries again, and so must continue the same series.
-		m.began = cmp.Or(started, time.Now())
+		m.began = p.host.seriesStart(p.identity)
 	}
 	m.file, m.info = file, info
 }
@@ -106,7 +111,7 @@ func (m *perfMap) restart() {
 }
 
 // read counts the whole lines that are new, and at the end the rest too.
-func (m *perfMap) read(final bool, losses *collect.Ledger) error {
+func (m *perfMap) read(final bool, deadline time.Time, losses *collect.Ledger) error {
 	info, err := m.file.Stat()
 	if err != nil {
 		return err
@@ -115,18 +120,23 @@ func (m *perfMap) read(final bool, losses *collect.Ledger) error {
 		return nil
 	}
 	m.info = info
-	if info.Size() < m.offset || tail.SumEnds(m.file, m.offset) != m.ends { // The JVM writes its whole map again each time that it is asked.
+	// The JVM writes its whole map again each time that it is asked.
+	if info.Size() < m.offset || tail.SumEnds(m.file, m.offset) != m.ends {
 		m.restart()
 	}
 	defer func() { m.ends = tail.SumEnds(m.file, m.offset) }()
 	buffer := make([]byte, min(info.Size()-m.offset, perfChunk))
-	for began := time.Now(); m.offset < info.Size() && time.Since(began) < perfBudget; {
+	for isLate := false; m.offset < info.Size() && !isLate; {
+		if isLate = time.Now().After(deadline); isLate {
+			buffer = buffer[:min(len(buffer), perfShare)]
+		}
 		n, err := m.file.ReadAt(buffer, m.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		whole := bytes.LastIndexByte(buffer[:n], '\n') + 1
-		if whole == 0 && (final || n == perfChunk) {
+		isLastLine := final && m.offset+int64(n) == info.Size()
+		if mustTake := isLastLine || n == perfChunk; whole == 0 && mustTake {
 			whole = n
 		}
 		if whole == 0 {
@@ -134,6 +144,9 @@ func (m *perfMap) read(final bool, losses *collect.Ledger) error {
 		}
 		m.count(buffer[:whole], losses)
 		m.offset += int64(whole)
+	}
+	if final && m.offset < info.Size() {
+		return errors.New("the process has ended, and the rest of its map was too long to read in time")
 	}
 	return nil
 }
@@ -147,7 +160,7 @@ func (m *perfMap) count(lines []byte, losses *collect.Ledger) {
 			losses.Error("perfmap", "malformed", m.once(fmt.Errorf("%s has lines that are no entries, which are left out", m.path)))
 		case err != nil:
 			return
-		case strings.HasPrefix(entry.Name, "py::"):
+		case m.trampoline != "" && strings.HasPrefix(entry.Name, m.trampoline):
 			m.hasTrampolines = true
 		case files.IsCompiledCode(&entry):
 			m.sizes.Record(entry.Size)

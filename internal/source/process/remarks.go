@@ -1,30 +1,44 @@
 package process
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
-	"github.com/otelstatsgo/otelstats-go/internal/text"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
 const (
 	// warmUp is how long a runtime may go without JIT memory before the user is told.
 	warmUp = 10 * time.Second
-	// maxPeaks and maxInsights bound the processes that are kept for the report.
-	maxPeaks, maxInsights = 1024, 10
+	// maxRecords bounds the processes that are kept for the report, and maxTold the problems that are told.
+	maxRecords, maxTold = 1024, 32
 )
+
+// A Record is what a report needs of one process.
+type Record struct {
+	Service, Process string
+	// Peak is the most that its mappings held.
+	Peak int64
+	// Fullest is the reading with the most memory in use, and Latest the last that had any figures.
+	Fullest, Latest runtimes.Reading
+}
 
 // remarks holds what a person is told about the processes: hints while they run, and a report at the end.
 type remarks struct {
-	losses   *collect.Ledger
-	peaks    map[string]int64
-	insights map[string]insight
-	noHint   map[*jitRuntime]bool  // it has shown JIT memory, or the hint has been given
-	idle     map[*jitRuntime]idler // the oldest process of each of the others
+	losses  *collect.Ledger
+	records map[string]*Record
+	dropped int // records
+	told    map[string]bool
+	noHint  map[*runtimes.Runtime]bool  // it has shown JIT memory, or the hint has been given
+	idle    map[*runtimes.Runtime]idler // the oldest process of each of the others
 }
 
 // An idler is a process that has shown no JIT memory.
@@ -35,28 +49,26 @@ type idler struct {
 
 func newRemarks(losses *collect.Ledger) *remarks {
 	return &remarks{
-		losses:   losses,
-		peaks:    make(map[string]int64),
-		insights: make(map[string]insight),
-		noHint:   make(map[*jitRuntime]bool),
-		idle:     make(map[*jitRuntime]idler),
+		losses:  losses,
+		records: make(map[string]*Record),
+		told:    make(map[string]bool),
+		noHint:  make(map[*runtimes.Runtime]bool),
+		idle:    make(map[*runtimes.Runtime]idler),
 	}
 }
 
-// review keeps the peak, and tells once of a JIT that seems to be off.
+// review keeps what the report needs, and tells once of a problem, and of a JIT that seems to be off.
 func (r *remarks) review(p *process) {
-	if p.insight != nil && len(r.insights) < maxInsights && len(p.insight.figures()) > 0 {
-		r.insights[p.String()] = p.insight
-	}
-	switch rt := p.runtime; {
-	case p.peak > 0:
+	r.record(p)
+	r.tellProblem(p)
+	switch rt := p.Runtime; {
+	case p.peak > 0 || p.hadJITOn:
 		r.noHint[rt] = true
-		r.keepPeak(p)
 	case r.noHint[rt]:
-	case rt.measure == nil:
+	case rt.Unmapped != "":
 		r.noHint[rt] = true
-		r.losses.Warn(fmt.Errorf("%v is Julia, whose mappings say nothing about its JIT; start it as in 'otelstats run -- julia app.jl', or with --runtime julia if a script passes its arguments on", p))
-	case rt.hint != "":
+		r.losses.Warn(fmt.Errorf("%v %s", p, rt.Unmapped))
+	case rt.Hint != "":
 		age := time.Since(p.found)
 		if age >= r.idle[rt].age {
 			r.idle[rt] = idler{p.String(), age}
@@ -67,16 +79,74 @@ func (r *remarks) review(p *process) {
 	}
 }
 
-func (r *remarks) keepPeak(p *process) {
-	r.peaks[p.String()] = p.peak
-	if len(r.peaks) > 2*maxPeaks {
-		floor := slices.Sorted(maps.Values(r.peaks))[maxPeaks]
-		maps.DeleteFunc(r.peaks, func(_ string, peak int64) bool { return peak <= floor && len(r.peaks) > maxPeaks })
+// tellProblem counts one for each process. Many processes tend to share theirs, so each is told once.
+func (r *remarks) tellProblem(p *process) {
+	problem := p.reading.Problem
+	if problem == nil || p.hadProblem || isGone(problem) || p.host.hasEnded(p.identity) {
+		return
+	}
+	p.hadProblem = true
+	cause := "malformed"
+	if errors.Is(problem, fs.ErrPermission) {
+		cause = "unreadable"
+	}
+	r.losses.Errors(p.reading.Source, cause).Add(1)
+	if r.isNews(problem.Error()) {
+		r.losses.Warn(fmt.Errorf("in %v, %w", p, problem))
 	}
 }
 
+// tellOnce counts an error each time.
+func (r *remarks) tellOnce(source, cause string, err error) {
+	r.losses.Errors(source, cause).Add(1)
+	if r.isNews(err.Error()) {
+		r.losses.Warn(err)
+	}
+}
+
+func (r *remarks) isNews(message string) bool {
+	if r.told[message] || len(r.told) == maxTold {
+		return false
+	}
+	r.told[message] = true
+	return true
+}
+
+func (r *remarks) record(p *process) {
+	if p.peak == 0 && len(p.reading.Figures) == 0 {
+		return
+	}
+	record := r.records[p.String()]
+	if record == nil {
+		r.makeRoom()
+		record = &Record{Process: p.String()}
+		r.records[p.String()] = record
+	}
+	name, _ := p.service.resource.Value(schema.ServiceName)
+	record.Service, record.Peak = name.AsString(), p.peak
+	if len(p.reading.Figures) > 0 {
+		record.Latest = p.reading
+	}
+	most, _ := record.Fullest.Sum(schema.JITUsage)
+	if used, isKnown := p.reading.Sum(schema.JITUsage); isKnown && used >= most {
+		record.Fullest = p.reading
+	}
+}
+
+// makeRoom drops the smaller half of the records, if there are too many.
+func (r *remarks) makeRoom() {
+	if len(r.records) < 2*maxRecords {
+		return
+	}
+	byPeak := func(a, b *Record) int { return cmp.Compare(a.Peak, b.Peak) }
+	for _, record := range slices.SortedFunc(maps.Values(r.records), byPeak)[:maxRecords] {
+		delete(r.records, record.Process)
+	}
+	r.dropped += maxRecords
+}
+
 // hint tells of a runtime's idle process, if it has one and the user has not been told.
-func (r *remarks) hint(rt *jitRuntime) {
+func (r *remarks) hint(rt *runtimes.Runtime) {
 	p, isIdle := r.idle[rt]
 	if !isIdle || r.noHint[rt] {
 		return
@@ -86,38 +156,32 @@ func (r *remarks) hint(rt *jitRuntime) {
 	if p.age < time.Second {
 		caveat = ", but was watched for under a second, which may be too short"
 	}
-	r.losses.Warn(fmt.Errorf("%s showed no JIT memory%s; if its JIT is off, %s", p.name, caveat, rt.hint))
+	r.losses.Warn(fmt.Errorf("%s showed no JIT memory%s; if its JIT is off, %s", p.name, caveat, rt.Hint))
 }
 
-// Expect says that the runtime with this jit.name is measured by other means, so that the user need not be told.
-func (w *Watcher) Expect(name string) {
+// Expect says that a runtime is measured by other means, so that the user need not be told.
+func (w *Watcher) Expect(rt *runtimes.Runtime) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, rt := range runtimes {
-		if rt.name == name {
-			w.remarks.noHint[rt] = true
-		}
-	}
+	w.remarks.noHint[rt] = true
 }
 
-// Finish says that the next collection is the last. It gives the hints that are still due, and returns each process's peak.
-func (w *Watcher) Finish() map[string]int64 {
+// Finish says that the next collection is the last, and gives the hints that are still due.
+func (w *Watcher) Finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.finished = true
-	for _, rt := range runtimes {
+	w.isFinished = true
+	for _, rt := range catalog.All {
 		w.remarks.hint(rt)
 	}
-	return maps.Clone(w.remarks.peaks)
 }
 
-// Tables returns the limits and the compile figures of the processes that have told any, as last sampled.
-func (w *Watcher) Tables() (tables []report.Table) {
+// Records returns those of the processes that have shown anything, and how many small ones were not kept.
+func (w *Watcher) Records() (records []Record, dropped int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	insights := w.remarks.insights
-	for _, name := range slices.Sorted(maps.Keys(insights)) {
-		tables = append(tables, report.Figures("process.figures", text.Terminal(name), insights[name].figures()...))
+	for _, record := range w.remarks.records {
+		records = append(records, *record)
 	}
-	return tables
+	return records, w.remarks.dropped
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
@@ -19,6 +20,7 @@ type service struct {
 	root     *process
 	instance string
 	start    time.Time
+	isOlder  bool // than the watcher
 	// defaultName, if not empty, is its name in place of its program's, unless it is a wrapper's.
 	defaultName string
 
@@ -29,9 +31,14 @@ type service struct {
 }
 
 // serviceOf returns the service whose root is p.
-func serviceOf(p *process) *service {
+func (w *Watcher) serviceOf(p *process) *service {
+	const uncertainty = 100 * time.Millisecond // of a process's start
 	if p.founded == nil {
-		p.founded = &service{root: p, instance: instanceOf(p), start: cmp.Or(p.host.started(p.identity), time.Now())}
+		p.founded = &service{
+			root: p, instance: instanceOf(p),
+			start:   p.host.seriesStart(p.identity),
+			isOlder: p.host.started(p.identity).Add(uncertainty).Before(w.began),
+		}
 	}
 	return p.founded
 }
@@ -51,7 +58,7 @@ func mainOf(members []*process) *process {
 		switch {
 		case !p.hasJIT():
 			return 2
-		case isWrapper(p.program()):
+		case isWrapper(p.name()):
 			return 1
 		}
 		return 0
@@ -63,19 +70,23 @@ func mainOf(members []*process) *process {
 
 // describe makes the resource follow the main process. While no member has a JIT, it stays as it was.
 func (s *service) describe(main *process, given []attribute.KeyValue) {
-	isSame := main == s.main && main.program() == s.program && main.description.equals(&s.from)
-	if isSame || s.main != nil && !main.hasJIT() {
+	isSame := main == s.main && main.name() == s.program && main.description.equals(&s.from)
+	hasLostItsJIT := s.main != nil && !main.hasJIT()
+	if isSame || hasLostItsJIT {
 		return
 	}
-	s.main, s.from, s.program = main, main.description, main.program()
+	s.main, s.from, s.program = main, main.description, main.name()
 
 	name := s.program
-	if s.defaultName != "" && (!isWrapper(s.defaultName) || !main.hasJIT()) {
+	hasBetterName := isWrapper(s.defaultName) && main.hasJIT()
+	if s.defaultName != "" && !hasBetterName {
 		name = s.defaultName
 	}
-	attrs := []attribute.KeyValue{schema.ServiceName.String(text.NameOrUnknown(name)), schema.ServiceInstance.String(s.instance)}
-	if main.runtime != unknown {
-		attrs = append(attrs, schema.RuntimeName.String(main.runtime.name))
+	attrs := []attribute.KeyValue{
+		schema.ServiceName.String(text.NameOrUnknown(name)), schema.ServiceInstance.String(s.instance),
+	}
+	if main.Runtime != runtimes.Unknown {
+		attrs = append(attrs, schema.RuntimeName.String(main.Runtime.Name))
 	}
 	for key, value := range map[attribute.Key]string{
 		schema.HostName:       main.host.name,

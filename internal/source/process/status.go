@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"strconv"
 	"syscall"
 )
@@ -18,8 +19,11 @@ type identity struct {
 // A status is the state of a process at one time.
 type status struct {
 	identity
-	parent         int
-	zombie, kernel bool
+	// thread is the id under which it is read: its pid, unless its first thread has ended.
+	thread          int
+	parent, threads int
+	cpu             uint64 // in clock ticks
+	zombie, kernel  bool
 	// forked says that it has not called exec. It then has the stack address of the process that it is a copy of.
 	forked   bool
 	stack    uint64
@@ -31,6 +35,23 @@ type activity struct{ minorFaults, majorFaults, mapped, resident uint64 }
 
 // status reads a process's stat file. Package procfs does that too, but at over twice the cost, for thousands of them.
 func (h *Host) status(pid int) (status, error) {
+	s, err := h.threadStatus(pid)
+	if err != nil || !s.zombie || s.threads <= 1 {
+		return s, err
+	}
+	// Only its first thread has ended. The kernel shows the process's memory through any other.
+	entries, _ := os.ReadDir(h.folder(pid) + "/task")
+	for _, entry := range entries {
+		thread, _ := strconv.Atoi(entry.Name())
+		if other, err := h.threadStatus(thread); err == nil && !other.zombie {
+			other.identity, other.forked = s.identity, s.forked
+			return other, nil
+		}
+	}
+	return s, nil
+}
+
+func (h *Host) threadStatus(pid int) (status, error) {
 	var buffer [1 << 10]byte
 	data, err := readStart(h.folder(pid)+"/stat", buffer[:])
 	if err != nil {
@@ -40,7 +61,7 @@ func (h *Host) status(pid int) (status, error) {
 	if err != nil {
 		return status{}, fmt.Errorf("%s/stat: %w", h.folder(pid), err)
 	}
-	s.pid = pid
+	s.pid, s.thread = pid, pid
 	return s, nil
 }
 
@@ -76,7 +97,8 @@ var errNoStatus = errors.New("it is cut short")
 
 // parseStatus reads all but the pid. The fields are numbered as in proc_pid_stat(5).
 func parseStatus(line []byte) (status, error) {
-	const state, parent, flags, minorFaults, majorFaults, start, mapped, resident, stack = 3, 4, 9, 10, 12, 22, 23, 24, 28
+	const state, parent, flags, minorFaults, majorFaults = 3, 4, 9, 10, 12
+	const userTime, systemTime, threads, start, mapped, resident, stack = 14, 15, 20, 22, 23, 24, 28
 	const forkedFlag, kernelFlag = 0x40, 0x200000
 
 	var fields [stack + 1][]byte
@@ -98,6 +120,8 @@ func parseStatus(line []byte) (status, error) {
 	return status{
 		identity: identity{start: number(start)},
 		parent:   int(number(parent)),
+		threads:  int(number(threads)),
+		cpu:      number(userTime) + number(systemTime),
 		zombie:   fields[state][0] == 'Z' || fields[state][0] == 'X',
 		kernel:   number(flags)&kernelFlag != 0,
 		forked:   number(flags)&forkedFlag != 0,

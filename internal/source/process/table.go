@@ -3,6 +3,8 @@ package process
 import (
 	"iter"
 	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 )
 
 const (
@@ -64,7 +66,8 @@ func (t *table) scan() (fresh, ended []*process, err error) {
 }
 
 func (t *table) add(s status) *process {
-	p := &process{host: t.host, status: s, found: time.Now(), runtime: unknown}
+	p := &process{host: t.host, status: s, found: time.Now()}
+	p.Runtime, p.Reader = runtimes.Unknown, runtimes.AnyCode{}
 	if t.scans > 1 { // Those that were there before the first scan are not new.
 		p.eagerUntil = t.scans + eagerScans
 	}

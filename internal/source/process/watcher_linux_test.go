@@ -28,8 +28,8 @@ func configOf(t *testing.T, root *fixture.Host) Config {
 	return Config{Host: host, Losses: &collect.Ledger{Handle: func(err error) { t.Log(err) }}}
 }
 
-func watch(t *testing.T, c Config, pids ...int) *Watcher {
-	w := New(c)
+func watch(t *testing.T, c Config, pids ...int) *Family {
+	w := NewFamily(c)
 	t.Cleanup(w.Close)
 	for _, pid := range pids {
 		fixture.Check(t, w.Add(pid))
@@ -58,12 +58,15 @@ func pages(services []*collect.Service) (lines []string) {
 	return lines
 }
 
-func export(w *Watcher) []string {
+func export(w interface {
+	Collect() []*collect.Service
+	Delivered()
+}) []string {
 	defer w.Delivered()
 	return pages(w.Collect())
 }
 
-func resources(w *Watcher) (all []string) {
+func resources(w *Discovery) (all []string) {
 	for _, s := range w.Collect() {
 		all = append(all, s.Resource.Encoded(attribute.DefaultEncoder()))
 	}
@@ -126,6 +129,29 @@ func TestDiscovery(t *testing.T) {
 		fixture.Equal(t, "resources later", resources(w), first)
 		fixture.Equal(t, "resources of a new watcher", resources(Discover(configOf(t, root), match)), first)
 	}
+}
+
+func TestAScriptThatNamesItselfIsAService(t *testing.T) {
+	root := fixture.NewHost(t, "one")
+	root.Put(
+		proc{PID: 5, Command: "python3|cron.py"},
+		proc{PID: 6, Command: "python3|app.py", Environment: []string{"OTEL_SERVICE_NAME=shop"}},
+	)
+	fixture.Equal(t, "services", export(Discover(configOf(t, root), nil)), []string{"shop 6=0"})
+}
+
+func TestEveryProcessOfAMassExitGetsItsZero(t *testing.T) {
+	const workers = spareEndings + 100
+	root := fixture.NewHost(t, "one")
+	var pids []int
+	for pid := 10; pid < 10+workers; pid++ {
+		root.Put(proc{PID: pid, Command: "node|a.js", Code: 1})
+		pids = append(pids, pid)
+	}
+	w := Discover(configOf(t, root), nil)
+	export(w)
+	root.End(pids...)
+	fixture.Equal(t, "zeros", strings.Count(fmt.Sprint(export(w)), "=0"), workers)
 }
 
 func TestThePatternDoesNotFindItsOwnCommandLine(t *testing.T) {

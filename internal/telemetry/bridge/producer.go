@@ -39,6 +39,18 @@ func NewProducer(temporality metricdata.Temporality, read func() []collect.Count
 	return &Producer{temporality: temporality, read: read}
 }
 
+// skip takes the histograms that began at the given time as told, if the reader takes deltas.
+func (p *Producer) skip(start time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.series = make(map[attribute.Distinct]progress)
+	for _, c := range p.read() {
+		if p.temporality == metricdata.DeltaTemporality && !c.Start.After(start.Add(time.Second)) {
+			p.series[c.Attrs.Equivalent()] = progress{c, c.Start, time.Now()}
+		}
+	}
+}
+
 // Produce implements the SDK's Producer. It never returns an error.
 func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 	p.mu.Lock()

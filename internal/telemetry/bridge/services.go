@@ -45,7 +45,13 @@ func (e *ServiceEncoder) Encode(ctx context.Context, services []*collect.Service
 		s := e.streams[key]
 		if s == nil {
 			s = &stream{at: service.Start}
-			s.producer = NewProducer(e.temporality(sdkmetric.InstrumentKindHistogram), func() []collect.Counted { return s.service.Counted })
+			counted := func() []collect.Counted { return s.service.Counted }
+			s.producer = NewProducer(e.temporality(sdkmetric.InstrumentKindHistogram), counted)
+			if service.IsOlder { // Its deltas count from now.
+				s.service = service
+				s.metrics(e.temporality(sdkmetric.InstrumentKindObservableCounter))
+				s.producer.skip(service.Start)
+			}
 		}
 		s.service, next[key] = service, s
 

@@ -12,7 +12,9 @@ import (
 type Service struct {
 	Resource attribute.Set
 	// Start is when the instance began, and so the time from which its totals count.
-	Start   time.Time
+	Start time.Time
+	// IsOlder says that it began before the watcher did. An earlier watcher may have sent its totals so far as deltas.
+	IsOlder bool
 	Points  Points
 	Counted []Counted
 }

@@ -27,8 +27,9 @@ const Overflow = "_OTHER"
 // The attribute keys.
 var (
 	JITName      = key("jit.name", "`cpython`, `julia`, `ruby`, `node`, `jvm`, `dotnet`, `erlang`, `pypy`, `luajit`, a Go JIT's own name, or `unknown`.")
-	JITSource    = key("jit.source", "`recorder`, `pystats`, `procmaps`, `perfmap`, `hotspot`, `yjit`, `juliatrace` or `probe`. Sources measure unlike things: never sum across them.")
-	MemoryType   = key("jit.memory.type", "`code`, `trampoline`, `data`, `padding` or `other`.")
+	JITSource    = key("jit.source", "`recorder`, `pystats`, `procmaps`, `perfmap`, `executors`, `hotspot`, `yjit`, `juliatrace` or `probe`. Sources measure unlike things: never sum across them.")
+	MemoryType   = key("jit.memory.type", "`code`, `trampoline`, `data`, `padding`, `metadata` or `other`.")
+	TraceState   = key("jit.trace.state", "`valid`, or `dead` for a trace that is still mapped but can no longer run.")
 	Recompile    = key("jit.compile.recompile", "Whether the method had been compiled before, where the source says.")
 	Nesting      = key("jit.compile.nesting", "How many compilations enclose this one, where the source says. In metrics, 4 stands for 4 or more.")
 	Signature    = key("jit.compile.signature", "The compiled signature, cut to 1 KiB.")

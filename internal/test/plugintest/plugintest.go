@@ -129,6 +129,8 @@ func Collect(t testing.TB, reader sdkmetric.Reader) (all Points) {
 				all = appendNumbers(all, m.Name, data.DataPoints)
 			case metricdata.Sum[float64]:
 				all = appendNumbers(all, m.Name, data.DataPoints)
+			case metricdata.Gauge[int64]:
+				all = appendNumbers(all, m.Name, data.DataPoints)
 			case metricdata.Gauge[float64]:
 				all = appendNumbers(all, m.Name, data.DataPoints)
 			case metricdata.Histogram[float64]:

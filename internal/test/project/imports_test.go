@@ -31,7 +31,7 @@ func dependencies(t *testing.T, packages string, flags ...string) []string {
 func TestImportRules(t *testing.T) {
 	const ours = version.Module + "/"
 	var (
-		command = []string{"cobra", ours + "internal/cli$", ours + "internal/child$", ours + "internal/report$", ours + "internal/source/process$", ours + "internal/source/julia$"}
+		command = []string{"cobra", ours + "internal/cli$", ours + "internal/child$", ours + "internal/report$", ours + "internal/source/process$", ours + "internal/source/runtimes"}
 		tests   = []string{"^testing$", ours + "internal/test/"}
 		heavy   = append([]string{"otel/sdk", "otel/exporters", "grpc", "protobuf", ours + "otelstats$"}, command...)
 		readers = "./jitmetrics/pystats ./jitmetrics/juliatrace ./jitmetrics/perfmap ./jitmetrics/procmaps ./sampler/vernier"

@@ -84,8 +84,8 @@ func registerSampling(t *testing.T, sampler sdktrace.Sampler) (*plugintest.SDK, 
 func TestLongestStallOfEachLockOutlivesTheSampler(t *testing.T) {
 	sdk, spans := registerSampling(t, sdktrace.TraceIDRatioBased(1e-9))
 	for _, lock := range []string{"a", "b"} {
-		for _, milliseconds := range []time.Duration{150, 400, 200} {
-			lockwait.Record(context.Background(), lockwait.Wait{Name: lock, Duration: milliseconds * time.Millisecond})
+		for _, d := range []time.Duration{150 * time.Millisecond, 400 * time.Millisecond, 200 * time.Millisecond} {
+			lockwait.Record(context.Background(), lockwait.Wait{Name: lock, Duration: d})
 		}
 	}
 	sdk.Finish("")

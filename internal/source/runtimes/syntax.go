@@ -1,0 +1,86 @@
+package runtimes
+
+import (
+	"path"
+	"regexp"
+	"strings"
+)
+
+// A Syntax tells how an interpreter's command line names its program.
+// No other argument may be taken for that name, since arguments hold secrets.
+type Syntax struct {
+	// Inline matches an option after which there is no program to name, and Valued one whose value is the next argument.
+	Inline, Valued *regexp.Regexp
+	// Plain matches the short options that are known to leave the next argument alone.
+	Plain *regexp.Regexp
+	// Names matches an option whose value is the program. That is its last group, or else the next argument.
+	Names *regexp.Regexp
+	// Ignored, if not empty, is a word that can come before the options.
+	Ignored string
+	// Program matches what is taken for a program even after an option that is not known, and so might be its value.
+	Program *regexp.Regexp
+}
+
+var (
+	// plainName matches what can be a service's name, as a piece of code or a password seldom can.
+	plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
+	// plainPath matches a path that cannot be a URL, an assignment or a piece of code.
+	plainPath = regexp.MustCompile(`^[\pL\pM\pN_.+/-]+$`)
+)
+
+// ProgramIn returns the name of the program in a command line of this runtime, or "" if it names none.
+func (r *Runtime) ProgramIn(args []string, executable string) string {
+	isInterpreter := func(word string) bool { return r.Executable != nil && r.Executable.MatchString(BaseName(word)) }
+	if !isInterpreter(args[0]) {
+		if BaseName(args[0]) == executable {
+			return ""
+		}
+		// The process has set a title, such as "puma 6.4.2 (tcp://0.0.0.0:3000)" or "node /srv/shop.js".
+		if args = strings.Fields(args[0]); len(args) == 0 {
+			return ""
+		}
+		if !isInterpreter(args[0]) {
+			return plainName.FindString(BaseName(plainPath.FindString(strings.Trim(args[0], "[]():"))))
+		}
+	}
+	if r.Syntax == nil {
+		return ""
+	}
+	return plainName.FindString(BaseName(r.Syntax.find(args[1:])))
+}
+
+// find returns the argument that is the program.
+func (s *Syntax) find(args []string) string {
+	matches := func(pattern *regexp.Regexp, arg string) bool { return pattern != nil && pattern.MatchString(arg) }
+	mayBeValue := false
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "-" || matches(s.Inline, arg):
+			return ""
+		case matches(s.Names, arg):
+			if attached := s.Names.FindStringSubmatch(arg)[1]; attached != "" || i+1 == len(args) {
+				return attached
+			}
+			return args[i+1]
+		case arg == s.Ignored && i == 0:
+		case matches(s.Valued, arg):
+			i, mayBeValue = i+1, false
+		case strings.HasPrefix(arg, "-"):
+			hasValue := strings.HasPrefix(arg, "--") && strings.Contains(arg, "=")
+			mayBeValue = arg != "--" && !hasValue && !matches(s.Plain, arg)
+		case !mayBeValue || s.Program.MatchString(arg) && !strings.ContainsAny(arg, " :=\"'"):
+			return arg
+		default:
+			return ""
+		}
+	}
+	return ""
+}
+
+// BaseName is like [path.Base], but gives "" for a path that names nothing.
+func BaseName(name string) string {
+	if name = path.Base(name); name == "." || name == ".." || name == "/" {
+		return ""
+	}
+	return name
+}
