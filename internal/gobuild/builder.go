@@ -137,6 +137,9 @@ func (b *builder) build(p *listedPackage, archives map[string]string) (archive s
 		compile = append(compile, "-std")
 	}
 	assemble := slices.Concat(common, b.assemblerFlags(objects))
+	if p.Standard && len(p.SFiles) > 0 && b.assemblerKnowsStd() {
+		assemble = append(assemble, "-std")
+	}
 	if len(p.SFiles) > 0 {
 		abis := filepath.Join(objects, "symabis")
 		if err := b.run(p, "asm", assemble, []string{"-gensymabis", "-o", abis}, p.SFiles); err != nil {
@@ -182,6 +185,12 @@ func (b *builder) assemblerFlags(objects string) []string {
 		"-D", "GOOS_" + cmp.Or(os.Getenv("GOOS"), runtime.GOOS),
 		"-D", "GOARCH_" + cmp.Or(os.Getenv("GOARCH"), runtime.GOARCH),
 	}
+}
+
+// assemblerKnowsStd is true from Go 1.27, whose linker lets only code with that flag call the runtime's assembly.
+func (b *builder) assemblerKnowsStd() bool {
+	usage, _ := exec.Command(filepath.Join(b.tools, "asm"+b.exe), "-h").CombinedOutput() // It exits with 2.
+	return bytes.Contains(usage, []byte("  -std\n"))
 }
 
 func (b *builder) run(p *listedPackage, tool string, args ...[]string) error {

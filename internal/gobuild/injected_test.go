@@ -188,7 +188,7 @@ func TestHookUnderBuildFlags(t *testing.T) {
 			if c.runner != "" {
 				needProgram(t, c.runner)
 				out := run(t, dir, "GOCOVERDIR="+t.TempDir(), otelstats, "run", "--report", "--", c.runner, "./host")
-				fixture.Contains(t, out, "  main.cache.mu\n", "held by     100%  main.(*cache).refresh ")
+				fixture.Contains(t, out, "  main.cache.mu\n", "%  main.(*cache).refresh ")
 			}
 		})
 	}

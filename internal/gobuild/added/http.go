@@ -25,10 +25,10 @@ type otelstatsHost struct {
 // An otelstatsRequest follows one round trip. It is nil if the Transport has no limit.
 type otelstatsRequest struct {
 	transport *Transport
-	ctx       context.Context
 
 	// The mutex of the Transport's hosts guards these.
-	host       *otelstatsHost // nil unless it wants a connection, or has one
+	ctx        context.Context // nil once the request is over, since a queue of the Transport may still point here
+	host       *otelstatsHost  // nil unless it wants a connection, or has one
 	wait       sync.OtelstatsWait
 	hold       sync.OtelstatsHold
 	isAdmitted bool
@@ -44,6 +44,9 @@ func (t *Transport) otelstatsFollow(
 	r := &otelstatsRequest{transport: t, ctx: ctx}
 	return r, func(cause error) {
 		r.leave()
+		hosts := r.lock()
+		r.ctx = nil
+		hosts.mu.Unlock()
 		cancel(cause)
 	}
 }
