@@ -68,6 +68,8 @@ e2e:
 	go test -tags e2e -count 1 -timeout 20m ./internal/source/runtimes/...
 	go test -tags e2e -count 1 -timeout 20m -run Install ./internal/test/project
 
+package.python312 := python=3.12
+package.python313 := python=3.13
 package.python314 := python=3.14
 package.python315 := python=3.15
 package.ruby      := ruby=4.0
@@ -98,7 +100,7 @@ $(OTELSTATS_CACHE)/%/.installed:
 	micromamba create --quiet --yes --prefix $(@D) --override-channels --channel conda-forge $(package.$*)
 	touch $@
 
-RUNTIMES := python314 python3140 python315 python3150 ruby ruby402 ruby34 ruby347 \
+RUNTIMES := python312 python313 python314 python3140 python315 python3150 ruby ruby402 ruby34 ruby347 \
 	julia112 julia110 node20 node node24 node26 jdk17 jdk25 erlang dotnet pypy luajit gunicorn uwsgi
 
 runtimes: $(foreach r,$(RUNTIMES),$(OTELSTATS_CACHE)/$(r)/.installed)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/shutdown"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/wait/goroutine"
@@ -47,7 +48,7 @@ func (p *Plugin) Shutdown(ctx context.Context) error {
 	}
 	p.once.Do(func() {
 		goroutine.AsOwn(func() {
-			if err := p.shutdown(ctx); err != nil {
+			if err := p.stop(ctx); err != nil {
 				p.err = fmt.Errorf("otelstats: %w", err)
 			}
 		})
@@ -55,7 +56,7 @@ func (p *Plugin) Shutdown(ctx context.Context) error {
 	return p.err
 }
 
-func (p *Plugin) shutdown(ctx context.Context) error {
+func (p *Plugin) stop(ctx context.Context) error {
 	defer emit.Release()
 	p.stopped.Store(true)
 	if p.account != nil {
@@ -64,8 +65,14 @@ func (p *Plugin) shutdown(ctx context.Context) error {
 	ctx, cancel := p.bound(ctx)
 	defer cancel()
 	emit.Offer(emit.Plugin{Counted: emit.Running().Counted}) // the last collection still needs those
-	flush := func(ctx context.Context) error { return p.flush(ctx, (*otlp.Pipeline).Shutdown) }
-	return p.engine.Close(ctx, flush, p.stops...)
+	steps := shutdown.Steps{
+		Reading: p.stops,
+		Metrics: func(ctx context.Context) error { return p.flush(ctx, (*otlp.Pipeline).EndMetrics) },
+	}
+	if p.pipeline != nil {
+		steps.Spans = p.pipeline.EndSpans
+	}
+	return p.engine.Close(ctx, steps)
 }
 
 // bound returns the context for a flush, which always has a deadline.
@@ -81,7 +88,7 @@ func (p *Plugin) bound(ctx context.Context) (context.Context, context.CancelFunc
 
 // flush empties all the providers at once, so that one that hangs does not use up the others' time.
 func (p *Plugin) flush(ctx context.Context, emptyOwn func(*otlp.Pipeline, context.Context) error) error {
-	var steps []func(context.Context) error
+	var steps []shutdown.Step
 	if p.pipeline != nil {
 		steps = append(steps, func(ctx context.Context) error { return emptyOwn(p.pipeline, ctx) })
 	} else {
@@ -103,21 +110,13 @@ func (p *Plugin) flush(ctx context.Context, emptyOwn func(*otlp.Pipeline, contex
 
 // forceFlush returns a function that flushes a borrowed provider, if it is one that can be.
 // The function returns when its context ends, even if the provider does not.
-func forceFlush(provider any) func(context.Context) error {
+func forceFlush(provider any) shutdown.Step {
 	return func(ctx context.Context) error {
 		flusher, ok := provider.(interface{ ForceFlush(context.Context) error })
 		if !ok {
 			return nil
 		}
-		result := make(chan error, 1)
-		go func() { result <- flusher.ForceFlush(ctx) }()
-		var err error
-		select {
-		case err = <-result:
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
-		if err != nil {
+		if err := shutdown.Within(ctx, func() error { return flusher.ForceFlush(ctx) }); err != nil {
 			return fmt.Errorf("flushing the %T: %w", provider, err)
 		}
 		return nil

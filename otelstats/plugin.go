@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/shutdown"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
@@ -28,10 +29,10 @@ var ErrRunning = errors.New("otelstats: a plugin is already running")
 type Plugin struct {
 	config   *config
 	engine   *bridge.Engine
-	pipeline *otlp.Pipeline                // nil if both providers are borrowed
-	account  *bridge.Account               // nil unless the meters are borrowed
-	waits    *wait.Engine                  // nil if it measures nothing
-	stops    []func(context.Context) error // of its own sources
+	pipeline *otlp.Pipeline  // nil if both providers are borrowed
+	account  *bridge.Account // nil unless the meters are borrowed
+	waits    *wait.Engine    // nil if it measures nothing
+	stops    []shutdown.Step // of its own sources
 
 	stopped atomic.Bool
 	once    sync.Once

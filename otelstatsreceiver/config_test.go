@@ -27,17 +27,23 @@ func TestConfig(t *testing.T) {
 		`{files: {paths: [/tmp/py_stats], skip_existing: true}}`: "<nil>",
 		`{}`:                        "nothing to read",
 		`{processes: {all: false}}`: "nothing to read",
-		`{files: {paths: [a]}, collection_interval: 0s}`:     "collection_interval is 0s",
-		`{files: {paths: [a]}, collection_interval: 10}`:     "collection_interval is 10ns",
-		`{files: {paths: ["-"]}}`:                            "only files and folders",
-		`{files: {paths: [a], input_format: csv}}`:           `input_format is "csv"`,
-		`{files: {paths: [a], allocation_interval: -1}}`:     "must not be negative",
-		`{files: {path: [a]}}`:                               "invalid keys: path",
-		`{processes: {match: "("}}`:                          "processes::match: error parsing regexp",
-		`{processes: {all: true, match: puma}}`:              "not both",
-		`{processes: {all: true}, root_path: /no/such/host}`: "root_path: ",
+		`{files: {paths: [a]}, collection_interval: 0s}`:                "collection_interval is 0s",
+		`{files: {paths: [a]}, collection_interval: 10}`:                "collection_interval is 10ns",
+		`{files: {paths: ["-"]}}`:                                       "only files and folders",
+		`{files: {paths: [a], input_format: csv}}`:                      `input_format is "csv"`,
+		`{files: {paths: [a], allocation_interval: -1}}`:                "must not be negative",
+		`{files: {path: [a]}}`:                                          "invalid keys: path",
+		`{processes: {waits: true}, files: {paths: [a]}}`:               "processes::waits needs",
+		`{processes: {all: true, waits_cpu: 200}}`:                      "waits_cpu: it is 200%",
+		`{processes: {all: true, waits_cpu: much}}`:                     "is no percentage",
+		`{files: {paths: [a]}, metrics: {jit.speed: {enabled: false}}}`: `none named "jit.speed"`,
+		`{processes: {match: "("}}`:                                     "processes::match: error parsing regexp",
+		`{processes: {all: true, match: puma}}`:                         "not both",
+		`{processes: {all: true}, root_path: /no/such/host}`:            "root_path: ",
 	}
 	if runtime.GOOS == "linux" {
+		problems[`{processes: {all: true, waits: true, waits_cpu: 0.5%}}`] = "<nil>"
+		problems[`{processes: {all: true, waits: true, waits_cpu: 5}}`] = "<nil>"
 		problems[`{collection_interval: 10s, root_path: /, processes: {match: "gunicorn|puma"}}`] = "<nil>"
 	}
 	for yaml, want := range problems {

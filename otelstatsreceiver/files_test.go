@@ -145,8 +145,7 @@ func TestRefusalCostsOnlySpans(t *testing.T) {
 	p.refusing.Store(true)
 	p.start(fmt.Sprintf("files: {paths: ['%s']}", writeStatements(t, statements)))
 	p.awaitStatus(componentstatus.StatusRecoverableError)
-	receiver := p.components[0].(*statsReceiver)
-	fixture.Eventually(t, "refused spans", func() bool { return receiver.spans.refused.Load() > statements })
+	fixture.Eventually(t, "refused spans", func() bool { return p.refusedSpans.Load() > statements })
 	p.refusing.Store(false)
 	p.await(statements, "jit.compilations")
 	p.stop()
@@ -161,9 +160,8 @@ func TestBlockedSpansCostNoTotalsAndNoShutdown(t *testing.T) {
 	p.start(fmt.Sprintf("files: {paths: ['%s']}", writeStatements(t, statements)))
 	p.await(statements, "jit.compilations")
 	p.awaitStatus(componentstatus.StatusRecoverableError)
-	if held := p.components[0].(*statsReceiver).spans.unsettled.Load(); held > 4096+1 {
-		t.Errorf("%d spans are held", held)
-	}
+	const mostHeld = 4096 + 500 // in the queue, and gathering under a root
+	fixture.Eventually(t, "dropped spans", func() bool { return p.Value("otelstats.spans.dropped") >= statements-mostHeld })
 	p.stop()
 	checkSpansAddUp(t, p, statements)
 }

@@ -33,8 +33,9 @@ type pipeline struct {
 	t        *testing.T
 	interval time.Duration
 
-	refusing  atomic.Bool
-	spanDelay time.Duration
+	refusing                     atomic.Bool
+	refusedMetrics, refusedSpans atomic.Int64 // collections, and spans
+	spanDelay                    time.Duration
 	// Each consumer waits for a read lock, and takes no notice of its context meanwhile.
 	metricsGate, spansGate sync.RWMutex
 	status                 atomic.Int32
@@ -68,6 +69,8 @@ func (p *pipeline) ConsumeMetrics(ctx context.Context, metrics pmetric.Metrics) 
 	data, err := new(pmetric.ProtoMarshaler).MarshalMetrics(metrics)
 	if err = errors.Join(err, p.take(ctx, &p.metricsGate, data, &message)); err == nil {
 		p.AddMetrics(message.GetResourceMetrics())
+	} else {
+		p.refusedMetrics.Add(1)
 	}
 	return err
 }
@@ -78,6 +81,8 @@ func (p *pipeline) ConsumeTraces(ctx context.Context, traces ptrace.Traces) erro
 	data, err := new(ptrace.ProtoMarshaler).MarshalTraces(traces)
 	if err = errors.Join(err, p.take(ctx, &p.spansGate, data, &message)); err == nil {
 		p.AddSpans(message.GetResourceSpans())
+	} else {
+		p.refusedSpans.Add(int64(traces.SpanCount()))
 	}
 	return err
 }

@@ -12,15 +12,6 @@ import (
 	"go.uber.org/zap"
 )
 
-// A task is something that the receiver does again and again, and that can fail for a while.
-type task string
-
-const (
-	listingProcesses task = "watching processes"
-	sendingMetrics   task = "passing on metrics"
-	sendingSpans     task = "passing on spans"
-)
-
 // health tells the Collector's status and its log when a task begins to fail, and when all work again.
 // It is safe for concurrent use.
 type health struct {
@@ -28,11 +19,11 @@ type health struct {
 
 	mu       sync.Mutex
 	hosts    []component.Host // one for each signal
-	failures map[task]error
+	failures map[string]error
 }
 
 func newHealth(logger *zap.Logger) *health {
-	return &health{logger: logger, failures: make(map[task]error)}
+	return &health{logger: logger, failures: make(map[string]error)}
 }
 
 func (h *health) add(host component.Host) {
@@ -49,18 +40,18 @@ func (h *health) close() {
 }
 
 // set takes the latest result of a task.
-func (h *health) set(t task, err error) {
+func (h *health) set(task string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if _, wasFailing := h.failures[t]; wasFailing == (err != nil) {
+	if _, wasFailing := h.failures[task]; wasFailing == (err != nil) {
 		return
 	}
 	if err != nil {
-		h.failures[t] = fmt.Errorf("%s: %w", t, err)
-		h.logger.Warn("A task is failing", zap.String("task", string(t)), zap.Error(err))
+		h.failures[task] = fmt.Errorf("%s: %w", task, err)
+		h.logger.Warn("A task is failing", zap.String("task", task), zap.Error(err))
 	} else {
-		delete(h.failures, t)
-		h.logger.Info("A task works again", zap.String("task", string(t)))
+		delete(h.failures, task)
+		h.logger.Info("A task works again", zap.String("task", task))
 	}
 	event := componentstatus.NewEvent(componentstatus.StatusOK)
 	if len(h.failures) > 0 {

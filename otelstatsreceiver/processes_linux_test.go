@@ -46,8 +46,7 @@ func TestAnEndOutlastsARefusal(t *testing.T) {
 	p.await(3*4096, "jit.memory.usage")
 	p.refusing.Store(true)
 	root.End(11)
-	failures := p.components[0].(*statsReceiver).losses.Errors(consumerSource, "export_failed")
-	fixture.Eventually(t, "refusals", func() bool { return failures.Load() > 3 })
+	fixture.Eventually(t, "refusals", func() bool { return p.refusedMetrics.Load() > 3 })
 	p.refusing.Store(false)
 	p.await(4096, "jit.memory.usage")
 	p.awaitStatus(componentstatus.StatusOK)
@@ -64,4 +63,15 @@ func TestAHostThatCannotBeListedShowsInTheStatus(t *testing.T) {
 	p.awaitStatus(componentstatus.StatusRecoverableError)
 	fixture.Check(t, os.Rename(proc+".away", proc))
 	p.awaitStatus(componentstatus.StatusOK)
+}
+
+func TestTheHostCanBeNamedAndAMetricTurnedOff(t *testing.T) {
+	const settings = "root_path: '%s', host_name: node-7, processes: {all: true}, metrics: {jit.trace.size: {enabled: false}}"
+	p := newPipeline(t).start(fmt.Sprintf(settings, newHost(t).Path))
+	p.await(7*4096, "jit.memory.usage")
+	p.stop()
+	fixture.Equal(t, "sizes", len(p.Series("jit.trace.size")), 0)
+	for _, point := range slices.Concat(p.Series("jit.memory.usage"), p.Series("otelstats.spans.dropped")) {
+		fixture.Equal(t, "host.name", point.Resource.Has("host.name=node-7"), true)
+	}
 }

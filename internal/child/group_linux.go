@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -13,11 +14,30 @@ import (
 type group struct {
 	id     int
 	leader bool // of the session, which cannot move
+	// isOrphaned says that no shell is there to control the group, as under cron or systemd.
+	isOrphaned bool
 }
 
 func currentGroup() group {
 	session, _ := unix.Getsid(0)
-	return group{id: unix.Getpgrp(), leader: session == unix.Getpid()}
+	g := group{id: unix.Getpgrp(), leader: session == unix.Getpid()}
+	g.isOrphaned = g.id != unix.Getpid() && !g.hasParentIn(session)
+	return g
+}
+
+// hasParentIn reports whether our nearest ancestor outside the group is in a session.
+func (g group) hasParentIn(session int) bool {
+	for pid := unix.Getppid(); ; {
+		ancestor, err := procfs.NewProc(pid)
+		if err != nil {
+			return false
+		}
+		stat, err := ancestor.Stat()
+		if err != nil || stat.PGRP != g.id {
+			return err == nil && stat.Session == session
+		}
+		pid = stat.PPID
+	}
 }
 
 func (g group) childAttributes() *syscall.SysProcAttr {
@@ -41,6 +61,10 @@ func (g group) isJob() bool {
 func (g group) leave() {
 	switch {
 	case g.leader:
+	case g.isOrphaned:
+		// In another group of its session, we would count as the group's shell. At the program's end the kernel would
+		// then find the group newly orphaned, and hang up all its members if any is stopped.
+		_, _ = unix.Setsid()
 	case g.id != unix.Getpid():
 		_ = unix.Setpgid(0, 0)
 	default:
@@ -56,7 +80,7 @@ func (g group) leave() {
 }
 
 func (g group) rejoin() {
-	if !g.leader {
+	if !g.leader && !g.isOrphaned {
 		_ = unix.Setpgid(0, g.id)
 	}
 }
@@ -68,11 +92,15 @@ func (g group) suspend(pid int) {
 		_ = unix.Kill(-pid, unix.SIGCONT)
 		return
 	}
+	if g.isOrphaned { // Whoever has stopped the program will continue it, but not us.
+		return
+	}
 	g.rejoin()
 	raise(unix.SIGSTOP)
 	g.leave()
 	var info unix.Siginfo
-	if err := unix.Waitid(unix.P_PID, pid, &info, unix.WCONTINUED|unix.WEXITED|unix.WSTOPPED|unix.WNOHANG|unix.WNOWAIT, nil); err != nil || info.Signo == 0 {
+	const anyChange = unix.WCONTINUED | unix.WEXITED | unix.WSTOPPED
+	if err := unix.Waitid(unix.P_PID, pid, &info, anyChange|unix.WNOHANG|unix.WNOWAIT, nil); err != nil || info.Signo == 0 {
 		_ = unix.Kill(pid, unix.SIGCONT) // we alone were continued
 	}
 }

@@ -83,75 +83,76 @@ func parsePIDs(args []string) (pids []int, err error) {
 	return slices.Compact(pids), nil
 }
 
-func (a *app) attach(ctx context.Context, o attachOptions) error {
-	host, err := process.NewHost(o.rootPath)
+func (a *app) attach(ctx context.Context, o attachOptions) (err error) {
+	if o.processes.Host, err = process.NewHost(o.rootPath); err != nil {
+		return err
+	}
+	if !o.processes.Waits {
+		// The work is one step after another. A second thread would be woken for each, which costs more than the step.
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	}
+	discovers := len(o.pids) == 0
+	if !discovers && !a.keepReadable(&o) {
+		return nil
+	}
+	interrupted, stop := interruptible(ctx)
+	defer stop()
+	e, err := a.newLiveAgent(ctx, o.liveOptions)
 	if err != nil {
 		return err
 	}
-	// The work is one step after another. A second thread would only be woken for each, which costs more than the step.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	interrupted, stop := interruptible(ctx)
-	defer stop()
-	if len(o.pids) > 0 {
-		return a.watchPIDs(ctx, interrupted, o, host)
+	var watcher *process.Watcher
+	if discovers {
+		watcher = a.discover(interrupted, e, o)
+	} else {
+		watcher = a.watchPIDs(interrupted, e, o)
 	}
-	return a.discover(ctx, interrupted, o, host)
-}
-
-// finishAttach delivers the last figures, and says what has been sent.
-func (a *app) finishAttach(ctx context.Context, o attachOptions, l *live, w *process.Watcher) {
-	w.Finish()
-	a.fail(l.pipeline.Close(ctx))
-	if o.report && !a.printReport(w) {
+	a.fail(e.closeWithin(ctx, e.pipeline.Timeout()))
+	if o.report && !a.printReport(watcher) {
 		a.console.printf("no JIT memory was seen")
 	}
-	if l.pipeline.Exporting() {
-		a.console.printf("%s", delivered(l.pipeline))
+	if e.pipeline.Exporting() {
+		a.console.printf("%s", e.delivered())
 	}
+	return nil
 }
 
-// watchPIDs tells of the processes that cannot be read.
-func (a *app) watchPIDs(ctx, interrupted context.Context, o attachOptions, host *process.Host) error {
-	readable := slices.DeleteFunc(slices.Clone(o.pids), func(pid int) bool {
+// keepReadable tells of the processes that cannot be read, and leaves them out. It reports whether any is left.
+func (a *app) keepReadable(o *attachOptions) bool {
+	host := o.processes.Host
+	o.pids = slices.DeleteFunc(o.pids, func(pid int) bool {
 		err := host.Check(pid)
 		a.fail(err)
 		return err != nil
 	})
-	if len(readable) == 0 {
-		return nil
+	if len(o.pids) == 1 {
+		executable, _ := host.Executable(o.pids[0]) // A kernel thread has none.
+		o.processes.SoleName = cmp.Or(executable, "unknown")
 	}
-	config := process.Config{Host: host}
-	if len(readable) == 1 {
-		executable, _ := host.Executable(readable[0]) // a kernel thread has none
-		config.SoleName = cmp.Or(executable, "unknown")
-	}
-	l, err := a.newLive(ctx, o.liveOptions, config)
-	if err != nil {
-		return err
-	}
-	family := process.NewFamily(l.config)
-	for _, pid := range readable {
+	return len(o.pids) > 0
+}
+
+// watchPIDs returns when ctx ends, or the processes all have.
+func (a *app) watchPIDs(ctx context.Context, e *exportingAgent, o attachOptions) *process.Watcher {
+	family := e.NewFamily(o.processes)
+	for _, pid := range o.pids {
 		a.fail(family.Add(pid))
 	}
 	family.Sample()
-	l.pipeline.Watch(family)
-	family.Await(interrupted, l.schedule)
-	a.finishAttach(ctx, o, l, family.Watcher)
-	return nil
+	e.WatchFamily(family)
+	if o.processes.Waits { // The lock of a program that is still starting is found only by a later sample.
+		defer family.SampleEarly(e.Schedule)()
+	}
+	family.Await(ctx, e.Schedule)
+	return family.Watcher
 }
 
-func (a *app) discover(ctx, interrupted context.Context, o attachOptions, host *process.Host) error {
-	l, err := a.newLive(ctx, o.liveOptions, process.Config{Host: host})
-	if err != nil {
-		return err
-	}
-	discovery := process.Discover(l.config, o.match)
-	discovery.Sample()
+// discover returns when ctx ends.
+func (a *app) discover(ctx context.Context, e *exportingAgent, o attachOptions) *process.Watcher {
+	discovery := e.Discover(o.processes, o.match)
 	a.tellServices(discovery.Services())
-	l.pipeline.Watch(discovery)
-	discovery.Await(interrupted, l.schedule)
-	a.finishAttach(ctx, o, l, discovery.Watcher)
-	return nil
+	discovery.Await(ctx, e.Schedule)
+	return discovery.Watcher
 }
 
 func (a *app) tellServices(names []string) {

@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -99,5 +98,3 @@ func complete(cmd *cobra.Command, flag string, values ...string) {
 		panic(err) // the flag's name is misspelled
 	}
 }
-
-var errInterrupted = errors.New("interrupted before all was read")

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
-	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
@@ -56,47 +55,32 @@ The standard OTEL_* variables configure the export, and the flags override them.
 func (a *app) export(ctx context.Context, o exportOptions, paths []string) error {
 	o.output.DefaultService, o.output.DefaultInstance = "otelstats", files.InstanceOf(paths)
 	o.output.OneShot = !o.follow && !slices.Contains(paths, files.Stdin) // a stream can outlast an outage
-	pipeline, err := a.newPipeline(ctx, o.output)
+	e, err := a.newAgent(ctx, o.output)
 	if err != nil {
 		return err
 	}
 	interrupted, stop := interruptible(ctx)
 	defer stop()
-	// After a signal, all that is left shares one timeout.
-	closing, abort := context.WithCancel(ctx)
-	defer abort()
-	defer context.AfterFunc(closing, pipeline.Abort)()
-	defer context.AfterFunc(interrupted, func() { time.AfterFunc(pipeline.Timeout(), abort) })()
-
-	sink := replay.NewSink(pipeline.Engine, replay.Config{
-		AllocationInterval: o.allocationInterval,
-		BatchInterval:      o.output.Interval,
-		Pacing:             replay.Pacing{Flush: pipeline.FlushSpans, Live: !o.output.OneShot},
-	})
-	pipeline.Engine.Sources.Add(sink.Observe)
-	reader := files.NewReader(sink, pipeline.Engine.Losses, "files")
-	reader.Stdin, reader.Format = a.stdin, string(o.format)
-	summary := func() string { return reader.Tally().String() + "; " + delivered(pipeline) }
-	stopProgress := a.console.progress(summary)
+	inputs := agent.Files{
+		Paths: paths, Format: string(o.format), SkipExisting: o.skipExisting, AllocationInterval: o.allocationInterval,
+	}
+	var reading *agent.Reading
 	if o.follow {
-		following := reader.Follow(paths, files.FollowOptions{SkipExisting: o.skipExisting})
-		select {
-		case <-interrupted.Done():
-		case <-following.Done():
-		}
-		err = following.Stop(closing)
+		reading = e.Follow(inputs, a.stdin)
 	} else {
-		reader.Read(interrupted, paths)
-		err = interrupted.Err()
+		reading = e.Read(inputs, a.stdin, !o.output.OneShot)
 	}
-	if err != nil {
-		err = errInterrupted
+	summary := func() string { return reading.Tally().String() + "; " + e.delivered() }
+	stopProgress := a.console.progress(summary)
+	select {
+	case <-interrupted.Done():
+	case <-reading.Done:
 	}
-	err = errors.Join(err, pipeline.Close(closing))
+	err = e.closeWithin(ctx, e.pipeline.Timeout())
 	stopProgress()
 
 	a.fail(err)
-	a.judge(reader.Tally(), o.follow)
+	a.judge(reading.Tally(), o.follow)
 	a.console.printf("%s", summary())
 	return nil
 }

@@ -3,48 +3,64 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process"
+	"github.com/otelstatsgo/otelstats-go/internal/source/waitsampler"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 )
 
 // liveOptions are those that run and attach share.
 type liveOptions struct {
-	output otlp.Config
-	report bool
+	output    otlp.Config
+	processes agent.Processes
+	report    bool
 }
 
 func (o *liveOptions) flags(cmd *cobra.Command) {
 	outputFlags(cmd, &o.output)
-	cmd.Flags().BoolVar(&o.report, "report", false, "print a summary on stderr at the end; with no endpoint configured, send nothing")
+	flags := cmd.Flags()
+	flags.BoolVar(&o.report, "report", false,
+		"print a summary on stderr at the end; with no endpoint configured, send nothing")
+	flags.BoolVar(&o.processes.Waits, "waits", false,
+		"estimate the waits for Python's GIL, Ruby's GVL and Julia's compiler, by sampling")
+	o.processes.Budget = waitsampler.DefaultBudget
+	flags.Var((*budget)(&o.processes.Budget), "waits-cpu", "the most CPU time that this sampling may take, of one core")
 }
 
-// A live is the pipeline of run or attach, and what a watcher for it is made of.
-type live struct {
-	pipeline *otlp.Pipeline
-	config   process.Config
-	schedule process.Schedule
+// A budget is the value of --waits-cpu.
+type budget waitsampler.Budget
+
+func (b *budget) String() string { return fmt.Sprint(float64(*b), "%") }
+func (*budget) Type() string     { return "percent" }
+
+func (b *budget) Set(text string) error {
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if err != nil {
+		return errors.New("it must be a percentage of one core, such as 2 or 0.5%")
+	}
+	*b = budget(percent)
+	return waitsampler.Budget(percent).Check()
 }
 
-// newLive builds the pipeline, and completes c for a watcher.
-func (a *app) newLive(ctx context.Context, o liveOptions, c process.Config) (*live, error) {
+// newLiveAgent builds the agent of run or attach.
+func (a *app) newLiveAgent(ctx context.Context, o liveOptions) (*exportingAgent, error) {
 	onlyReports := o.report && o.output.Endpoint == "" && !otlp.EndpointInEnv()
 	o.output.Off = o.output.Off || onlyReports
-	o.output.DefaultService = cmp.Or(c.SoleName, "otelstats")
-	pipeline, err := a.newPipeline(ctx, o.output)
-	if err != nil {
-		return nil, err
-	}
-	if !o.output.Off && !pipeline.ExportingMetrics() {
+	o.output.DefaultService = cmp.Or(o.processes.SoleName, "otelstats")
+	e, err := a.newAgent(ctx, o.output)
+	if err == nil && !o.output.Off && !e.pipeline.ExportingMetrics() {
 		a.console.printf("no metrics are sent, since OTEL_SDK_DISABLED or OTEL_METRICS_EXPORTER switches them off; " +
 			"under run, --endpoint overrules that")
 	}
-	c.Losses, c.Given = pipeline.Engine.Losses, pipeline.Given()
-	return &live{pipeline, c, process.Schedule{Interval: o.output.Interval, Exporting: pipeline.ExportingMetrics()}}, nil
+	return e, err
 }
 
 // printReport prints what a watcher has seen, followed by more tables. It reports whether there was anything.

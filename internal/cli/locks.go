@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 
 	"github.com/otelstatsgo/otelstats-go/internal/report"
@@ -38,7 +39,7 @@ func (a *app) gatherLocks(program string, e *bridge.Engine) *goLocks {
 }
 
 // finish may be called more than once.
-func (g *goLocks) finish() (err error) {
+func (g *goLocks) finish(context.Context) (err error) {
 	if g.gatherer != nil {
 		g.result, err = g.gatherer.Finish()
 		g.gatherer = nil

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/otel"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
@@ -33,6 +36,7 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 		}
 		if !flags.Changed("interval") {
 			c.Interval = max(otlp.IntervalInEnv(defaultInterval), minInterval)
+			c.SpanDelay = otlp.SpanDelayInEnv()
 		}
 		if c.Interval < minInterval {
 			return fmt.Errorf("--interval is %v, but must be at least %v", c.Interval, minInterval)
@@ -41,19 +45,40 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 	}
 }
 
-// newPipeline builds the command's own pipeline, whose messages go to the console.
-func (a *app) newPipeline(ctx context.Context, c otlp.Config) (*otlp.Pipeline, error) {
-	otel.SetLogger(logr.Discard()) // the exporters would repeat our warnings of bad variables, and show their values
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
-	c.Losses = &collect.Ledger{Handle: a.console.print}
-	return otlp.New(ctx, c)
+// An exportingAgent is one whose output is the command's own pipeline.
+type exportingAgent struct {
+	*agent.Agent
+	pipeline *otlp.Pipeline
 }
 
-// delivered says what a pipeline has sent so far.
-func delivered(p *otlp.Pipeline) string {
-	if !p.Exporting() {
+// newAgent builds one whose messages go to the console.
+func (a *app) newAgent(ctx context.Context, c otlp.Config) (*exportingAgent, error) {
+	otel.SetLogger(logr.Discard()) // The exporters would repeat our warnings of bad variables, and show their values.
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
+	c.Losses = &collect.Ledger{Handle: a.console.print}
+	p, err := otlp.New(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return &exportingAgent{agent.New(agent.Config{
+		Engine: p.Engine, Output: p, Given: p.Given(),
+		Schedule:  process.Schedule{Interval: c.Interval, Exporting: p.ExportingMetrics()},
+		SpanDelay: cmp.Or(c.SpanDelay, c.Interval),
+	}), p}, nil
+}
+
+// closeWithin closes the agent within a time.
+func (e *exportingAgent) closeWithin(ctx context.Context, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return e.Close(ctx)
+}
+
+// delivered says what has been sent so far.
+func (e *exportingAgent) delivered() string {
+	if !e.pipeline.Exporting() {
 		return "nothing was sent, since OTEL_* variables switch the export off"
 	}
-	points, spans := p.Accepted()
+	points, spans := e.pipeline.Accepted()
 	return "the endpoint accepted " + text.Count(points, "metric point") + " and " + text.Count(spans, "span")
 }

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/otelstatsgo/otelstats-go/internal/child"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/process"
 )
 
@@ -37,6 +37,8 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Run starts a program and exports the JIT memory of it and its descendants, each under its
 own process.pid, and follows their perf maps. If the program is julia, it adds a compile
 trace for spans, and a small probe for JIT bytes, compile time and the profile buffer.
+With --waits, it estimates how long threads wait for Python's GIL and Ruby's GVL. The waits
+for Julia's compiler are estimated without that.
 
 A Go program that was built with "otelstats go" tells of its lock waits. Run exports their
 metrics unless the program does, and --report shows the worst locks and who held them.
@@ -52,7 +54,7 @@ A collector that is down never slows or fails the program.`,
 			if o.exitTimeout <= 0 {
 				return errors.New("--exit-timeout must be positive")
 			}
-			if o.runtime != "" && launchers[o.runtime] == nil {
+			if o.runtime != "" && o.runtime != "julia" {
 				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognised as they run", o.runtime)
 			}
 			exit, err := a.run(cmd.Context(), o, command)
@@ -72,65 +74,70 @@ A collector that is down never slows or fails the program.`,
 }
 
 func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Exit, error) {
-	host, err := process.NewHost("")
+	e, err := a.newRunAgent(ctx, &o, command)
 	if err != nil {
 		return child.Exit{Code: exitFailed}, err
 	}
-	config := process.Config{Host: host, SoleName: filepath.Base(command[0])}
-	o.output.Insist = o.output.Endpoint != ""
-	l, err := a.newLive(ctx, o.liveOptions, config)
-	if err != nil { // a mistake in the telemetry's settings must not keep the program from running
-		a.console.print(fmt.Errorf("running without an export: %w", err))
-		o.output.Off = true
-		if l, err = a.newLive(ctx, o.liveOptions, config); err != nil {
-			return child.Exit{Code: exitFailed}, err
-		}
+	family := e.NewFamily(o.processes)
+	locks := a.gatherLocks(command[programIn(command)], e.Engine)
+	defer func() { a.console.print(locks.finish(ctx)) }()
+	e.AtClose(locks.finish)
+	julia := a.prepareJulia(ctx, command, o, family.Watcher)
+	if julia != nil {
+		defer func() { a.console.print(julia.Close()) }()
+		command = julia.Command
 	}
-	family := process.NewFamily(l.config)
-	locks := a.gatherLocks(command[programIn(command)], l.pipeline.Engine)
-	defer func() { a.console.print(locks.finish()) }()
-	launch := a.prepare(ctx, command, o, family.Watcher)
-	defer func() { a.console.print(launch.Close()) }()
-	command, notes := launch.Prepared()
-	a.console.print(errors.Join(notes...))
 
 	program, err := child.Start(command)
-	if err != nil {
-		code := exitCannotRun
-		if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
-			code = exitNotFound
-		}
-		return child.Exit{Code: code}, err
+	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {
+		return child.Exit{Code: exitNotFound}, err
+	} else if err != nil {
+		return child.Exit{Code: exitCannotRun}, err
 	}
-	_ = family.Add(program.PID) // fails only if the program has ended already
+	_ = family.Add(program.PID) // That fails only if the program has ended already.
 	family.AddOrphans()
-	l.pipeline.Watch(family)
-	running, ended := context.WithCancel(ctx)
-	var sampling sync.WaitGroup
-	sampling.Go(func() { family.SampleEarly(running, l.schedule) })
-	launch.Attach(l.pipeline.Engine, program.PID, o.output.Interval)
+	if julia != nil {
+		julia.follow(e.Agent, family.Watcher, program.PID)
+	}
+	e.WatchFamily(family)
+	stopSampling := family.SampleEarly(e.Schedule)
 	exit := program.Wait()
+	stopSampling()
+	a.console.print(e.closeWithin(ctx, o.exitTimeout))
 
-	// The margin is for an export that is being aborted, and for our own exit.
-	closing, cancel := context.WithTimeout(ctx, o.exitTimeout-min(o.exitTimeout/4, 250*time.Millisecond))
-	defer cancel()
-	defer context.AfterFunc(closing, l.pipeline.Abort)()
-	ended()
-	sampling.Wait()
-	tables := launch.Finish(closing)
-	a.console.print(locks.finish())
-	family.Sample()
 	if left := family.Survivors(); len(left) > 0 {
-		a.console.printf("the program has ended, but left process %d running with a JIT; 'otelstats attach %[1]d' goes on watching it", left[0])
+		a.console.printf("the program has ended, but left process %d running with a JIT; "+
+			"'otelstats attach %[1]d' goes on watching it", left[0])
 	}
-	family.Finish()
-	a.console.print(l.pipeline.Close(closing))
-	if !o.report {
-		return exit, nil
+	if o.report {
+		a.printRunReport(locks, family.Watcher, julia)
 	}
-	isGo, hasJIT := a.printLocks(locks), a.printReport(family.Watcher, tables...)
+	return exit, nil
+}
+
+// newRunAgent completes the options. A mistake in the telemetry's settings does not keep the program from running.
+func (a *app) newRunAgent(ctx context.Context, o *runOptions, command []string) (e *exportingAgent, err error) {
+	if o.processes.Host, err = process.NewHost(""); err != nil {
+		return nil, err
+	}
+	o.processes.SoleName, o.processes.AreOurs = filepath.Base(command[0]), true
+	o.output.Insist = o.output.Endpoint != ""
+	if e, err = a.newLiveAgent(ctx, o.liveOptions); err == nil {
+		return e, nil
+	}
+	a.console.print(fmt.Errorf("running without an export: %w", err))
+	o.output.Off = true
+	return a.newLiveAgent(ctx, o.liveOptions)
+}
+
+// printRunReport is given nil for a program that is not Julia.
+func (a *app) printRunReport(locks *goLocks, w *process.Watcher, julia *juliaRun) {
+	var more []report.Table
+	if julia != nil {
+		more = julia.tables
+	}
+	isGo, hasJIT := a.printLocks(locks), a.printReport(w, more...)
 	if !isGo && !hasJIT {
 		a.console.printf("no JIT memory was seen")
 	}
-	return exit, nil
 }

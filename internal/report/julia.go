@@ -4,6 +4,8 @@ import (
 	"hash/maphash"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia/launch"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
@@ -25,6 +27,10 @@ type compilations struct {
 	seed             maphash.Seed
 	distinct         map[uint64]time.Duration // the longest time of each signature, by its hash
 	slowest, longest leaders
+
+	// These are known only of a Julia that is running.
+	methods           amount
+	largest, inTheWay leaders
 }
 
 func (c *compilations) add(s *juliatrace.Statement) {
@@ -62,6 +68,16 @@ func (c *compilations) add(s *juliatrace.Statement) {
 	c.slowest.offer(s.Signature, int64(s.Duration))
 }
 
+func (c *compilations) addWait(w *files.CompileWait) {
+	waited := int64(w.End.Sub(w.Start))
+	if w.Waiting != nil {
+		c.longest.offer(w.Waiting.Signature, waited)
+	}
+	if w.Holding != nil {
+		c.inTheWay.add(w.Holding.Signature, waited)
+	}
+}
+
 func (c *compilations) tables(torn int) []Table {
 	if c.statements == 0 && torn == 0 {
 		return nil
@@ -82,7 +98,10 @@ func (c *compilations) tables(torn int) []Table {
 	put(&counts, c.constant > 0, row("constant returns", Count, c.constant).of(c.statements))
 	put(&counts, torn > 0, row("torn, not counted", Count, int64(torn)))
 
-	// Stock Julia does not mark nesting, so a nested compilation's time is also in its parent's.
+	put(&counts, c.methods.count > 0, row("methods with machine code", Count, c.methods.count))
+	put(&counts, c.methods.count > 0, row("bytes of that code", Bytes, c.methods.total))
+
+	// A stock Julia's trace does not mark nesting, so a nested compilation's time is also in its parent's.
 	put(&times, c.timed.count > 0, row("total, inclusive", Nanoseconds, c.timed.total))
 	put(&times, c.timed.count > 0 && c.hasNesting, row("total, nested counted once", Nanoseconds, c.outermost.total))
 	put(&times, c.hasWait, row("waiting for the lock", Nanoseconds, c.waited.total).of(c.outermost.total))
@@ -91,9 +110,28 @@ func (c *compilations) tables(torn int) []Table {
 
 	return []Table{
 		counts, times,
-		{ID: "julia.slowest", Title: "Slowest methods", Kind: Ranking, name: "Signature", value: "Time", Rows: c.slowest.rows(Nanoseconds)},
-		{ID: "julia.longest_waits", Title: "Longest waits for the codegen lock", Kind: Ranking, name: "Signature", value: "Wait", Rows: c.longest.rows(Nanoseconds)},
+		c.slowest.table("julia.slowest", "Slowest methods", "Signature", "Time", Nanoseconds),
+		c.largest.table("julia.largest", "Largest methods", "Signature", "Bytes", Bytes),
+		c.longest.table("julia.longest_waits", "Longest waits for the codegen lock", "Signature", "Wait", Nanoseconds),
+		c.inTheWay.table("julia.holders", "Methods that other threads waited for", "Signature", "Wait", Nanoseconds),
 	}
+}
+
+// JuliaProbe returns the table of what the probe inside a Julia has seen.
+func JuliaProbe(s *launch.Summary) Table {
+	rows := []Row{row("JIT bytes", Bytes, s.JITBytes), row("compile time", Nanoseconds, s.CompileNanoseconds)}
+	if s.Limit > 0 {
+		peak := "profile buffer, peak bytes"
+		if s.Filled {
+			peak += " (full: samples were lost)"
+		}
+		rows = append(rows,
+			row("profile buffer, bytes", Bytes, s.Limit),
+			row(peak, Bytes, s.PeakUsage).of(s.Limit),
+			row("profile samples", Count, s.Samples),
+		)
+	}
+	return Table{ID: "julia.probe", Title: "Julia", Kind: Fixed, value: "Total", Rows: rows}
 }
 
 // leaders keeps the highest value of each of the top names. The zero value is empty.
@@ -118,6 +156,16 @@ func (l *leaders) offer(name string, value int64) {
 			l.best[r.Name], l.floor = *r.Value, *r.Value
 		}
 	}
+}
+
+// add offers the sum of a name's values.
+func (l *leaders) add(name string, value int64) {
+	l.offer(name, l.best[text.Cut(name, emit.MaxSignature)]+value)
+}
+
+// table returns the ranking, with the given headings for its columns.
+func (l *leaders) table(id, title, name, value string, unit Unit) Table {
+	return Table{ID: id, Title: title, Kind: Ranking, name: name, value: value, Rows: l.rows(unit)}
 }
 
 func (l *leaders) rows(unit Unit) []Row {

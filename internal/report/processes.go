@@ -30,6 +30,7 @@ func Processes(records []process.Record, dropped, top int) (tables []Table, note
 		notes = append(notes, fmt.Sprintf("The table of services leaves out the best %d.", left))
 	}
 	tables = append(tables, peaks)
+	tables = append(tables, waitTables(records)...)
 	notes = append(notes, describePeaks(peaks.Rows, dropped, top)...)
 
 	detailed, left, byService := 0, 0, make(map[string]int)
@@ -136,7 +137,7 @@ func describePeaks(peaks []Row, dropped, top int) (notes []string) {
 
 func details(r *process.Record) []Table {
 	title := text.Terminal(r.Process + " of " + r.Service)
-	tables := []Table{Figures("process.figures", title, figureRows(r)...)}
+	tables := []Table{{ID: "process.figures", Title: title, Kind: Fixed, value: "Total", Rows: figureRows(r)}}
 	if r.Latest.Seen != nil {
 		tables = append(tables, seenTables(r.Latest.Seen)...)
 	}
@@ -210,7 +211,7 @@ func sumBy(reading *runtimes.Reading, m *schema.Metric, key attribute.Key) map[s
 func metricRow(label string, m *schema.Metric, value float64) Row {
 	switch m.Unit {
 	case "s":
-		return row(label, Nanoseconds, int64(value*1e9))
+		return row(label, Nanoseconds, nanoseconds(value))
 	case "By":
 		return row(label, Bytes, int64(value))
 	}

@@ -31,6 +31,13 @@ func (s *Summary) Take(item any) {
 		s.dumps.Add(*item)
 	case *juliatrace.Statement:
 		s.julia.add(item)
+	case *files.Compilation:
+		s.julia.add(&item.Statement)
+	case *files.Method:
+		s.julia.methods.add(1, item.Size)
+		s.julia.largest.offer(item.Signature, item.Size)
+	case *files.CompileWait:
+		s.julia.addWait(item)
 	case *vernier.Profile:
 		s.profiles.add(item)
 	case *perfmap.Entry:
@@ -111,6 +118,6 @@ func (s *Summary) codeTables() []Table {
 	return []Table{
 		{ID: "perfmap.totals", Title: "Perf maps", Kind: Fixed, value: "Total", Rows: []Row{row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum)}},
 		histogram("perfmap.size", "Perf map entry size", "Bytes up to", buckets[:]),
-		{ID: "perfmap.largest", Title: "Largest perf map entries", Kind: Ranking, name: "Entry", value: "Bytes", Rows: s.largest.rows(Bytes)},
+		s.largest.table("perfmap.largest", "Largest perf map entries", "Entry", "Bytes", Bytes),
 	}
 }

@@ -52,9 +52,10 @@ type Following struct {
 	endStreams context.CancelFunc
 	abandon    context.CancelFunc
 
-	polls      chan func() // each asks for a poll, and is called after it
+	polls      chan chan struct{} // each asks for a poll, and is closed after it
 	stop, done chan struct{}
 	idle       chan struct{} // closed when there will be no more polls
+	wasRead    bool          // to the end, by then
 }
 
 // Follow starts to read the paths. It notes what they hold before it returns. The caller must stop the result.
@@ -62,7 +63,7 @@ func (r *Reader) Follow(paths []string, o FollowOptions) *Following {
 	f := &Following{
 		reader: r,
 		paths:  unique(paths),
-		polls:  make(chan func()),
+		polls:  make(chan chan struct{}),
 		stop:   make(chan struct{}),
 		done:   make(chan struct{}),
 		idle:   make(chan struct{}),
@@ -95,39 +96,46 @@ func (f *Following) openStreams(ctx context.Context) {
 func (f *Following) run(ctx, streaming context.Context) {
 	defer close(f.done)
 	defer f.streams.Wait()
-	defer f.follower.Close(ctx)
-	defer close(f.idle)
+	defer func() {
+		f.follower.Close(ctx)
+		f.wasRead = ctx.Err() == nil
+		close(f.idle)
+	}()
 	ticks := time.NewTicker(pollInterval)
 	defer ticks.Stop()
-	for polled := func() {}; len(f.paths) > 0; f.openStreams(streaming) {
+	var polled chan struct{} // of whoever has asked for this poll
+	for len(f.paths) > 0 {
 		f.follower.Poll(ctx)
-		polled()
+		if polled != nil && ctx.Err() == nil {
+			close(polled)
+		}
 		select {
 		case polled = <-f.polls:
 		case <-ticks.C:
-			polled = func() {}
+			polled = nil
 		case <-f.stop:
 			return
 		}
+		f.openStreams(streaming)
 	}
 }
 
 // Done is closed when following has stopped, or when all paths were streams and have ended.
 func (f *Following) Done() <-chan struct{} { return f.done }
 
-// CatchUp reads what is new. It returns when that is done, or when ctx ends.
-func (f *Following) CatchUp(ctx context.Context) {
-	ctx, polled := context.WithCancel(ctx)
-	defer polled()
-	select {
-	case f.polls <- polled:
-	case <-f.idle:
-		return
-	case <-ctx.Done():
-	}
-	select {
-	case <-f.idle:
-	case <-ctx.Done():
+// CatchUp reads what is new, and reports whether that was done before ctx ended, or the reading was abandoned.
+func (f *Following) CatchUp(ctx context.Context) bool {
+	polled := make(chan struct{})
+	for polls := f.polls; ; polls = nil {
+		select {
+		case polls <- polled:
+		case <-polled:
+			return true
+		case <-f.idle:
+			return f.wasRead
+		case <-ctx.Done():
+			return false
+		}
 	}
 }
 

@@ -3,12 +3,15 @@ package peek
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -69,22 +72,22 @@ func (f File) Data(name string) ([]byte, error) {
 // A Variable is one in a file's table of symbols. Its address is that in the file.
 type Variable struct{ Address, Size uint64 }
 
-// Variables returns, for each name, the variable that has it. A name that ends in "*" stands for any that contains the
-// rest, as a mangled one does. The result is zero where there is none. Package elf would keep every symbol in memory.
+// Variables returns one for each name, and fails if any is missing. A name that ends in "*" stands
+// for any that contains the rest, as a mangled one does. Package elf would keep every symbol in memory.
 func (f File) Variables(names ...string) ([]Variable, error) {
+	found := make([]Variable, len(names))
 	symbols := f.SectionByType(elf.SHT_SYMTAB)
 	if symbols == nil || symbols.Size > maxSection {
-		return nil, ErrStripped
+		return found, ErrStripped
 	}
 	allNames, err := f.Data(".strtab")
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	found := make([]Variable, len(names))
 	table, entry := bufio.NewReader(symbols.Open()), make([]byte, elf.Sym64Size)
 	for {
 		if _, err := io.ReadFull(table, entry); err != nil {
-			return found, nil // A table that is cut short only lacks some.
+			break // A table that is cut short only lacks some.
 		}
 		var symbol elf.Sym64
 		if elf.ST_TYPE(entry[4]) != elf.STT_OBJECT {
@@ -98,6 +101,30 @@ func (f File) Variables(names ...string) ([]Variable, error) {
 			}
 		}
 	}
+	if slices.Contains(found, Variable{}) {
+		return found, ErrStripped
+	}
+	return found, nil
+}
+
+// DebugInfo returns the descriptions of the file's types. Package elf would read every section of DWARF, at any size.
+func (f File) DebugInfo() (*dwarf.Data, error) {
+	abbreviations, abbreviationsErr := f.Data(".debug_abbrev")
+	entries, entriesErr := f.Data(".debug_info")
+	texts, textsErr := f.Data(".debug_str")
+	if err := cmp.Or(abbreviationsErr, entriesErr, textsErr); err != nil {
+		return nil, err
+	}
+	info, err := dwarf.New(abbreviations, nil, nil, entries, nil, nil, nil, texts)
+	if err != nil {
+		return nil, ErrUnknownLayout
+	}
+	for _, name := range []string{".debug_line_str", ".debug_str_offsets", ".debug_addr", ".debug_rnglists"} {
+		if data, err := f.Data(name); err == nil { // Only DWARF 5 has these.
+			_ = info.AddSection(name, data)
+		}
+	}
+	return info, nil
 }
 
 func matches(name []byte, wanted string) bool {

@@ -92,10 +92,17 @@ func (m *Memory) Err() error { return m.err }
 
 // Expect fails with [ErrUnknownLayout] unless ok. It reports whether all is well so far.
 func (m *Memory) Expect(ok bool) bool {
-	if !ok && m.err == nil {
-		m.err = ErrUnknownLayout
+	if !ok {
+		m.Fail(ErrUnknownLayout)
 	}
 	return m.err == nil
+}
+
+// Fail notes a failure, unless there has been one.
+func (m *Memory) Fail(err error) {
+	if m.err == nil {
+		m.err = err
+	}
 }
 
 // Read fills p from an address.

@@ -37,6 +37,12 @@ type Build [sha256.Size]byte
 
 func buildAt(m *Memory, base uint64) Build { return sha256.Sum256(m.Read(make([]byte, 4096), base)) }
 
+// In returns the same library, whose lookups leave their failures in m.
+func (l Library) In(m *Memory) Library {
+	l.memory = m
+	return l
+}
+
 // Build returns the library's.
 func (l Library) Build() Build { return l.build }
 

@@ -3,6 +3,7 @@ package process
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -90,9 +91,19 @@ func (f *Family) Survivors() (pids []int) {
 }
 
 // SampleEarly samples often at first, since a program may end before the first export, and nothing can be read
-// of it after that. It slows down as the program ages, and as samples get dearer. It returns when ctx ends,
-// or when exports have become the more frequent samples.
-func (f *Family) SampleEarly(ctx context.Context, s Schedule) {
+// of it after that. It slows down as the program ages, and as samples get dearer. It goes on in the background
+// until it is stopped, or until exports have become the more frequent samples.
+func (f *Family) SampleEarly(s Schedule) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var sampling sync.WaitGroup
+	sampling.Go(func() { f.sampleEarly(ctx, s) })
+	return func() {
+		cancel()
+		sampling.Wait()
+	}
+}
+
+func (f *Family) sampleEarly(ctx context.Context, s Schedule) {
 	const shortest, eager = 20 * time.Millisecond, 3 * time.Second
 	began := time.Now()
 	for {

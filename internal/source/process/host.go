@@ -62,6 +62,9 @@ func firstLine(path string) string {
 // Name returns the machine's name, or "".
 func (h *Host) Name() string { return h.name }
 
+// SetName gives the machine another name. It must be called before the Host is used.
+func (h *Host) SetName(name string) { h.name = name }
+
 func (h *Host) folder(pid int) string { return h.proc + "/" + strconv.Itoa(pid) }
 
 func (h *Host) pids() ([]int, error) {

@@ -48,7 +48,9 @@ type program struct {
 	reading     runtimes.Reading
 	isRead      bool // at least once
 	hadJITOn    bool // at any sample
-	hadProblem  bool
+	// failedSources has those whose problem has been counted.
+	failedSources []string
+	lock          lockState
 }
 
 // hasJIT reports whether the process is a runtime with a JIT, on or off, or has shown code like a JIT's.
@@ -78,6 +80,7 @@ func (p *process) become(executable string, r *runtimes.Runtime) {
 		return
 	}
 	before := p.program
+	before.lock.subject.Close()
 	p.program = program{became: time.Now(), firstStack: p.stack}
 	p.Runtime, p.Reader, p.Executable = r, r.Reader(), executable
 	p.Folder, p.Started = p.folder(), p.host.started(p.identity)

@@ -29,6 +29,9 @@ type Record struct {
 	Peak int64
 	// Fullest is the reading with the most memory in use, and Latest the last that had any figures.
 	Fullest, Latest runtimes.Reading
+	// Waits has the estimates for its runtime's lock, whose title is Lock.
+	Waits runtimes.Reading
+	Lock  string
 }
 
 // remarks holds what a person is told about the processes: hints while they run, and a report at the end.
@@ -60,7 +63,8 @@ func newRemarks(losses *collect.Ledger) *remarks {
 // review keeps what the report needs, and tells once of a problem, and of a JIT that seems to be off.
 func (r *remarks) review(p *process) {
 	r.record(p)
-	r.tellProblem(p)
+	r.tellProblem(p, &p.reading)
+	r.tellProblem(p, &p.lock.reading)
 	switch rt := p.Runtime; {
 	case p.peak > 0 || p.hadJITOn:
 		r.noHint[rt] = true
@@ -80,17 +84,18 @@ func (r *remarks) review(p *process) {
 }
 
 // tellProblem counts one for each process. Many processes tend to share theirs, so each is told once.
-func (r *remarks) tellProblem(p *process) {
-	problem := p.reading.Problem
-	if problem == nil || p.hadProblem || isGone(problem) || p.host.hasEnded(p.identity) {
+func (r *remarks) tellProblem(p *process, reading *runtimes.Reading) {
+	problem := reading.Problem
+	isNew := problem != nil && !slices.Contains(p.failedSources, reading.Source)
+	if !isNew || isGone(problem) || p.host.hasEnded(p.identity) {
 		return
 	}
-	p.hadProblem = true
+	p.failedSources = append(p.failedSources, reading.Source)
 	cause := "malformed"
 	if errors.Is(problem, fs.ErrPermission) {
 		cause = "unreadable"
 	}
-	r.losses.Errors(p.reading.Source, cause).Add(1)
+	r.losses.Errors(reading.Source, cause).Add(1)
 	if r.isNews(problem.Error()) {
 		r.losses.Warn(fmt.Errorf("in %v, %w", p, problem))
 	}
@@ -113,10 +118,11 @@ func (r *remarks) isNews(message string) bool {
 }
 
 func (r *remarks) record(p *process) {
-	if p.peak == 0 && len(p.reading.Figures) == 0 {
+	record := r.records[p.String()]
+	hasFigures := p.peak > 0 || len(p.reading.Figures) > 0 || len(p.lock.reading.Figures) > 0
+	if record == nil && !hasFigures {
 		return
 	}
-	record := r.records[p.String()]
 	if record == nil {
 		r.makeRoom()
 		record = &Record{Process: p.String()}
@@ -124,6 +130,9 @@ func (r *remarks) record(p *process) {
 	}
 	name, _ := p.service.resource.Value(schema.ServiceName)
 	record.Service, record.Peak = name.AsString(), p.peak
+	if p.lock.subject != nil {
+		record.Waits, record.Lock = p.lock.reading, p.Runtime.Lock.Title
+	}
 	if len(p.reading.Figures) > 0 {
 		record.Latest = p.reading
 	}
@@ -166,10 +175,11 @@ func (w *Watcher) Expect(rt *runtimes.Runtime) {
 	w.remarks.noHint[rt] = true
 }
 
-// Finish says that the next collection is the last, and gives the hints that are still due.
+// Finish takes a sample, and gives the hints that are still due. The next collection is the last.
 func (w *Watcher) Finish() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.sample()
 	w.isFinished = true
 	for _, rt := range catalog.All {
 		w.remarks.hint(rt)

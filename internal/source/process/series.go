@@ -52,6 +52,7 @@ func (p *process) series() *series {
 		s.points.Int(schema.JITUsage, p.bytes, p.attrs("procmaps")...)
 		s.addReading(&p.reading, p.attrs(p.reading.Source))
 	}
+	s.addReading(&p.lock.reading, []attribute.KeyValue{schema.PID.Int(p.pid)})
 	if p.perf != nil {
 		s.addSizes(&p.perf.sizes, p.perf.began, p.attrs("perfmap"))
 	}
@@ -137,6 +138,11 @@ func (w *Watcher) retire(p *process) {
 	}
 	if p.hasJIT() {
 		w.rememberEnded(p)
+	}
+	p.lock.subject.Close()
+	if p.lock.subject != nil && p.service != nil {
+		w.readLock(p)
+		w.remarks.record(p)
 	}
 	wasReported := p.reported != nil
 	w.update(p)

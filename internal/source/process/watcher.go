@@ -23,6 +23,7 @@ type Config struct {
 	// SoleName, if not empty, says that a [Family] is just one service.
 	// It is that service's default name, unless it is a wrapper's.
 	SoleName string
+	Waits    Waits
 }
 
 // A selector decides which processes are read, and which service each belongs to. The Watcher's lock is held.
@@ -54,6 +55,8 @@ type Watcher struct {
 	perfDeadline time.Time
 	// lastEnded has the latest programs with a JIT to end. A server that daemonises is a copy of one.
 	lastEnded []endedProgram
+	// claimed is the pid whose waits another makes spans of.
+	claimed int
 
 	endings     []*ending
 	isCollected bool // Anyone has ever asked for the series.
@@ -83,7 +86,8 @@ func (w *Watcher) Err() error {
 	return w.failure
 }
 
-// Close lets go of the files that are being followed. The Watcher must not be used after that.
+// Close lets go of the files that are being followed, and ends the sampling of locks.
+// The Watcher must not sample after that.
 func (w *Watcher) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -91,6 +95,7 @@ func (w *Watcher) Close() {
 		if p.perf != nil && p.perf.file != nil {
 			p.perf.file.Close()
 		}
+		p.lock.subject.Close()
 	}
 }
 
@@ -196,6 +201,8 @@ func (w *Watcher) join(s *service, members []*process) {
 	s.describe(mainOf(members), w.config.Given)
 	for _, p := range members {
 		p.service = s
+		w.findLock(p)
+		w.readLock(p)
 		if p.uncollected { // and so has been read
 			w.remarks.review(p)
 		}

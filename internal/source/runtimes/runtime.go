@@ -33,6 +33,9 @@ type Runtime struct {
 	// RunsScripts says that every host has processes of it whose JIT is off, and which are no services.
 	RunsScripts bool
 
+	// Lock is the one that its threads queue for.
+	Lock *Lock
+
 	// Syntax tells how its command line names the program.
 	Syntax *Syntax
 	// WorkerOption is in the command line of a process that another has started for its own work.

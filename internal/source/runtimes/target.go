@@ -29,6 +29,9 @@ type Target struct {
 	Image io.ReaderAt
 }
 
+// SetUpTime is how long a runtime is given to load its libraries, and to start.
+const SetUpTime = 10 * time.Second
+
 // IsStarting reports whether the process is so young that its runtime may not be set up yet.
 func (t *Target) IsStarting(setUpTime time.Duration) bool { return time.Since(t.Started) < setUpTime }
 

@@ -6,11 +6,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/shutdown"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
@@ -99,43 +100,20 @@ func (e *Engine) collect() *collect.Points {
 }
 
 // handOver gives borrowed meters the last counts, for the readers that will collect only after Close.
-func (e *Engine) handOver(ctx context.Context) {
-	if e.processAccount == nil {
-		return
+func (e *Engine) handOver(ctx context.Context) error {
+	if e.processAccount != nil {
+		_ = shutdown.Do(ctx, func() { e.collect() }) // If a user's callback is stuck, the flush will tell of it.
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		e.collect()
-	}()
-	select {
-	case <-done:
-	case <-ctx.Done(): // A user's callback is stuck, and the flush will tell of it.
-	}
+	return nil
 }
 
-// Close stops the sources, makes spans of the queued waits, calls flush for a last collection, and leaves
-// the providers. Half the time is kept for flush, so that a slow tracer cannot cost the last metrics.
-func (e *Engine) Close(ctx context.Context, flush func(context.Context) error, stops ...func(context.Context) error) (err error) {
-	early := ctx
-	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		early, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
-	}
-	for _, stop := range stops {
-		err = errors.Join(err, stop(early))
-	}
-	err = errors.Join(err, e.Waits.Close(early))
-	e.handOver(early)
-	err = errors.Join(err, flush(ctx))
+// Close takes the given steps, with those that empty the engine after the reading, and then leaves the providers.
+func (e *Engine) Close(ctx context.Context, steps shutdown.Steps) error {
+	steps.Reading = append(slices.Clip(steps.Reading), e.Waits.Close, e.handOver)
+	err := steps.Run(ctx)
 	// Unregistering waits for a collection in progress, which a user's callback can hold up.
-	left := make(chan error, 1)
-	go func() { left <- e.registration.Unregister() }()
-	select {
-	case leaving := <-left:
-		return errors.Join(err, leaving)
-	case <-ctx.Done():
-		return err
+	if leaving := shutdown.Within(ctx, e.registration.Unregister); ctx.Err() == nil {
+		err = errors.Join(err, leaving)
 	}
+	return err
 }

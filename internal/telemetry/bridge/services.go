@@ -16,6 +16,16 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/version"
 )
 
+// Services is a source of values about other programs. Its methods are called concurrently.
+type Services interface {
+	// Collect returns the present values of each service.
+	Collect() []*collect.Service
+	// Delivered says that all of the latest collection has arrived.
+	Delivered()
+	// Sole returns the resource of the only service, if the pipeline exists for just one.
+	Sole() (resource attribute.Set, ok bool)
+}
+
 // A ServiceEncoder turns the values of other services into metrics for one reader.
 // A meter provider has a single resource, and its series cannot begin before it did, so these bypass the SDK.
 // It is not safe for concurrent use.

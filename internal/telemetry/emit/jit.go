@@ -73,7 +73,8 @@ type Compilation struct {
 	Function, Signature string
 	Recompile           *bool
 	Nesting             *int
-	Inferred            bool // Start is a guess
+	Size                int64 // of its machine code, or 0 if that is not known
+	Inferred            bool  // Start is a guess
 
 	span trace.Span
 }
@@ -91,6 +92,9 @@ func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner cont
 	}
 	if c.Signature != "" {
 		attrs = append(attrs, schema.Signature.String(text.Cut(c.Signature, MaxSignature)))
+	}
+	if c.Size > 0 {
+		attrs = append(attrs, schema.CompileSize.Int64(c.Size))
 	}
 	if c.Inferred {
 		attrs = append(attrs, schema.Inferred.Bool(true))

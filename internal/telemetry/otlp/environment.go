@@ -52,6 +52,12 @@ func IntervalInEnv(fallback time.Duration) time.Duration {
 	return fallback
 }
 
+// SpanDelayInEnv returns the time between two batches of spans that the environment sets, or else 0.
+func SpanDelayInEnv() time.Duration {
+	delay, _ := parseInterval(getenv("OTEL_BSP_SCHEDULE_DELAY"))
+	return delay
+}
+
 // An environment reads variables as the specification asks: a value that cannot be used is warned of, and taken as unset.
 // Under "otelstats run" it was often meant for the program. The exporters read the same variables, but only log their doubts.
 type environment struct {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/shutdown"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/wait"
@@ -23,7 +25,8 @@ import (
 type Config struct {
 	// These win over the environment, if set.
 	Endpoint, Protocol, ServiceName string
-	Interval                        time.Duration
+	// SpanDelay is how long spans gather before they are sent. The default is Interval.
+	Interval, SpanDelay time.Duration
 
 	// These apply where the environment is silent. The instance's default is random, once for each process.
 	DefaultService, DefaultInstance string
@@ -32,7 +35,7 @@ type Config struct {
 	Off bool
 	// Insist exports although the environment says not to, since that was meant for another program.
 	Insist bool
-	// OneShot gives up on a signal at its first timeout, and leaves all reporting to Shutdown.
+	// OneShot gives up on a signal at its first timeout, and leaves all reporting to EndMetrics.
 	OneShot bool
 
 	// Tracers, if not nil, gets the spans in place of an exporter of our own.
@@ -58,9 +61,11 @@ type Pipeline struct {
 	closing       atomic.Bool
 	alive         context.Context // ends every export when it is done
 	abort         context.CancelFunc
+	// endSpans returns once the last spans have been sent or lost.
+	endSpans func() error
 }
 
-// New returns a running Pipeline, which the caller must close. It does not wait for the endpoint.
+// New returns a running Pipeline, which the caller must end with [Pipeline.EndMetrics]. It does not wait for the endpoint.
 func New(ctx context.Context, c Config) (*Pipeline, error) {
 	if err := CheckOverrides(&c); err != nil {
 		return nil, err
@@ -96,6 +101,8 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		tracing = append(tracing, sdktrace.WithSpanProcessor(newSpanProcessor(exporter, p.spans)))
 	}
 	p.Tracers = sdktrace.NewTracerProvider(tracing...)
+	// With no deadline, the SDK hands over every span, and the route counts those that it cannot send.
+	p.endSpans = sync.OnceValue(func() error { return p.Tracers.Shutdown(context.Background()) })
 
 	metering := []sdkmetric.Option{sdkmetric.WithResource(res)}
 	if p.points != nil {
@@ -118,7 +125,7 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		engine.Tracers = p.Tracers
 	}
 	if p.Engine, err = bridge.New(engine); err != nil {
-		return nil, errors.Join(err, p.Shutdown(ctx))
+		return nil, errors.Join(err, p.EndMetrics(ctx))
 	}
 	return p, nil
 }
@@ -148,13 +155,8 @@ func (p *Pipeline) Timeout() (longest time.Duration) {
 	return longest
 }
 
-// Close stops the engine's sources, and then does what [Pipeline.Shutdown] does.
-func (p *Pipeline) Close(ctx context.Context, stops ...func(context.Context) error) error {
-	return p.Engine.Close(ctx, p.Shutdown, stops...)
-}
-
-// FlushSpans waits until the spans made so far have been sent. The pipeline keeps account of failures.
-func (p *Pipeline) FlushSpans() { _ = p.Tracers.ForceFlush(context.Background()) }
+// FlushSpans waits until the spans made so far have been sent. The pipeline keeps count of failures.
+func (p *Pipeline) FlushSpans(ctx context.Context) { _ = p.Tracers.ForceFlush(ctx) }
 
 // ForceFlush exports what both providers hold. Its error tells of the exports that failed meanwhile.
 func (p *Pipeline) ForceFlush(ctx context.Context) error {
@@ -163,47 +165,26 @@ func (p *Pipeline) ForceFlush(ctx context.Context) error {
 	return errors.Join(p.points.check(ctx, p.Meters.ForceFlush), <-spansErr)
 }
 
-// Shutdown delivers what is left, within ctx and within [Pipeline.Timeout]. Its error tells all that was
-// ever lost: every span, and every metric point that no later export made up for.
-func (p *Pipeline) Shutdown(ctx context.Context) error {
-	// The spans get a head start, so that the last metrics can count those that were lost.
-	// An aborted export returns at once; only a user's callback can outlast the grace.
-	const headStart, grace = 250 * time.Millisecond, 100 * time.Millisecond
+// EndSpans starts to send the last spans. If ctx ends first, they go on beside the last metrics.
+func (p *Pipeline) EndSpans(ctx context.Context) error {
 	p.closing.Store(true)
-	ctx, cancel := context.WithTimeout(ctx, p.Timeout())
-	defer cancel()
-	context.AfterFunc(ctx, p.abort)
+	_ = shutdown.Within(ctx, p.endSpans) // EndMetrics tells of that.
+	return nil
+}
 
-	var spansErr, pointsErr error
-	spansDone, done := make(chan struct{}), make(chan struct{})
-	patient := context.WithoutCancel(ctx) // so that the SDK hands over every item, to be counted
-	go func() {
-		defer close(spansDone)
-		spansErr = p.Tracers.Shutdown(patient)
-	}()
-	go func() {
-		defer close(done)
-		deadline, _ := ctx.Deadline()
-		select {
-		case <-spansDone:
-		case <-time.After(min(headStart, time.Until(deadline)/4)):
-		}
+// EndMetrics delivers all that is left, and aborts every export when ctx ends. Its error tells
+// all that was ever lost: every span, and every metric point that no later export made up for.
+func (p *Pipeline) EndMetrics(ctx context.Context) error {
+	p.closing.Store(true)
+	defer p.abort()
+	defer context.AfterFunc(ctx, p.abort)()
+	err := shutdown.Within(ctx, func() error {
 		p.stopTimer()
 		p.exportServices()
-		pointsErr = p.Meters.Shutdown(patient)
-		<-spansDone
-	}()
-
-	var err error
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		err = errors.Join(spansErr, pointsErr)
-	case <-time.After(grace):
-		err = fmt.Errorf("the last collection did not finish: %w", ctx.Err())
+		return errors.Join(p.Meters.Shutdown(context.WithoutCancel(ctx)), p.endSpans())
+	})
+	if err != nil && errors.Is(err, ctx.Err()) { // Only a user's callback can outlast an abort.
+		err = fmt.Errorf("the last collection did not finish: %w", err)
 	}
 	_, spansLost := p.spans.result()
 	_, pointsLost := p.points.result()
@@ -216,9 +197,6 @@ func (p *Pipeline) Accepted() (points, spans int64) {
 	spans, _ = p.spans.result()
 	return points, spans
 }
-
-// Abort ends all exports, those in flight and those to come. What they hold counts as lost.
-func (p *Pipeline) Abort() { p.abort() }
 
 // ExportingMetrics reports whether there are collections.
 func (p *Pipeline) ExportingMetrics() bool { return p.points != nil }

@@ -64,7 +64,7 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 	if failed > 0 {
 		r.pipeline.config.Losses.Errors("exporter", kind).Add(1)
 	}
-	// Shutdown returns what it loses. An outage is told once.
+	// EndMetrics returns what it loses. An outage is told once.
 	if isNews && !r.pipeline.closing.Load() && !r.pipeline.config.OneShot {
 		r.pipeline.config.Losses.Warn(fmt.Errorf("exporting %ss to %s: %w", r.noun, r.settings, err))
 	}

@@ -5,35 +5,22 @@ import (
 	"errors"
 	"sync"
 
-	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
-	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
-// Services is a source of values about other programs. Its methods are called concurrently.
-type Services interface {
-	// Collect returns the present values of each service.
-	Collect() []*collect.Service
-	// Delivered says that all of the latest collection has arrived.
-	Delivered()
-	// Sole returns the resource of the only service, if the pipeline exists for just one.
-	Sole() (resource attribute.Set, ok bool)
-}
-
 type watched struct {
-	Services
+	bridge.Services
 	mu      sync.Mutex
 	encoder *bridge.ServiceEncoder
 }
 
 // Watch makes each export include the given services. If there is a sole one, the pipeline's own
 // metrics and spans take its resource, which can become known only after the pipeline was built.
-func (p *Pipeline) Watch(s Services) {
+func (p *Pipeline) Watch(s bridge.Services) {
 	w := &watched{Services: s}
 	if p.exporter != nil {
 		w.encoder = bridge.NewServiceEncoder(p.exporter.Temporality)
@@ -73,10 +60,13 @@ func (p *Pipeline) exportServices() {
 		}
 		failed, kind := p.points.send(ctx, n, repeated, func(ctx context.Context) error {
 			err := p.exporter.Export(ctx, rm)
-			timedOut = err != nil && ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)
+			ranOut := ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded)
+			timedOut = err != nil && ranOut
 			return err
 		})
-		complete = complete && (failed == 0 || kind == "rejected") // which would be rejected again
+		if failed > 0 && kind != "rejected" { // What was rejected would be rejected again.
+			complete = false
+		}
 	}
 	if untried > 0 {
 		p.points.send(ctx, untried, repeated, func(context.Context) error { return errNotTried })
@@ -85,19 +75,3 @@ func (p *Pipeline) exportServices() {
 		w.Delivered()
 	}
 }
-
-// withResource returns spans that are like the given ones, but for their resource.
-func withResource(spans []sdktrace.ReadOnlySpan, res *resource.Resource) []sdktrace.ReadOnlySpan {
-	moved := make([]sdktrace.ReadOnlySpan, len(spans))
-	for i, span := range spans {
-		moved[i] = movedSpan{span, res}
-	}
-	return moved
-}
-
-type movedSpan struct {
-	sdktrace.ReadOnlySpan
-	resource *resource.Resource
-}
-
-func (s movedSpan) Resource() *resource.Resource { return s.resource }

@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -17,8 +18,8 @@ func newSpanProcessor(exporter sdktrace.SpanExporter, r *route) sdktrace.SpanPro
 	losses.Spans("exporter", "export_failed")
 	full := losses.Spans("exporter", "queue_full")
 	options := []sdktrace.BatchSpanProcessorOption{sdktrace.WithExportTimeout(r.sdkTimeout)}
-	if interval := r.pipeline.config.Interval; interval > 0 {
-		options = append(options, sdktrace.WithBatchTimeout(interval))
+	if delay := cmp.Or(r.pipeline.config.SpanDelay, r.pipeline.config.Interval); delay > 0 {
+		options = append(options, sdktrace.WithBatchTimeout(delay))
 	}
 	return bridge.NewSpanQueue(spanExporter{exporter, r}, func() {
 		full.Add(1)
@@ -35,9 +36,10 @@ type spanExporter struct {
 func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	r := e.route
 	if sole := r.pipeline.soleResource(); sole != nil {
-		spans = withResource(spans, sole)
+		spans = bridge.WithResource(spans, sole)
 	}
-	failed, kind := r.send(ctx, int64(len(spans)), false, func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) })
+	export := func(ctx context.Context) error { return e.SpanExporter.ExportSpans(ctx, spans) }
+	failed, kind := r.send(ctx, int64(len(spans)), false, export)
 	if failed > 0 {
 		r.pipeline.config.Losses.Spans("exporter", kind).Add(failed)
 	}

@@ -81,6 +81,7 @@ var (
 	Waiters         = define("lock.waiter.count", UpDownCounter, Int, "{waiter}", "Goroutines waiting now.", LockName, LockKind)
 	OldestWait      = define("lock.wait.oldest", Gauge, Float, "s", "Age of the oldest wait in progress.", LockName, LockKind)
 	HolderWaitTime  = define("lock.holder.wait.time", Counter, Float, "s", "Wait time by the caller that held the lock meanwhile, whatever the sampling.", LockName, LockKind, Function)
+	SampledWaitTime = define("lock.sampled.wait.time", Counter, Float, "s", "An estimate, by sampling, of the time that the threads of another process waited for its runtime's lock. The function is the holder's, where that is known.", LockName, Function, PID)
 	SiteWaitTime    = define("lock.site.wait.time", Counter, Float, "s", "Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.", Function, File, Line)
 	ProcessWaitTime = define("lock.process.wait.time", Counter, Float, "s", "Go's estimate of the time spent waiting for locks. It samples one wait in eight.")
 

@@ -16,7 +16,7 @@ var (
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
 			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn, Readers, Inferred, PID,
-			LockKind, Capacity, Acquired,
+			LockKind, Capacity, Acquired, ThreadID, Sampled,
 		},
 	}
 	StuckSpan = Span{
@@ -36,7 +36,7 @@ var (
 	}
 	CompileSpan = Span{
 		"jit.compile", "One compilation. Its lock wait and nested compilations are its children.",
-		[]attribute.Key{JITName, JITSource, Function, Signature, Nesting, Recompile, ErrorType, Inferred, PID},
+		[]attribute.Key{JITName, JITSource, Function, Signature, CompileSize, Nesting, Recompile, ErrorType, Inferred, PID},
 	}
 	CompileBatchSpan = Span{
 		"jit.compile.batch", "The parent of the compilations read from a Julia trace in one interval, or of about 500 of them.",

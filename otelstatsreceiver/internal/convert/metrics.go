@@ -2,23 +2,29 @@
 package convert
 
 import (
-	"time"
-
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/pmetric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 )
 
-// Metrics copies cumulative metrics.
-func Metrics(to pmetric.ResourceMetrics, from *metricdata.ResourceMetrics) {
-	putAttributes(to.Resource().Attributes(), from.Resource.Attributes())
-	for _, scope := range from.ScopeMetrics {
-		toScope := to.ScopeMetrics().AppendEmpty()
-		putScope(toScope.Scope(), scope.Scope)
-		for _, m := range scope.Metrics {
-			putMetric(toScope.Metrics().AppendEmpty(), m)
+// Metrics copies those of some cumulative metrics that are enabled.
+func Metrics(all []*metricdata.ResourceMetrics, isEnabled func(name string) bool) pmetric.Metrics {
+	metrics := pmetric.NewMetrics()
+	for _, from := range all {
+		to := metrics.ResourceMetrics().AppendEmpty()
+		putAttributes(to.Resource().Attributes(), from.Resource.Attributes())
+		for _, scope := range from.ScopeMetrics {
+			toScope := to.ScopeMetrics().AppendEmpty()
+			putScope(toScope.Scope(), scope.Scope)
+			for _, m := range scope.Metrics {
+				if isEnabled(m.Name) {
+					putMetric(toScope.Metrics().AppendEmpty(), m)
+				}
+			}
 		}
+		to.ScopeMetrics().RemoveIf(func(scope pmetric.ScopeMetrics) bool { return scope.Metrics().Len() == 0 })
 	}
+	return metrics
 }
 
 func putMetric(to pmetric.Metric, from metricdata.Metrics) {
@@ -90,20 +96,4 @@ func putExemplar(to pmetric.Exemplar, from metricdata.Exemplar[float64]) {
 	to.SetSpanID(span)
 	to.SetTimestamp(pcommon.NewTimestampFromTime(from.Time))
 	to.SetDoubleValue(from.Value)
-}
-
-// SetStart gives all points of a sum or a histogram the same start time.
-func SetStart(m pmetric.Metric, start time.Time) {
-	at := pcommon.NewTimestampFromTime(start)
-	switch m.Type() {
-	case pmetric.MetricTypeSum:
-		for _, p := range m.Sum().DataPoints().All() {
-			p.SetStartTimestamp(at)
-		}
-	case pmetric.MetricTypeExponentialHistogram:
-		for _, p := range m.ExponentialHistogram().DataPoints().All() {
-			p.SetStartTimestamp(at)
-		}
-	default:
-	}
 }

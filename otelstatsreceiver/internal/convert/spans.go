@@ -3,20 +3,24 @@ package convert
 import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
-	"go.opentelemetry.io/otel/sdk/resource"
+	"go.opentelemetry.io/otel/attribute"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// Spans copies one or more spans of one scope, under the given resource.
-// The spans that are made from files are internal ones, with no events and no status.
-func Spans(res *resource.Resource, spans []sdktrace.ReadOnlySpan) ptrace.Traces {
+// Spans copies spans of one scope, under their resources. Ours are internal ones, with no events and no status.
+func Spans(spans []sdktrace.ReadOnlySpan) ptrace.Traces {
 	traces := ptrace.NewTraces()
-	toResource := traces.ResourceSpans().AppendEmpty()
-	putAttributes(toResource.Resource().Attributes(), res.Attributes())
-	toScope := toResource.ScopeSpans().AppendEmpty()
-	putScope(toScope.Scope(), spans[0].InstrumentationScope())
+	byResource := make(map[attribute.Distinct]ptrace.SpanSlice)
 	for _, span := range spans {
-		putSpan(toScope.Spans().AppendEmpty(), span)
+		res := span.Resource()
+		if _, found := byResource[res.Equivalent()]; !found {
+			toResource := traces.ResourceSpans().AppendEmpty()
+			putAttributes(toResource.Resource().Attributes(), res.Attributes())
+			toScope := toResource.ScopeSpans().AppendEmpty()
+			putScope(toScope.Scope(), span.InstrumentationScope())
+			byResource[res.Equivalent()] = toScope.Spans()
+		}
+		putSpan(byResource[res.Equivalent()].AppendEmpty(), span)
 	}
 	return traces
 }

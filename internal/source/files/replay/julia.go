@@ -3,6 +3,7 @@ package replay
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,11 +29,16 @@ const batchSpans = 500
 type julia struct {
 	origin                      emit.Origin
 	codegen                     *waits.Series
+	methods                     *emit.CodeSizes
 	unmarked, first, recompiled atomic.Int64
 }
 
 func newJulia(e *bridge.Engine, attrs []attribute.KeyValue) *julia {
-	return &julia{origin: emit.NewOrigin("julia", "juliatrace", attrs...), codegen: e.Waits.NewSeries("codegen", attrs...)}
+	return &julia{
+		origin:  emit.NewOrigin("julia", "juliatrace", attrs...),
+		codegen: e.Waits.NewSeries("codegen", attrs...),
+		methods: e.JIT.NewCodeSizes(emit.NewOrigin("julia", "jitdump", attrs...)),
+	}
 }
 
 func (j *julia) count(s *juliatrace.Statement) {
@@ -56,7 +62,7 @@ func (j *julia) observe(ps *collect.Points) {
 	}
 }
 
-// A timeline gives the statements of one trace a place in time, which the trace itself does not.
+// A timeline gives the statements of one trace a place in time, unless they come with their true one.
 // A file's backlog is laid end to end up to its modification time. Anything later ends on arrival.
 type timeline struct {
 	sink *Sink
@@ -75,17 +81,36 @@ type placed struct {
 	start time.Time
 }
 
-func (t *timeline) add(s *juliatrace.Statement) {
-	t.sink.julia.count(s)
-	if !s.Timed {
+func (t *timeline) add(c *files.Compilation) {
+	t.sink.julia.count(&c.Statement)
+	if !c.Timed {
 		return
 	}
-	n := &node{Statement: *s, function: text.Name(s.Function())}
-	n.Signature = text.Cut(s.Signature, emit.MaxSignature)
+	n := &node{Compilation: c, function: text.Name(c.Function())}
+	n.Signature = text.Cut(c.Signature, emit.MaxSignature) // Thousands may wait for their parent.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.place(t.forest.add(n))
 }
+
+// addWait makes the span of a sampled wait, once those that it refers to have theirs.
+func (t *timeline) addWait(w *files.CompileWait) {
+	t.endBatch()
+	s, span := t.sink, w.SampledWait
+	parent := s.config.Parent
+	if w.Waiting != nil && w.Waiting.Span.IsValid() {
+		parent = trace.ContextWithSpanContext(parent, w.Waiting.Span)
+		span.Start, span.End = later(span.Start, w.Waiting.Start()), earlier(span.End, w.Waiting.End)
+	}
+	if w.Holding != nil {
+		span.Holder, span.HolderFunction = w.Holding.Span, text.Name(w.Holding.Function())
+	}
+	span.Record(parent, s.engine.Tracer)
+	s.pacer.made()
+}
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+func later(a, b time.Time) time.Time   { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func (t *timeline) close() {
 	t.mu.Lock()
@@ -96,7 +121,7 @@ func (t *timeline) close() {
 
 func (t *timeline) place(trees []*node) {
 	for _, n := range trees {
-		start := time.Now().Add(-n.Duration)
+		start := n.startOr(time.Now().Add(-n.Duration))
 		if backlog := t.in.Backlog(); backlog != nil {
 			if t.cursor.IsZero() {
 				t.cursor = backlog.ModTime.Add(-length(io.NewSectionReader(backlog.File, 0, backlog.Size)))
@@ -138,18 +163,18 @@ func (t *timeline) flush() {
 		}
 		return
 	}
-	start, end := batch[0].start, batch[0].start
+	start, end, isInferred := batch[0].start, batch[0].start, false
 	for _, p := range batch {
-		if p.start.Before(start) {
-			start = p.start
-		}
-		if e := p.start.Add(p.Duration); e.After(end) {
-			end = e
-		}
+		start, end = earlier(start, p.start), later(end, p.start.Add(p.Duration))
+		isInferred = isInferred || p.isInferred()
 	}
 	defer s.engine.Losses.Recover("files")
-	attrs := collect.With(s.julia.origin.Attrs, schema.Input.String(text.Name(t.in.Name)), schema.Inferred.Bool(true))
-	ctx, root := s.engine.Tracer.Start(s.config.Parent, schema.CompileBatchSpan.Name, trace.WithTimestamp(start), trace.WithAttributes(attrs...))
+	attrs := collect.With(s.julia.origin.Attrs, schema.Input.String(text.Name(t.in.Name)))
+	if isInferred {
+		attrs = append(attrs, schema.Inferred.Bool(true))
+	}
+	ctx, root := s.engine.Tracer.Start(s.config.Parent, schema.CompileBatchSpan.Name,
+		trace.WithTimestamp(start), trace.WithAttributes(attrs...))
 	for _, p := range batch {
 		s.compile(ctx, p.node, p.start)
 	}
@@ -158,7 +183,10 @@ func (t *timeline) flush() {
 }
 
 func (s *Sink) describe(n *node, start time.Time) emit.Compilation {
-	c := emit.Compilation{Origin: s.julia.origin, Start: start, Function: n.function, Signature: n.Signature, Inferred: true}
+	c := emit.Compilation{
+		Origin: s.julia.origin, Function: n.function, Signature: n.Signature, Size: n.Size,
+		Start: start, Inferred: n.isInferred(),
+	}
 	if n.HasRecompile {
 		c.Recompile = &n.Recompile
 	}
@@ -184,15 +212,16 @@ func (s *Sink) countCompilation(n *node) {
 func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	c := s.describe(n, start)
 	ctx = s.engine.JIT.StartSpan(ctx, &c)
+	n.Span = trace.SpanContextFromContext(ctx)
 	if n.Wait > 0 {
 		s.julia.codegen.Replay(waits.Replayed{
-			Start: start, Duration: n.Wait, Parent: trace.SpanContextFromContext(ctx), Inferred: true,
+			Start: start, Duration: n.Wait, Parent: n.Span, Inferred: true,
 		})
 		s.pacer.made()
 	}
 	start = start.Add(n.Wait)
 	for _, child := range n.children {
-		s.compile(ctx, child, start)
+		s.compile(ctx, child, child.startOr(start))
 		start = start.Add(child.Duration)
 	}
 	s.engine.JIT.End(&c, n.Duration, nil)

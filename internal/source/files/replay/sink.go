@@ -73,7 +73,7 @@ func (s *Sink) Observe(ps *collect.Points) {
 }
 
 func (s *Sink) counted() []collect.Counted {
-	all := s.dumps.counted()
+	all := s.julia.methods.AppendCounted(s.dumps.counted())
 	for _, sizes := range s.perfMaps.Range {
 		all = sizes.(*emit.CodeSizes).AppendCounted(all)
 	}
@@ -105,11 +105,13 @@ func (in *input) Take(item any) {
 	case *pystats.Stats:
 		in.sink.dumps.add(item)
 	case *juliatrace.Statement:
-		if in.timeline == nil {
-			in.timeline = &timeline{sink: in.sink, in: in.Input}
-			in.sink.timelines.Store(in.timeline, nil)
-		}
-		in.timeline.add(item)
+		in.julia().add(&files.Compilation{Statement: *item})
+	case *files.Compilation:
+		in.julia().add(item)
+	case *files.CompileWait:
+		in.julia().addWait(item)
+	case *files.Method:
+		in.sink.julia.methods.Record(item.Size)
 	case *vernier.Profile:
 		in.sink.profile(in.Input, item)
 	case *perfmap.Entry:
@@ -120,6 +122,14 @@ func (in *input) Take(item any) {
 			in.code.Record(item.Size)
 		}
 	}
+}
+
+func (in *input) julia() *timeline {
+	if in.timeline == nil {
+		in.timeline = &timeline{sink: in.sink, in: in.Input}
+		in.sink.timelines.Store(in.timeline, nil)
+	}
+	return in.timeline
 }
 
 func (in *input) Close() {

@@ -7,15 +7,27 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/lines"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
 // A node is a timed statement, with the compilations nested in it.
 type node struct {
-	juliatrace.Statement
+	*files.Compilation
 	function string
 	children []*node
 	spans    int // in the whole tree
+}
+
+// isInferred reports whether its place in time is a guess.
+func (n *node) isInferred() bool { return n.End.IsZero() }
+
+// startOr returns its true start, if that is known.
+func (n *node) startOr(inferred time.Time) time.Time {
+	if n.isInferred() {
+		return inferred
+	}
+	return n.Start()
 }
 
 // A forest nests statements, which Julia prints after their children. The zero value is empty.
@@ -74,7 +86,8 @@ func length(trace io.Reader) (total time.Duration) {
 			return total
 		}
 		if s.Timed {
-			sum(f.add(&node{Statement: juliatrace.Statement{Duration: s.Duration, Wait: s.Wait, Level: s.Level}}))
+			times := juliatrace.Statement{Duration: s.Duration, Wait: s.Wait, Level: s.Level}
+			sum(f.add(&node{Compilation: &files.Compilation{Statement: times}}))
 		}
 	}
 }

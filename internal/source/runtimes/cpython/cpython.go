@@ -21,6 +21,7 @@ var Runtime = &runtimes.Runtime{
 	Hint:            "set PYTHON_JIT=1, with a build of CPython 3.13 or later that has the JIT",
 	WorkerOption:    "--multiprocessing-fork",
 	RunsScripts:     true,
+	Lock:            &runtimes.Lock{Name: "gil", Title: "the GIL", Find: findGIL},
 	Version:         runtimes.Exported(version),
 	VersionInPath:   regexp.MustCompile(`/(?:lib)?python(\d\.\d+)[^/]*$`),
 	Syntax: &runtimes.Syntax{

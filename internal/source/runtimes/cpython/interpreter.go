@@ -4,8 +4,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
@@ -28,12 +30,16 @@ var offsetIndexes = map[uint64]offsets{
 	15: {3, 4, 5, 7, 14, 17, 18, 15, 25, 39, 40, 49, 58, 60, 89, 90, 91},
 }
 
-var (
-	// errNoOffsets is for a version before 3.13.
-	errNoOffsets = errors.New("it publishes no offsets before 3.13")
-	// errNotRunning is for a process that has yet to make its interpreter, or is taking it down.
-	errNotRunning = errors.New("its interpreter is not running")
-)
+// offsets312 holds them for 3.12, which publishes none. It gets only security fixes, which leave them alone.
+var offsets312 = offsets{
+	finalizing: 24, interpreters: 40, nextInterpreter: 0,
+	gilPointer: 384, gil: 1040, gilHolder: 1040 + gilHolderAt, gilLocked: 1040 + gilLockedAt,
+	currentFrame: 56, previousFrame: 8, frameCode: 0, qualifiedName: 128,
+	objectType: 8, typeName: 24, stringState: 32, stringLength: 16, stringHeaderSize: 40,
+}
+
+// errTooOld is for a version that lacks what is looked for.
+var errTooOld = errors.New("its version is too old")
 
 // An interpreter is the main one of a process.
 type interpreter struct {
@@ -45,29 +51,43 @@ type interpreter struct {
 	codeType uint64
 }
 
-func findInterpreter(m *peek.Memory, library peek.Library) (*interpreter, error) {
-	const cookie, words, maxInterpreters = "xdebugpy", 128, 256
-	in := &interpreter{library: library, runtime: library.Symbol("_PyRuntime"), codeType: library.Symbol("PyCode_Type")}
+// readOffsets sets the version and the offsets.
+func (in *interpreter) readOffsets(m *peek.Memory) error {
+	const cookie, words = "xdebugpy", 128
 	published := m.Read(make([]byte, 8*words), in.runtime)
-	if m.Err() != nil {
-		return nil, m.Err()
-	}
 	word := func(index uint64) uint64 { return binary.NativeEndian.Uint64(published[len(cookie)+8*int(index):]) }
+	if m.Err() != nil {
+		return m.Err()
+	}
+	if string(published[:len(cookie)]) != cookie {
+		if older := m.Attempt(); !strings.HasPrefix(version(older, in.library.In(older)), "3.12.") {
+			return errTooOld
+		}
+		in.minor, in.offsets = 12, offsets312
+		return nil
+	}
 	in.minor = word(0) >> 16 & 0xff
 	i, isKnown := offsetIndexes[in.minor]
-	switch {
-	case string(published[:len(cookie)]) != cookie:
-		return nil, errNoOffsets
-	case word(1) != 0:
-		return nil, errors.New("it is a free-threaded build")
-	case !isKnown:
-		return nil, fmt.Errorf("CPython 3.%d is not known", in.minor)
+	if isFreeThreaded := word(1) != 0; isFreeThreaded {
+		return errors.New("it is a free-threaded build")
+	}
+	if !isKnown {
+		return fmt.Errorf("CPython 3.%d is not known", in.minor)
 	}
 	in.offsets = offsets{
 		word(i.finalizing), word(i.interpreters), word(i.interpreterSize), word(i.nextInterpreter),
 		word(i.gilPointer), word(i.gilLocked), word(i.gilHolder), word(i.gil), word(i.currentFrame),
 		word(i.previousFrame), word(i.frameCode), word(i.qualifiedName), word(i.objectType), word(i.typeName),
 		word(i.stringState), word(i.stringLength), word(i.stringHeaderSize),
+	}
+	return nil
+}
+
+func findInterpreter(m *peek.Memory, library peek.Library) (*interpreter, error) {
+	const maxInterpreters = 256
+	in := &interpreter{library: library, runtime: library.Symbol("_PyRuntime"), codeType: library.Symbol("PyCode_Type")}
+	if err := in.readOffsets(m); err != nil {
+		return nil, err
 	}
 	m.Expect(in.typeNameAt(m, in.codeType) == "code" && in.objectType == 8 && in.stringLength == 16)
 
@@ -77,7 +97,7 @@ func findInterpreter(m *peek.Memory, library peek.Library) (*interpreter, error)
 		in.address, next = next, m.Uint64(next+in.nextInterpreter)
 	}
 	if m.Err() == nil && in.address == 0 {
-		return nil, errNotRunning
+		return nil, runtimes.ErrNotRunning
 	}
 	return in, m.Err()
 }

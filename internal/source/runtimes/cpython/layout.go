@@ -68,13 +68,13 @@ func findSwitch(m *peek.Memory, in *interpreter, l *layout) (uint64, error) {
 		}
 		at := bytes.Index(m.Read(make([]byte, in.interpreterSize), in.address), first)
 		if m.Err() != nil || at < 0 {
-			return 0, cmp.Or(m.Err(), errNotRunning)
+			return 0, cmp.Or(m.Err(), runtimes.ErrNotRunning)
 		}
 		// The last constant is an object, and what follows it is no pointer.
 		offset := uint64(at) + 8*l.commonConsts
 		last, beyond := m.Uint64(in.address+offset-8), m.Attempt()
 		if last == 0 {
-			return 0, errNotRunning
+			return 0, runtimes.ErrNotRunning
 		}
 		m.Byte(last)
 		beyond.Byte(m.Uint64(in.address + offset))

@@ -72,7 +72,7 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 // worthTelling returns nil for a failure that may pass, and for a version that has no JIT.
 func (r *reader) worthTelling(err error, t *runtimes.Target) error {
 	switch {
-	case errors.Is(err, errNoOffsets), errors.Is(err, errNotRunning):
+	case errors.Is(err, errTooOld), errors.Is(err, runtimes.ErrNotRunning):
 		return nil
 	case errors.Is(err, errUntiled) && r.untiled < maxUntiled:
 		return nil
@@ -100,7 +100,7 @@ func (r *reader) read(reading *runtimes.Reading, m *peek.Memory, t *runtimes.Tar
 	isOn := value == 1
 	mayNotBeSet := !isOn && t.IsStarting(switchTime)
 	if isFinalizing || mayNotBeSet {
-		return errNotRunning
+		return runtimes.ErrNotRunning
 	}
 	reading.AddState(schema.JITEnabled, isOn)
 	if !isOn {
@@ -124,6 +124,9 @@ func findExecutors(m *peek.Memory, library peek.Library) (*executors, error) {
 	in, err := findInterpreter(m, library)
 	if err != nil {
 		return nil, err
+	}
+	if in.minor == 12 { // which has no JIT
+		return nil, errTooOld
 	}
 	l := layouts[in.minor]
 	if l == nil || !peek.IsAMD64 {

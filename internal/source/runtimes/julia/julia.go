@@ -1,4 +1,5 @@
-// Package julia knows a stock Julia. Its mappings tell nothing, so "otelstats run" adds to its command line.
+// Package julia reads the waits for a stock Julia's compiler from outside, which needs its symbols and its DWARF.
+// Its mappings tell nothing, so for the rest, package launch adds to its command line.
 package julia
 
 import (
@@ -15,6 +16,7 @@ var Runtime = &runtimes.Runtime{
 	VersionInPath: regexp.MustCompile(`/libjulia\.so\.([\d.]+)$`),
 	Unmapped: "is Julia, whose mappings say nothing about its JIT; start it as in 'otelstats run -- julia app.jl', " +
 		"or with --runtime julia if a script passes its arguments on",
+	Lock: &runtimes.Lock{Name: "codegen", Title: "the compiler's lock", Find: findCompiler, IsSampledUnderRun: true},
 	Syntax: &runtimes.Syntax{
 		Inline:  regexp.MustCompile(`^(-[eE]|--(eval|print))`),
 		Valued:  regexp.MustCompile(`^(-[CHJLgOpt]|--load)$`),

@@ -19,6 +19,7 @@ var Runtime = &runtimes.Runtime{
 	NewReader:       func() runtimes.Reader { return new(reader) },
 	HasReadOnlyCode: true,
 	Hint:            "pass --yjit, or set RUBY_YJIT_ENABLE=1",
+	Lock:            &runtimes.Lock{Name: "gvl", Title: "the GVL", Find: findGVL},
 	Version:         runtimes.Exported(version),
 	VersionInPath:   regexp.MustCompile(`/libruby[^/]*\.so\.([\d.]+)$`),
 	Syntax: &runtimes.Syntax{

@@ -47,9 +47,6 @@ func (y *yjit) find(f peek.File, m *peek.Memory, library peek.Library) error {
 		return err
 	}
 	y.counters, y.allocator, y.options = statics[0].Address, statics[1].Address, statics[2].Address
-	if y.counters == 0 || y.allocator == 0 || y.options == 0 {
-		return peek.ErrStripped
-	}
 	names := counterNames(f, m, library, int(statics[0].Size/8))
 	y.offsets = make(map[string]uint64)
 	for _, name := range []string{compiledMethods, compileTime, failures, invalidations} {

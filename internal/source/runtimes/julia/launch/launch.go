@@ -20,17 +20,20 @@ type Launch struct {
 	Command []string
 	// TraceFile is the file to follow, or empty if there is none.
 	TraceFile string
-	// Probe is nil if there is none.
-	Probe *Probe
+	// Variables are to be added to its environment, as "NAME=value".
+	Variables []string
 	// Notes tell the user what will be missing.
 	Notes []error
 
-	folder string
+	prepared time.Time
+	folder   string
+	probe    *probe // nil if there is none
+	dump     dumpSettings
 }
 
 // Prepare adds the compile trace to command, and the probe if asked. Julia's arguments
 // follow the word with the index program. The caller must close the result.
-func Prepare(ctx context.Context, command []string, program int, probe bool) (*Launch, error) {
+func Prepare(ctx context.Context, command []string, program int, withProbe bool) (*Launch, error) {
 	folder, err := os.MkdirTemp("", "otelstats-")
 	if err == nil {
 		folder, err = filepath.Abs(folder)
@@ -38,53 +41,65 @@ func Prepare(ctx context.Context, command []string, program int, probe bool) (*L
 	if err != nil {
 		return nil, fmt.Errorf("making a folder for Julia's trace: %w", err)
 	}
-	l := &Launch{folder: folder}
+	l := &Launch{folder: folder, prepared: time.Now()}
 	at := program + 1
 	if len(command) > at && strings.HasPrefix(command[at], "+") { // juliaup's channel must stay first
 		at++
 	}
+	l.Command = command
 	given, err := options(command[at:])
 	if err != nil {
-		l.Command = command
-		l.Notes = append(l.Notes, fmt.Errorf("%w, so it adds nothing to the command, and there are no compile spans or JIT bytes", err))
+		l.note("%w, so it adds nothing to the command, and there are no compile spans or JIT bytes", err)
 		return l, nil
 	}
-
-	has := func(option string) bool { _, ok := given[option]; return ok }
-	if slices.ContainsFunc([]string{"-v", "--version", "-h", "--help", "--help-hidden"}, has) {
-		l.Command = command
+	if given.hasAny("-v", "--version", "-h", "--help", "--help-hidden") {
 		return l, nil
 	}
-
-	var added []string
-	trace, own := given["--trace-compile"]
+	added := l.addTrace(given, func() bool { return hasTiming(ctx, command[:at], command[at:]) })
 	switch {
-	case !own:
-		l.TraceFile = filepath.Join(folder, "trace.jl")
-		added = append(added, "--trace-compile="+l.TraceFile)
-	case strings.HasPrefix(trace, "stderr") || strings.HasPrefix(trace, "/dev/"):
-		l.Notes = append(l.Notes, fmt.Errorf("--trace-compile=%s is no file that can be followed, so there are no compile spans", trace))
+	case !withProbe:
+	case given.hasAny("-p", "--procs", "--machine-file"):
+		// Julia has its workers load the file too. Other hosts lack it, and 1.12 fails to start with any.
+		l.note("the probe is left out, since Julia cannot load it together with -p or --machine-file; " +
+			"call addprocs instead")
 	default:
-		l.TraceFile = trace
-	}
-	if l.TraceFile != "" && !has("--trace-compile-timing") {
-		if hasTiming(ctx, command[:at], command[at:]) {
-			added = append(added, "--trace-compile-timing")
-		} else {
-			l.Notes = append(l.Notes, errors.New("compilations are counted, but have no spans: only Julia 1.12 and later can time them"))
+		if l.dump, err = settleDump(command[:program], folder); err != nil {
+			l.note("%w", err)
 		}
-	}
-	// Julia has its workers load the file too. Other hosts lack it, and 1.12 fails to start with any.
-	if probe && (has("-p") || has("--procs") || has("--machine-file")) {
-		l.Notes = append(l.Notes, errors.New("the probe is left out, since Julia cannot load it together with -p or --machine-file; call addprocs instead"))
-	} else if probe {
-		if l.Probe, err = newProbe(folder); err != nil {
+		if l.probe, err = newProbe(folder, l.dump); err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
-		added = append(added, "--load="+l.Probe.script)
+		added, l.Variables = append(added, "--load="+l.probe.script), l.dump.added
 	}
 	l.Command = slices.Concat(command[:at], added, command[at:])
 	return l, nil
+}
+
+func (l *Launch) note(format string, args ...any) {
+	l.Notes = append(l.Notes, fmt.Errorf(format, args...))
+}
+
+// addTrace returns the options that ask for a timed trace, as far as the user has not.
+func (l *Launch) addTrace(given optionValues, canTime func() bool) (added []string) {
+	trace, isUsers := given["--trace-compile"]
+	switch {
+	case !isUsers:
+		l.TraceFile = filepath.Join(l.folder, "trace.jl")
+		added = append(added, "--trace-compile="+l.TraceFile)
+	case strings.HasPrefix(trace, "stderr") || strings.HasPrefix(trace, "/dev/"):
+		l.note("--trace-compile=%s is no file that can be followed, so there are no compile spans", trace)
+		return nil
+	default:
+		l.TraceFile = trace
+	}
+	switch {
+	case given.hasAny("--trace-compile-timing"):
+	case canTime():
+		added = append(added, "--trace-compile-timing")
+	default:
+		l.note("compilations are counted, but have no spans: only Julia 1.12 and later can time them")
+	}
+	return added
 }
 
 // checkRoom returns an error if the temporary folder is full, since Julia says nothing when it cannot write there.
@@ -98,8 +113,8 @@ func (l *Launch) checkRoom() error {
 
 // Close removes the temporary files.
 func (l *Launch) Close() error {
-	if l.Probe != nil {
-		l.Probe.file.Close()
+	if l.probe != nil {
+		l.probe.file.Close()
 	}
 	return os.RemoveAll(l.folder)
 }

@@ -21,10 +21,20 @@ var (
 	--image-codegen --trim --worker`)
 )
 
+// optionValues holds Julia's options by name.
+type optionValues map[string]string
+
+func (o optionValues) hasAny(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, isGiven := o[name]
+		return isGiven
+	})
+}
+
 // options returns Julia's own options among args, which end where the program's begin.
 // Past an option that it does not know, it cannot tell where that is.
-func options(args []string) (map[string]string, error) {
-	given := make(map[string]string)
+func options(args []string) (optionValues, error) {
+	given := make(optionValues)
 	for i := 0; i < len(args) && len(args[i]) > 1 && args[i][0] == '-' && args[i] != "--"; i++ {
 		name, value, joined := strings.Cut(args[i], "=")
 		if !strings.HasPrefix(name, "--") { // short ones can be run together, as in -qp2

@@ -2,17 +2,16 @@ package launch
 
 import (
 	_ "embed"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
@@ -21,6 +20,12 @@ import (
 //go:embed probe.jl
 var probeSource []byte
 
+// The files that the probe writes beside itself. It writes names only if that file is there.
+const (
+	recordFile = "record"
+	namesFile  = "names"
+)
+
 // loader keeps the probe out of Main, and lets the program run whatever goes wrong in it, a syntax error included.
 // It compiles one function before the probe and one after, which mark the probe's part of the trace.
 const loader = `try
@@ -28,60 +33,80 @@ const loader = `try
     Core.eval(probe, :(opens() = ccall(:getpid, Cint, ())))
     Core.eval(probe, :(closes() = ccall(:getpid, Cint, ())))
     Core.eval(probe, :(opens()))
+    %s
     try Base.include(probe, joinpath(@__DIR__, "probe.jl")) catch end
     Core.eval(probe, :(closes()))
 catch
-end`
+end
+`
 
-// A record is what probe.jl writes. Its turns differ if it was read while being written.
-type record struct {
-	Turn, JITBytes, CompileNanoseconds int64
-	Limit, Usage, Full, Samples        int64
-	TurnAgain                          int64
+// A record holds the probe's values by name. It is written as lines such as "jit_bytes 1234".
+type record map[string]int64
+
+// parseRecord returns nil for one that was read while it was being written.
+func parseRecord(text string) record {
+	r := make(record)
+	for line := range strings.Lines(text) {
+		name, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if value, err := strconv.ParseInt(digits, 10, 64); err == nil {
+			r[name] = value
+		}
+	}
+	if r["turn"] == 0 || r["turn"] != r["turn_again"] {
+		return nil
+	}
+	return r
 }
 
 // A Summary is what the probe has seen. The buffer's figures are bytes, and zero if it was never allocated.
 type Summary struct {
+	PID                          int
 	JITBytes, CompileNanoseconds int64
 	Limit, PeakUsage, Samples    int64
 	Filled                       bool
 }
 
-func (s Summary) table() report.Table {
-	rows := []report.Row{
-		report.Figure("JIT bytes", report.Bytes, s.JITBytes, 0),
-		report.Figure("compile time", report.Nanoseconds, s.CompileNanoseconds, 0),
+func (s *Summary) add(r record) {
+	s.PID, s.Samples = int(r["pid"]), r["profile_samples"]
+	s.JITBytes = max(s.JITBytes, r["jit_bytes"])
+	s.CompileNanoseconds = max(s.CompileNanoseconds, r["compile_ns"])
+	limit := r["profile_limit"]
+	if limit != s.Limit && limit > 0 && !s.Filled {
+		s.Limit, s.PeakUsage = limit, 0
 	}
-	if s.Limit > 0 {
-		peak := "profile buffer, peak bytes"
-		if s.Filled {
-			peak += " (full: samples were lost)"
-		}
-		rows = append(rows,
-			report.Figure("profile buffer, bytes", report.Bytes, s.Limit, 0),
-			report.Figure(peak, report.Bytes, s.PeakUsage, s.Limit),
-			report.Figure("profile samples", report.Count, s.Samples, 0),
-		)
+	if limit == s.Limit {
+		s.PeakUsage = max(s.PeakUsage, r["profile_usage"])
+		s.Filled = s.Filled || r["profile_full"] != 0
 	}
-	return report.Figures("julia.probe", "Julia", rows...)
 }
 
-// A Probe reads what probe.jl reports from inside Julia. It is safe for concurrent use.
-type Probe struct {
+// A probe reads what probe.jl reports from inside Julia. It is safe for concurrent use.
+type probe struct {
 	script string
 	file   *os.File
 
 	mu      sync.Mutex
-	latest  record // zero until the first
+	latest  record // nil until the first
 	summary Summary
 }
 
 // newProbe puts the probe's files in a private folder.
-func newProbe(folder string) (*Probe, error) {
-	p := &Probe{script: filepath.Join(folder, "load.jl")}
-	err := errors.Join(os.WriteFile(p.script, []byte(loader), 0o600), os.WriteFile(filepath.Join(folder, "probe.jl"), probeSource, 0o600))
+// Its loader takes our variables out of the environment again, so that neither the program nor its children see them.
+func newProbe(folder string, dump dumpSettings) (*probe, error) {
+	write := func(name string, data []byte) error { return os.WriteFile(filepath.Join(folder, name), data, 0o600) }
+	var unset string
+	for _, variable := range dump.added {
+		name, _, _ := strings.Cut(variable, "=")
+		unset += fmt.Sprintf("ccall(:unsetenv, Cint, (Cstring,), %q); ", name)
+	}
+	script := fmt.Appendf(nil, loader, unset)
+	p := &probe{script: filepath.Join(folder, "load.jl")}
+	err := errors.Join(write("load.jl", script), write("probe.jl", probeSource), write(recordFile, nil))
+	if dump.folder != "" {
+		err = errors.Join(err, write(namesFile, nil))
+	}
 	if err == nil {
-		p.file, err = os.OpenFile(filepath.Join(folder, "record"), os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		p.file, err = os.Open(filepath.Join(folder, recordFile))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("writing the probe: %w", err)
@@ -89,42 +114,38 @@ func newProbe(folder string) (*Probe, error) {
 	return p, nil
 }
 
-// Poll reads the latest record, and returns all that has been seen. It reports false if there has been none.
-func (p *Probe) Poll() (Summary, bool) {
+// poll reads the latest record, and returns all that has been seen.
+func (p *probe) poll() (seen Summary, hasStarted bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var r record
-	if err := binary.Read(io.NewSectionReader(p.file, 0, int64(binary.Size(r))), binary.NativeEndian, &r); err == nil && r.Turn == r.TurnAgain {
-		s := &p.summary
-		s.JITBytes, s.CompileNanoseconds = max(s.JITBytes, r.JITBytes), max(s.CompileNanoseconds, r.CompileNanoseconds)
-		if r.Limit != s.Limit && r.Limit > 0 && !s.Filled {
-			s.Limit, s.PeakUsage = r.Limit, 0
-		}
-		if r.Limit == s.Limit {
-			s.PeakUsage, s.Filled = max(s.PeakUsage, r.Usage), s.Filled || r.Full != 0
-		}
-		s.Samples, p.latest = r.Samples, r
+	var buffer [1 << 10]byte
+	n, _ := p.file.ReadAt(buffer[:], 0) // The file is shorter, or has zeros after the record.
+	if r := parseRecord(string(buffer[:n])); r != nil {
+		p.latest = r
+		p.summary.add(r)
 	}
-	return p.summary, p.latest.Turn > 0
+	return p.summary, p.latest != nil
 }
 
-// Source returns the probe's metrics, with the given further attributes.
-func (p *Probe) Source(attrs ...attribute.KeyValue) collect.Source {
+func (p *probe) source(attrs ...attribute.KeyValue) collect.Source {
 	const unknown = -1
 	origin, reporter := emit.NewOrigin("julia", "probe", attrs...), emit.NewBufferReporter("julia", attrs...)
 	return func(ps *collect.Points) {
-		seen, ok := p.Poll()
-		if !ok {
+		seen, hasStarted := p.poll()
+		if !hasStarted {
 			return
 		}
 		p.mu.Lock()
 		r := p.latest
 		p.mu.Unlock()
-		origin.Allocated(ps, "other", seen.JITBytes) // Julia does not tell code from data
+		origin.Allocated(ps, "other", seen.JITBytes) // Julia does not tell code from data.
 		ps.Float(schema.CompileTime, float64(seen.CompileNanoseconds)/1e9, origin.Attrs...)
-		stats := emit.BufferStats{Limit: r.Limit, Usage: r.Usage, Utilization: unknown, Full: int(r.Full), Stored: r.Samples, Dropped: unknown}
-		if r.Limit > 0 {
-			stats.Utilization = float64(r.Usage) / float64(r.Limit)
+		stats := emit.BufferStats{
+			Limit: r["profile_limit"], Usage: r["profile_usage"], Full: int(r["profile_full"]),
+			Stored: r["profile_samples"], Utilization: unknown, Dropped: unknown,
+		}
+		if stats.Limit > 0 {
+			stats.Utilization = float64(stats.Usage) / float64(stats.Limit)
 		}
 		reporter.Observe(ps, stats)
 	}

@@ -1,5 +1,5 @@
-# The otelstats probe. It keeps one record of Julia's counters up to date in the file "record" beside
-# this one. probe.go reads it.
+# The otelstats probe. It keeps Julia's counters up to date, by name, in the file "record" beside this one.
+# It also has Julia write the method of each symbol to the file "names". probe.go and code.go read those.
 #
 # The probe has an OS thread of its own, since a task would starve behind a loop that never yields.
 # It uses only pointers and ccall: each Julia method that it needed would be compiled, and traced.
@@ -13,7 +13,8 @@ const PID = ccall(:getpid, Cint, ())
 const DEADLINE = ccall(:calloc, Ptr{Int}, (Int, Int), 2, 8)
 const POLL = ccall(:calloc, Ptr{Cint}, (Int, Int), 2, 4)
 const THREAD = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 16)
-const RECORD = ccall(:calloc, Ptr{UInt64}, (Int, Int), 8, 8)
+const RECORD = ccall(:calloc, Ptr{UInt8}, (Int, Int), 1024, 1)
+const TURN = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 8)
 const WINDOW = ccall(:calloc, Ptr{UInt}, (Int, Int), CHUNK, 8)
 # The scan's progress: the buffer, the words done, the last sample's clock, and the samples ever seen.
 const SCAN = ccall(:calloc, Ptr{UInt}, (Int, Int), 4, 8)
@@ -52,19 +53,26 @@ end
     samples
 end
 
-# Writes the record. These calls never allocate the profile buffer.
+# Adds a line to the record, which has `at` bytes so far. Its numbers are padded, so that its length stays the same.
+@inline function put(at::Int, name::String, value::UInt)
+    at + @ccall sprintf((RECORD + at)::Ptr{UInt8}, "%s %020lu\n"::Ptr{UInt8}; name::Ptr{UInt8}, value::UInt)::Cint
+end
+
+# Writes the record. These calls never allocate the profile buffer. A reader that finds two turns has had a torn one.
 @noinline function sample()
     limit, len = ccall(:jl_profile_maxlen_data, UInt, ()), ccall(:jl_profile_len_data, UInt, ())
-    turn = unsafe_load(RECORD, 1) + 1
-    unsafe_store!(RECORD, turn, 1)
-    unsafe_store!(RECORD, ccall(:jl_jit_total_bytes, UInt, ()), 2)
-    unsafe_store!(RECORD, ccall(:jl_cumulative_compile_time_ns, UInt64, ()), 3)
-    unsafe_store!(RECORD, limit * sizeof(UInt), 4)
-    unsafe_store!(RECORD, len * sizeof(UInt), 5)
-    unsafe_store!(RECORD, limit > 0 && ccall(:jl_profile_is_buffer_full, Cint, ()) != 0, 6)
-    unsafe_store!(RECORD, scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)), 7)
-    unsafe_store!(RECORD, turn, 8)
-    ccall(:pwrite, Int, (Cint, Ptr{UInt64}, UInt, Int), FD, RECORD, 64, 0)
+    turn = unsafe_load(TURN) + 1
+    at = put(0, "turn", turn)
+    at = put(at, "pid", PID % UInt)
+    at = put(at, "jit_bytes", ccall(:jl_jit_total_bytes, UInt, ()))
+    at = put(at, "compile_ns", ccall(:jl_cumulative_compile_time_ns, UInt, ()))
+    at = put(at, "profile_limit", limit * sizeof(UInt))
+    at = put(at, "profile_usage", len * sizeof(UInt))
+    at = put(at, "profile_full", (limit > 0 && ccall(:jl_profile_is_buffer_full, Cint, ()) != 0) % UInt)
+    at = put(at, "profile_samples", scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)))
+    at = put(at, "turn_again", turn)
+    ccall(:pwrite, Int, (Cint, Ptr{UInt8}, UInt, Int), FD, RECORD, at % UInt, 0)
+    unsafe_store!(TURN, turn)
     nothing
 end
 
@@ -101,7 +109,7 @@ function start()
     sample() # a symbol that this Julia lacks must fail here, where the loader catches it, and not on the thread
     ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL) == 0 || return
     atexit(finish)
-    while unsafe_load(RECORD, 8) < 2
+    while unsafe_load(TURN) < 2
         state = ccall(:jl_gc_safe_enter, Int8, ())
         ccall(:usleep, Cint, (Cuint,), 1000)
         ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)
@@ -109,5 +117,17 @@ function start()
     ccall(:jl_cumulative_compile_timing_enable, Cvoid, ())
 end
 
+# The stream is one that no finalizer closes, and that is flushed at each line.
+function name_methods()
+    path = joinpath(@__DIR__, "names")
+    fd = ccall(:open, Cint, (Ptr{UInt8}, Cint, Cint...), path, 0o2000001 #= O_WRONLY | O_CLOEXEC =#, 0)
+    fd >= 0 || return
+    stream = ccall(:calloc, Ptr{Cvoid}, (Int, Int), 1, 1024)
+    ccall(:ios_fd, Ptr{Cvoid}, (Ptr{Cvoid}, Clong, Cint, Cint), stream, fd, 0, 0)
+    ccall(:ios_bufmode, Cint, (Ptr{Cvoid}, Cint), stream, 1001 #= bm_line =#)
+    ccall(:jl_dump_emitted_mi_name, Cvoid, (Ptr{Cvoid},), stream)
+end
+
 precompile(finish, ()) # now, so that it is not counted as the program's compile time
 start()
+name_methods()

@@ -3,82 +3,83 @@ package launch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
-	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/source/tail"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/bridge"
-	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+	"github.com/otelstatsgo/otelstats-go/internal/source/waitsampler"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
-// A Run reads the trace and the probe of a Julia that has been started.
-type Run struct {
-	*Launch
-	prepared time.Time
+// Config says where the items of a running Julia go. All is required.
+type Config struct {
+	// PID is that of the command, which need not be Julia itself.
+	PID    int
+	Sink   files.Sink
+	Losses *collect.Ledger
+	// Claim returns the sampled lock of a process, or nil, and leaves the spans of its waits to the caller.
+	Claim func(pid int) *waitsampler.Subject
+}
 
-	summary    report.Summary
-	reader     *files.Reader
-	follower   *tail.Follower
+// A Run reads the trace, the probe and the jitdump of a Julia that has been started.
+type Run struct {
+	launch *Launch
+	config Config
+
+	reader   *files.Reader
+	follower *tail.Follower
+	code     *codeReader // nil if there is no jitdump to read
+	subject  *waitsampler.Subject
+	joiner   joiner
+	freed    map[string]int64 // how far the space of each file has been given back
+
 	stop, done chan struct{}
 }
 
-// NewRun prepares command as [Prepare] does. The caller must close the result.
-func NewRun(ctx context.Context, command []string, program int, probe bool) (*Run, error) {
-	prepared := time.Now()
-	launch, err := Prepare(ctx, command, program, probe)
-	if err != nil {
-		return nil, err
+// Follow starts to read what the command tells. The caller must call [Run.Finish].
+func (l *Launch) Follow(c Config) *Run {
+	r := &Run{launch: l, config: c, freed: make(map[string]int64), stop: make(chan struct{}), done: make(chan struct{})}
+	out := c.Sink.Open(&files.Input{Name: l.TraceFile, Backlog: func() *tail.Backlog { return nil }})
+	r.joiner = joiner{out: out, pid: c.PID, codeOf: r.codeOf, unreadSince: l.prepared}
+	if l.dump.folder != "" {
+		r.code = &codeReader{dumpFolder: l.dump.folder, namesPath: filepath.Join(l.folder, namesFile)}
+		r.code.found = func(m *files.Method) { out.Take(m) }
 	}
-	return &Run{Launch: launch, prepared: prepared}, nil
-}
-
-// Prepared returns the command to start, and what the user should know will be missing.
-func (r *Run) Prepared() (command []string, notes []error) {
-	return r.Command, r.Notes
-}
-
-// Attach starts to read, for the process that the command has become. The caller must call [Run.Finish].
-func (r *Run) Attach(e *bridge.Engine, pid int, interval time.Duration) {
-	attrs := []attribute.KeyValue{schema.PID.Int(pid)}
-	if r.Probe != nil {
-		e.Sources.Add(r.Probe.Source(attrs...))
-	}
-	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{
-		"traceparent": os.Getenv("TRACEPARENT"),
-		"tracestate":  os.Getenv("TRACESTATE"),
-	})
-	sink := replay.NewSink(e, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: interval})
-	e.Sources.Add(sink.Observe)
-	r.reader = files.NewReader(withoutProbe{files.Sinks{sink, &r.summary}}, e.Losses, "files")
+	r.reader = files.NewReader(&r.joiner, c.Losses, "files")
 	r.reader.Quiet = true
 	var paths []string
-	if r.TraceFile != "" {
-		paths = append(paths, r.TraceFile)
+	if l.TraceFile != "" {
+		paths = append(paths, l.TraceFile)
 	}
 	// Julia leaves an old trace in place until its first statement.
-	r.follower = r.reader.NewFollower(paths, files.FollowOptions{Since: r.prepared})
-	r.stop, r.done = make(chan struct{}), make(chan struct{})
+	r.follower = r.reader.NewFollower(paths, files.FollowOptions{Since: l.prepared})
+	c.Claim(c.PID)
 	go r.follow()
+	return r
 }
 
-// follow polls often while Julia compiles, since the pause is also the error in the spans' times.
+// Source returns the probe's metrics, with the given further attributes.
+func (r *Run) Source(attrs ...attribute.KeyValue) collect.Source {
+	if r.launch.probe == nil {
+		return func(*collect.Points) {}
+	}
+	return r.launch.probe.source(attrs...)
+}
+
+// follow polls often while Julia compiles, since the pause is also the error in the times that are inferred.
 func (r *Run) follow() {
 	defer close(r.done)
 	const busy, idle = 20 * time.Millisecond, 250 * time.Millisecond
 	statements := 0
 	for pause := busy; ; pause = min(pause+pause/8, idle) {
-		r.follower.Poll(context.Background())
+		r.poll(context.Background(), r.follower.Poll)
 		if now := r.reader.Tally().Items["julia"]; now != statements {
 			statements, pause = now, busy
-		}
-		if r.Probe != nil {
-			r.Probe.Poll()
 		}
 		select {
 		case <-r.stop:
@@ -88,20 +89,125 @@ func (r *Run) follow() {
 	}
 }
 
-// Finish reads the rest, once the process has ended, and returns the tables for the report.
-func (r *Run) Finish(ctx context.Context) (tables []report.Table) {
+// poll reads the sampler before the trace, so that the trace has every compilation that the sampler has seen end.
+func (r *Run) poll(ctx context.Context, readTrace func(context.Context)) {
+	began, traceSize := time.Now(), sizeOf(r.launch.TraceFile)
+	r.catchUp()
+	if subject := r.config.Claim(r.joiner.pid); subject != nil {
+		r.subject = subject
+	}
+	var quiet time.Duration
+	if r.subject != nil {
+		var waits []waitsampler.Wait
+		waits, quiet = r.subject.TakeWaits()
+		r.joiner.takeWaits(waits)
+	}
+	readTrace(ctx)
+	r.joiner.unreadSince = began
+	if r.joiner.tellsWaits && r.subject != nil {
+		r.subject.Withdraw()
+	}
+	r.joiner.endEpisodeIfOver(quiet)
+	r.freeWhatIsRead(traceSize)
+}
+
+// catchUp reads the probe, which knows Julia's pid, and then the jitdump.
+func (r *Run) catchUp() {
+	if r.launch.probe == nil {
+		return
+	}
+	seen, hasStarted := r.launch.probe.poll()
+	if !hasStarted {
+		return
+	}
+	r.joiner.pid = seen.PID
+	if r.code == nil {
+		return
+	}
+	r.code.open(seen.PID)
+	if err := r.code.catchUp(); err != nil {
+		r.config.Losses.Error("jitdump", "malformed", fmt.Errorf("reading Julia's jitdump: %w", err))
+		r.closeCode()
+	}
+}
+
+func (r *Run) codeOf(signature string) (c code, found bool) {
+	if r.catchUp(); r.code == nil {
+		return c, false
+	}
+	return r.code.codeOf(signature)
+}
+
+func sizeOf(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// freeWhatIsRead keeps our own files from filling the disk. It leaves the user's alone.
+func (r *Run) freeWhatIsRead(traceSize int64) {
+	if filepath.Dir(r.launch.TraceFile) == r.launch.folder {
+		r.free(r.launch.TraceFile, traceSize)
+	}
+	if r.code == nil || r.code.dump == nil {
+		return
+	}
+	r.free(r.code.namesPath, r.code.namesRead)
+	if r.launch.dump.added != nil {
+		r.free(r.code.dump.Name(), r.code.dumpReader.offset)
+	}
+}
+
+// free spares both ends of what has been read, since a follower knows its file by those.
+func (r *Run) free(path string, read int64) {
+	const spared, leastGain = 128 << 10, 256 << 10
+	start, end := max(r.freed[path], spared), read/spared*spared-spared
+	if end-start >= leastGain {
+		r.freed[path] = end
+		_ = punchHole(path, start, end) // A file system without holes keeps it all until the end.
+	}
+}
+
+func (r *Run) closeCode() {
+	if r.code == nil {
+		return
+	}
+	if r.code.dump != nil && r.launch.dump.added != nil {
+		_ = os.RemoveAll(filepath.Dir(r.code.dump.Name())) // That may be in a folder of the user's.
+	}
+	r.code.close()
+	r.code = nil
+}
+
+// A Result is what is known of a Julia at its end, besides the items.
+type Result struct {
+	// Probe is nil if there was none, or if it did not start.
+	Probe *Summary
+	// Torn counts the statements that could not be read.
+	Torn int
+}
+
+// Finish reads the rest, once the process has ended.
+func (r *Run) Finish(ctx context.Context) (result Result) {
 	close(r.stop)
 	<-r.done
-	r.follower.Close(ctx)
-	if err := r.checkRoom(); err != nil {
+	r.subject.Close()
+	r.poll(ctx, r.follower.Close)
+	r.joiner.endEpisode()
+	r.joiner.out.Close()
+	r.closeCode()
+	if err := r.launch.checkRoom(); err != nil {
 		r.reader.Note(err)
 	}
-	if r.Probe != nil {
-		if seen, ok := r.Probe.Poll(); ok {
-			tables = append(tables, seen.table())
+	if r.launch.probe != nil {
+		if seen, hasStarted := r.launch.probe.poll(); hasStarted {
+			result.Probe = &seen
 		} else {
 			r.reader.Note(errors.New("the probe did not start, so Julia's JIT bytes and profile buffer are missing"))
 		}
 	}
-	return append(tables, r.summary.Report(r.reader.Tally().Torn).Tables...)
+	result.Torn = r.reader.Tally().Torn
+	return result
 }

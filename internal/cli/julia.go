@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/otelstatsgo/otelstats-go/internal/agent"
+	"github.com/otelstatsgo/otelstats-go/internal/report"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
+	"github.com/otelstatsgo/otelstats-go/internal/source/process"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia/launch"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+)
+
+// juliaRun is the part of run that is about Julia, the one runtime whose command line it adds to.
+type juliaRun struct {
+	*launch.Launch
+	// tables is for the report. It is set as the agent closes.
+	tables []report.Table
+}
+
+// prepareJulia returns nil for a command that is to be started as it is. Otherwise, the caller must close the result.
+func (a *app) prepareJulia(ctx context.Context, command []string, o runOptions, w *process.Watcher) *juliaRun {
+	program := programIn(command)
+	isJulia := catalog.Recognise(cmp.Or(o.runtime, filepath.Base(command[program])), nil) == julia.Runtime
+	if _, err := exec.LookPath(command[0]); err != nil || !isJulia {
+		return nil
+	}
+	w.Expect(julia.Runtime)
+	l, err := launch.Prepare(ctx, command, program, !o.noProbe)
+	if err != nil {
+		a.console.print(fmt.Errorf("running without a compile trace: %w", err))
+		return nil
+	}
+	a.console.print(errors.Join(l.Notes...))
+	for _, variable := range l.Variables {
+		name, value, _ := strings.Cut(variable, "=")
+		a.console.print(os.Setenv(name, value))
+	}
+	return &juliaRun{Launch: l}
+}
+
+// follow reads what the process that the command has become tells, until the agent closes.
+func (j *juliaRun) follow(to *agent.Agent, w *process.Watcher, pid int) {
+	attrs := []attribute.KeyValue{schema.PID.Int(pid)}
+	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{
+		"traceparent": os.Getenv("TRACEPARENT"),
+		"tracestate":  os.Getenv("TRACESTATE"),
+	})
+	sink := replay.NewSink(to.Engine, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: to.SpanDelay})
+	var summary report.Summary
+	run := j.Follow(launch.Config{PID: pid, Sink: files.Sinks{sink, &summary}, Losses: to.Engine.Losses, Claim: w.Claim})
+	to.Engine.Sources.Add(sink.Observe)
+	to.Engine.Sources.Add(run.Source(attrs...))
+	to.AtClose(func(ctx context.Context) error {
+		result := run.Finish(ctx)
+		if result.Probe != nil {
+			j.tables = append(j.tables, report.JuliaProbe(result.Probe))
+		}
+		j.tables = append(j.tables, summary.Report(result.Torn).Tables...)
+		return nil
+	})
+}
+
+// programIn returns the index of the program in a command, which may begin with env and some variables.
+func programIn(command []string) int {
+	if filepath.Base(command[0]) != "env" {
+		return 0
+	}
+	i := slices.IndexFunc(command[1:], func(word string) bool { return !strings.Contains(word, "=") })
+	if i < 0 || strings.HasPrefix(command[1+i], "-") {
+		return 0
+	}
+	return 1 + i
+}

@@ -1,0 +1,55 @@
+package julia
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/prometheus/procfs"
+)
+
+// tasks reads the kernel's view of the threads of one process.
+type tasks struct {
+	folder string
+	// folders holds each thread's, by the id that the thread knows itself by. In a container, that is not ours for it.
+	folders map[uint64]string
+}
+
+// futexOf returns the address on which a thread sleeps, or 0 if it does something else.
+func (t *tasks) futexOf(id uint64) (address uint64, found bool) {
+	const futexCall = 202 // on x86-64
+	if t.folders[id] == "" {
+		t.list()
+	}
+	if t.folders[id] == "" {
+		return 0, false
+	}
+	line, err := os.ReadFile(t.folders[id] + "/syscall")
+	if err != nil {
+		delete(t.folders, id)
+		return 0, false
+	}
+	var call int
+	if _, err := fmt.Sscan(string(line), &call, &address); err != nil || call != futexCall {
+		return 0, true
+	}
+	return address, true
+}
+
+func (t *tasks) list() {
+	t.folders = make(map[uint64]string)
+	folder := filepath.Join(t.folder, "task")
+	files, err := procfs.NewFS(folder)
+	if err != nil {
+		return
+	}
+	threads, _ := files.AllProcs() // Without them, the caller's thread is not found.
+	for _, thread := range threads {
+		id := uint64(thread.PID)
+		if status, err := thread.NewStatus(); err == nil && len(status.NSpids) > 0 {
+			id = status.NSpids[len(status.NSpids)-1]
+		}
+		t.folders[id] = filepath.Join(folder, strconv.Itoa(thread.PID))
+	}
+}

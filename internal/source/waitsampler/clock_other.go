@@ -1,0 +1,11 @@
+//go:build !linux
+
+package waitsampler
+
+import "time"
+
+// No process can be watched here, so these only let the package compile.
+
+func threadTime() time.Duration { return 0 }
+
+func sleep(d time.Duration) { time.Sleep(d) }

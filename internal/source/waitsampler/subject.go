@@ -1,0 +1,187 @@
+package waitsampler
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
+)
+
+// Source is the otelstats.source of the sampler's errors.
+const Source = "waits"
+
+// A Subject is the lock of one process, with what has been seen of it. It is safe for concurrent use.
+type Subject struct {
+	lock   *runtimes.Lock
+	reader runtimes.LockReader
+	memory memory
+	closed atomic.Bool
+
+	mu       sync.Mutex
+	lastLook time.Time
+	trust    trust
+	problem  error
+	// seconds holds the waits by their holder, or by "" if that is not known. It is nil once the figures are withdrawn.
+	seconds map[string]float64
+	holders collect.Cap[string]
+	threads threads
+}
+
+// memory is the address space of a process.
+type memory interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Add starts to sample the lock of a process. The caller must close the result.
+func (s *Sampler) Add(t *runtimes.Target) (*Subject, error) {
+	file, err := peek.OpenMemory(t.Folder)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := t.Runtime.Lock.Find(t, peek.NewMemory(file))
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	subject := newSubject(t.Runtime.Lock, reader, file)
+	s.add(subject)
+	return subject, nil
+}
+
+func newSubject(lock *runtimes.Lock, reader runtimes.LockReader, m memory) *Subject {
+	return &Subject{lock: lock, reader: reader, memory: m, lastLook: time.Now(), seconds: map[string]float64{"": 0}}
+}
+
+// look is given the pause that was planned since the last one. It reports whether the lock is in demand.
+func (s *Subject) look(planned time.Duration) (isInDemand bool) {
+	m := peek.NewMemory(s.memory)
+	state := s.reader.Look(m)
+	if m.Err() != nil && s.hasEnded() {
+		s.Close()
+	}
+	s.take(state, m.Err(), time.Now(), planned)
+	return m.Err() == nil && state.Waiters+len(state.Threads) > 0
+}
+
+// hasEnded reports whether the program has exited, or called exec. Any other read of address 0 is an I/O error.
+func (s *Subject) hasEnded() bool {
+	_, err := s.memory.ReadAt(make([]byte, 1), 0)
+	return errors.Is(err, io.EOF)
+}
+
+// take weighs a state by the time since the last look.
+func (s *Subject) take(state runtimes.Contention, err error, now time.Time, planned time.Duration) {
+	// A look that comes this late was kept from its work, as by a stop signal or a CPU quota.
+	const maxDelay = 250 * time.Millisecond
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed() {
+		return
+	}
+	elapsed := now.Sub(s.lastLook)
+	if elapsed > planned+maxDelay {
+		s.threads.endAll(s.lastLook)
+		elapsed = planned
+	}
+	s.lastLook = now
+	if !s.trust.holds(err == nil, now) {
+		s.problem = runtimes.Explain(s.lock.Title, err)
+		s.withdraw()
+	}
+	if err != nil {
+		return
+	}
+	s.threads.see(state.Threads, now, elapsed)
+	if state.Waiters > 0 {
+		s.seconds[s.fold(state.Holder)] += float64(state.Waiters) * elapsed.Seconds()
+	}
+}
+
+func (s *Subject) fold(holder string) string {
+	if holder != "" && !s.holders.Admit(holder) {
+		return schema.Overflow
+	}
+	return holder
+}
+
+// trust tells a wrong offset from the odd read that a running process tears. The zero value trusts.
+type trust struct {
+	doubt int       // rises with each failed check, and falls with each that passes
+	since time.Time // when it was last zero
+}
+
+// holds is false once over a fifth of the checks have failed for a while. A process that exits fails them only briefly.
+func (t *trust) holds(hasPassed bool, now time.Time) bool {
+	const weight, maxDoubt, patience = 4, 40, 2 * time.Second
+	if t.doubt == 0 {
+		t.since = now
+	}
+	if hasPassed {
+		t.doubt = max(t.doubt-1, 0)
+		return true
+	}
+	t.doubt += weight
+	return t.doubt < maxDoubt || now.Sub(t.since) < patience
+}
+
+// Reading returns the totals so far, or why there are none.
+func (s *Subject) Reading() runtimes.Reading {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, name := runtimes.Reading{Source: Source, Problem: s.problem}, schema.LockName.String(s.lock.Name)
+	for holder, seconds := range s.seconds {
+		if holder == "" {
+			r.Add(schema.SampledWaitTime, seconds, name)
+		} else {
+			r.Add(schema.SampledWaitTime, seconds, name, schema.Function.String(holder))
+		}
+	}
+	return r
+}
+
+// TakeWaits returns the waits of single threads that have ended since the last call.
+// It also returns for how long no thread had been inside the compiler, at the latest look.
+func (s *Subject) TakeWaits() (waits []Wait, quiet time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	waits, s.threads.ended = s.threads.ended, nil
+	return waits, s.lastLook.Sub(s.threads.lastInside)
+}
+
+// Withdraw ends the sampling, and takes back all that it has found. It is for a runtime that tells its waits itself.
+func (s *Subject) Withdraw() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.withdraw()
+}
+
+func (s *Subject) withdraw() {
+	s.close()
+	s.seconds, s.threads = nil, threads{}
+}
+
+// Close ends the sampling, and the waits that are in progress. The totals stay. It does nothing for nil.
+func (s *Subject) Close() {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.close()
+}
+
+func (s *Subject) close() {
+	if !s.closed.Swap(true) {
+		s.threads.endAll(s.lastLook)
+		s.memory.Close()
+	}
+}
+
+func (s *Subject) isClosed() bool { return s.closed.Load() }
