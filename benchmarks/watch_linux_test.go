@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -94,4 +96,71 @@ func cpuTime(t *testing.T, pid int) (total time.Duration) {
 		total += ran
 	}
 	return total
+}
+
+// Each of these has three threads that take turns at some work. It says how much CPU time each round of that took.
+const busyPython = `
+import sys, threading, time
+def work():
+    for _ in range(40):
+        sum(i * i for i in range(20000))
+        time.sleep(float(sys.argv[1]))
+print("ready", flush=True)
+while True:
+    began, threads = time.process_time(), [threading.Thread(target=work) for _ in range(3)]
+    for t in threads: t.start()
+    for t in threads: t.join()
+    if sys.argv[1] == "0": print("ready", time.process_time() - began, flush=True)`
+
+// TestWatchingWaits reports what --waits costs otelstats, and the program that it looks at.
+func TestWatchingWaits(t *testing.T) {
+	if *soak == 0 {
+		t.Skip("run make runtimes soak")
+	}
+	otlptest.Start(t, otlptest.Config{})
+	otelstats, python := fixture.Build(t, "cmd/otelstats"), filepath.Join(os.Getenv("OTELSTATS_CACHE"), "python314/bin/python3")
+	for _, processes := range []int{1, 50} {
+		t.Run(fmt.Sprint(processes, " busy"), func(t *testing.T) {
+			host := fixture.NewMachine(t, "host")
+			for range processes {
+				host.Start(python, "-c", busyPython, "0.001").Ready()
+			}
+			share := func(flags ...string) float64 {
+				const length = 20 * time.Second
+				attach := host.Start(append([]string{otelstats, "attach", "--match", "import sys"}, flags...)...)
+				defer attach.Stop(syscall.SIGTERM)
+				time.Sleep(5 * time.Second)
+				before := cpuTime(t, attach.PID)
+				time.Sleep(length)
+				return 100 * (cpuTime(t, attach.PID) - before).Seconds() / length.Seconds()
+			}
+			sampling := share("--waits") - share()
+			t.Logf("sampling takes %.2f%% of one core", sampling)
+			if sampling > 2 {
+				t.Error("that is over its budget")
+			}
+		})
+	}
+	t.Run("the program's own CPU time", func(t *testing.T) {
+		host := fixture.NewMachine(t, "host")
+		program := host.Start(python, "-c", busyPython, "0")
+		program.Ready()
+		var ratios []float64
+		rounds := func() (seconds float64) {
+			for range 5 {
+				took, err := strconv.ParseFloat(program.Ready()[0], 64)
+				fixture.Check(t, err)
+				seconds += took
+			}
+			return seconds
+		}
+		for range 15 {
+			alone := rounds()
+			attach := host.Start(otelstats, "attach", "--match", "import sys", "--waits")
+			ratios = append(ratios, rounds()/alone)
+			attach.Stop(syscall.SIGTERM)
+		}
+		slices.Sort(ratios)
+		t.Logf("it is %.3f times that without sampling, from %.3f to %.3f", ratios[len(ratios)/2], ratios[0], ratios[len(ratios)-1])
+	})
 }

@@ -147,7 +147,7 @@ func TestFleet(t *testing.T) {
 	one, two := f.hosts[0], f.hosts[1]
 	gateway, agentOne, agentTwo := startGateway(), startAgent(one), startAgent(two)
 	first := f.await("at first")
-	fixture.Equal(t, "pids that both hosts have", len(f.query(t, `count by (process_pid) (jit_memory_usage_bytes{job="shop"}) == 2`)) > 0, true)
+	fixture.Equal(t, "pids that both hosts have", len(f.query(t, `count by (process_pid) (jit_memory_usage_bytes{job="shop", jit_source="procmaps"}) == 2`)) > 0, true)
 
 	for range 3 {
 		one.recycleWorker()

@@ -32,8 +32,12 @@ func (s series) number() float64 {
 }
 
 // expand fills in the dashboard's variables, as Grafana would.
-func expand(expr, service string) string {
-	return strings.NewReplacer("$service", service, "$instance", ".*", "$source", ".*", "$__rate_interval", "1m", "$__range", "30m").Replace(expr)
+func expand(expr, service string) string { return expandOver(expr, service, "1m") }
+
+func expandOver(expr, service, rateInterval string) string {
+	return strings.NewReplacer(
+		"$service", service, "$instance", ".*", "$source", ".*", "$__rate_interval", rateInterval, "$__range", "30m",
+	).Replace(expr)
 }
 
 func (s *stack) query(t *testing.T, expr string) []series {
@@ -130,7 +134,7 @@ func (s *stack) testPanels(t *testing.T) {
 			fixture.Eventually(t, "data for "+target.Expr, func() bool { return len(s.query(t, expand(target.Expr, ".*"))) > 0 })
 		}
 	}
-	wanted := map[string]string{"service": "[full julia once perf plain shop slow]", "instance": " one", "source": "[perfmap pystats recorder]"}
+	wanted := map[string]string{"service": "julia never-on once perf plain shop slow]", "instance": " one", "source": "[executors jitdump perfmap pystats recorder]"}
 	for _, v := range d.Templating.List {
 		if v.Type == "query" {
 			selector, label, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(v.Query, "label_values("), ")"), "}, ")

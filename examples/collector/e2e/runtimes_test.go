@@ -41,9 +41,11 @@ type guest struct {
 	stderr bytes.Buffer
 }
 
+// watch takes further flags of run before the command.
 func watch(t *testing.T, otelstats string, command ...string) *guest {
 	g := &guest{received: startCollector(t, "grpc"), t: t}
-	g.cmd = exec.CommandContext(t.Context(), otelstats, append([]string{"run", "--report", "--interval", "100ms", "--exit-timeout", "10s", "--"}, command...)...)
+	flags := []string{"run", "--report", "--interval", "100ms", "--exit-timeout", "10s"}
+	g.cmd = exec.CommandContext(t.Context(), otelstats, append(flags, command...)...)
 	stdout, err := g.cmd.StdoutPipe()
 	fixture.Check(t, err)
 	g.stdin, err = g.cmd.StdinPipe()

@@ -132,7 +132,7 @@ func TestRubyYJIT(t *testing.T) {
 }
 
 // startIncidents starts services that look healthy without the runtimes' own figures, and their healthy twins.
-func startIncidents(t *testing.T, otelstats string) {
+func (s *stack) startIncidents(t *testing.T, otelstats string) {
 	ruby, python := runtimePath(t, "ruby/bin/ruby"), runtimePath(t, "python314/bin/python3")
 	attachTo(t, otelstats, "full-ruby", ruby, "--yjit-mem-size=1", "testdata/yjit.rb")
 	attachTo(t, otelstats, "forking-ruby", ruby, "-e",
@@ -142,8 +142,10 @@ func startIncidents(t *testing.T, otelstats string) {
 
 	const idle = "import sys; print('ready', flush=True); sys.stdin.read()"
 	attachTo(t, otelstats, "never-on", "env", "PYTHON_JIT=0", python, "-c", idle)
-	stop := attachTo(t, otelstats, "deployed", "env", "PYTHON_JIT=1", python, "-c", idle)
-	time.Sleep(3 * time.Second) // for two exports
+	const version = "OTEL_RESOURCE_ATTRIBUTES=service.version="
+	stop := attachTo(t, otelstats, "deployed", "env", "PYTHON_JIT=1", version+"1", python, "-c", idle)
+	s.expectOnly(t, `jit_enabled{job="deployed"} == 1`, "job=deployed")
 	stop()
-	attachTo(t, otelstats, "deployed", "env", "PYTHON_JIT=0", python, "-c", idle)
+	attachTo(t, otelstats, "deployed", "env", "PYTHON_JIT=0", version+"2", python, "-c", idle)
+	attachTo(t, otelstats, "compiling", "env", "PYTHON_JIT=1", "PYTHONDONTWRITEBYTECODE=1", python, "testdata/server.py")
 }

@@ -1,7 +1,10 @@
 package dashboard
 
 import (
+	"encoding/json"
+	"image"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,6 +33,39 @@ func TestNoPanelSumsAcrossSources(t *testing.T) {
 						if hasSource && !strings.Contains(m[1]+m[2], label) {
 							t.Errorf("%s: %q drops %s", p.title, m[0], label)
 						}
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestEveryPanelLiesOnTheGrid(t *testing.T) {
+	var built struct {
+		Panels []struct {
+			Title   string
+			GridPos struct{ X, Y, W, H int }
+		}
+	}
+	fixture.Check(t, json.Unmarshal(fixture.Read(t, "../../config/grafana/dashboard.json"), &built))
+	var taken []image.Rectangle
+	for _, p := range built.Panels {
+		place := image.Rect(p.GridPos.X, p.GridPos.Y, p.GridPos.X+p.GridPos.W, p.GridPos.Y+p.GridPos.H)
+		if place.Empty() || place.Max.X > fullWidth || slices.ContainsFunc(taken, place.Overlaps) {
+			t.Errorf("%s is at %v", p.Title, place)
+		}
+		taken = append(taken, place)
+	}
+}
+
+func TestNoPanelMergesServices(t *testing.T) {
+	grouping := regexp.MustCompile(`\b(?:sum|max) by \(([^)]*)\)`)
+	for _, r := range rows {
+		for _, p := range r.panels {
+			for _, q := range p.queries {
+				for _, m := range grouping.FindAllStringSubmatch(q.expr, -1) {
+					if p.kind != heatmap && !strings.Contains(m[1], "job") {
+						t.Errorf("%s: %q drops job", p.title, m[0])
 					}
 				}
 			}

@@ -1,0 +1,214 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
+)
+
+const sampledWaits = "lock.sampled.wait.time"
+
+// play runs a program through its scene. It returns the estimate for that, and the program's own figures.
+func play(t *testing.T, lock string, command ...string) (g *guest, estimate float64, own []float64) {
+	g = watch(t, fixture.Build(t, "cmd/otelstats"), command...)
+	pid, _ := g.ready()
+	before := g.fresh(sampledWaits, pid, "lock.name="+lock)
+	g.proceed()
+	_, own = g.ready()
+	return g, g.fresh(sampledWaits, pid) - before, own
+}
+
+// checkEstimate allows a tenth, and a few looks for a truth of zero.
+func checkEstimate(t *testing.T, what string, estimate, truth float64) {
+	t.Helper()
+	t.Logf("%s: %.3f s for a true %.3f s", what, estimate, truth)
+	fixture.Near(t, what, estimate, truth, max(truth/10, 0.1))
+}
+
+func TestPythonWaits(t *testing.T) {
+	for version, jit := range map[string]string{
+		"python312": "0", "python313": "0", "python3140": "0", "python314": "1", "python3150": "1", "python315": "0",
+	} {
+		for _, scene := range []string{"hold", "spin", "queue"} {
+			t.Run(version+" "+scene, func(t *testing.T) {
+				t.Setenv("PYTHON_JIT", jit)
+				g, estimate, own := play(t, "gil", "--waits", runtimePath(t, version+"/bin/python3"), "testdata/gil.py", scene)
+				checkEstimate(t, scene, estimate, own[0])
+				report := g.finish()
+				if scene == "hold" {
+					checkEstimate(t, "render", g.Value(sampledWaits, "code.function.name=render"), own[1])
+					checkEstimate(t, "prüfen", g.Value(sampledWaits, "code.function.name=prüfen"), own[2])
+					fixture.Contains(t, report, "python3, for the GIL", "render, in python3")
+				}
+			})
+		}
+	}
+	t.Run("unasked", func(t *testing.T) {
+		python := runtimePath(t, "python314/bin/python3")
+		g := watch(t, fixture.Build(t, "cmd/otelstats"), python, "testdata/gil.py", "spin")
+		g.ready()
+		g.resource()
+		fixture.Equal(t, "the estimate", g.Value(sampledWaits), otlptest.Absent)
+		fixture.Check(t, g.cmd.Process.Signal(syscall.SIGTERM))
+		_ = g.cmd.Wait() // It dies of the signal.
+	})
+}
+
+func TestRubyWaits(t *testing.T) {
+	for _, version := range rubies {
+		for _, scene := range []string{"spin", "queue"} {
+			t.Run(version+" "+scene, func(t *testing.T) {
+				g, estimate, own := play(t, "gvl", "--waits", runtimePath(t, version+"/bin/ruby"), "testdata/gvl.rb", scene)
+				checkEstimate(t, scene, estimate, own[0])
+				g.finish()
+			})
+		}
+	}
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	t.Run("stripped", func(t *testing.T) {
+		folder := stripped(t, "ruby", "lib/libruby.so.4.0.*")
+		t.Setenv("LD_LIBRARY_PATH", folder+"/lib")
+		g := watch(t, otelstats, "--waits", folder+"/bin/ruby", "testdata/gvl.rb", "nothing")
+		g.fresh("otelstats.errors", "otelstats.source=waits")
+		fixture.Equal(t, "messages", strings.Count(g.finish(), "the GVL cannot be read (it has been stripped)"), 1)
+		fixture.Equal(t, "the estimate", g.Value(sampledWaits), otlptest.Absent)
+	})
+	t.Run("a second Ractor", func(t *testing.T) {
+		g := watch(t, otelstats, "--waits", runtimePath(t, "ruby/bin/ruby"), "testdata/gvl.rb", "ractor")
+		g.fresh(sampledWaits)
+		g.proceed()
+		g.fresh("otelstats.errors", "otelstats.source=waits")
+		exports := len(g.History(sampledWaits))
+		g.resource()
+		fixture.Equal(t, "exports of the estimate", len(g.History(sampledWaits)), exports)
+		fixture.Equal(t, "messages", strings.Count(g.finish(), "more than one Ractor"), 1)
+	})
+}
+
+func TestJuliaWaits(t *testing.T) {
+	for _, version := range []string{"julia110", "julia112"} {
+		for _, scene := range []string{"lock", "llvm", "nobody"} {
+			t.Run(version+" "+scene, func(t *testing.T) {
+				g, estimate, own := play(t, "codegen", runtimePath(t, version+"/bin/julia"), "-t2,0", "testdata/stall.jl", scene)
+				checkEstimate(t, scene, estimate, own[0])
+				g.finish()
+				if version == "julia112" && scene == "lock" {
+					checkStall(t, g)
+				}
+				fixture.Equal(t, "has a long wait", len(longWaits(g)) > 0, scene != "nobody")
+				fixture.Equal(t, "series of exact waits", len(g.Series("lock.wait.duration")), 0)
+			})
+		}
+	}
+}
+
+func longWaits(g *guest) (long []otlptest.Span) {
+	for _, span := range g.Spans("lock.wait codegen", "thread.id=2", "otelstats.time.sampled=true") {
+		if span.End.Sub(span.Start) > 150*time.Millisecond {
+			long = append(long, span)
+		}
+	}
+	return long
+}
+
+func checkStall(t *testing.T, g *guest) {
+	compile := func(function string) otlptest.Span {
+		spans := g.Spans("jit.compile", "code.function.name=Main."+function)
+		if len(spans) != 1 || spans[0].Attrs.Has("otelstats.time.inferred=true") {
+			t.Fatalf("%s has the spans %v", function, spans)
+		}
+		return spans[0]
+	}
+	outer, inner, request, wait := compile("outer"), compile("inner"), compile("request"), longWaits(g)[0]
+	fixture.Equal(t, "the parents of the wait and of inner", []string{wait.Parent, inner.Parent}, []string{request.ID, outer.ID})
+	fixture.Equal(t, "the wait's links", wait.Links, []string{outer.ID})
+	for level, spans := range [][]otlptest.Span{{outer, request}, {inner}} {
+		for _, span := range spans {
+			fixture.Equal(t, span.Attrs["code.function.name"], span.Attrs["jit.compile.nesting"], strconv.Itoa(level))
+		}
+	}
+	fixture.Near(t, "when inner began", inner.Start.Sub(outer.Start).Seconds(), 0.55, 0.1)
+}
+
+func TestJuliaSizes(t *testing.T) {
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	for _, version := range []string{"julia110", "julia112"} {
+		julia := runtimePath(t, version+"/bin/julia")
+		t.Run(version, func(t *testing.T) {
+			g := watch(t, otelstats, julia, "testdata/sizes.jl")
+			pid, own := g.ready()
+			fixture.Equal(t, "whether the program sees our variable", own[1], 0)
+			fixture.Contains(t, g.finish(), "Largest methods")
+			if _, methods := g.Total("jit.trace.size", pid, "jit.source=jitdump"); methods < 3 {
+				t.Errorf("%d methods have a size", methods)
+			}
+			if version == "julia112" {
+				size, err := strconv.ParseFloat(g.Spans("jit.compile", "code.function.name=Main.measured")[0].Attrs["jit.compile.size"], 64)
+				fixture.Check(t, err)
+				fixture.Equal(t, "the size, rounded up", 16*math.Ceil(size/16), own[0])
+			}
+		})
+		t.Run(version+" with the user's own jitdump", func(t *testing.T) {
+			folder := t.TempDir()
+			g := watch(t, otelstats, "env", "ENABLE_JITPROFILING=1", "JITDUMPDIR="+folder, julia, "testdata/sizes.jl")
+			_, own := g.ready()
+			fixture.Equal(t, "whether the program sees its variable", own[1], 1)
+			fixture.Contains(t, g.finish(), "Largest methods")
+			dumps, _ := filepath.Glob(folder + "/.debug/jit/*/jit-*.dump")
+			fixture.Equal(t, "has kept its dump", len(dumps) > 0, true)
+		})
+	}
+	t.Run("the files do not grow", func(t *testing.T) {
+		const methods = 1000
+		folder := t.TempDir()
+		t.Setenv("TMPDIR", folder)
+		g := watch(t, otelstats, runtimePath(t, "julia112/bin/julia"), "-O0", "testdata/sizes.jl", strconv.Itoa(methods))
+		g.ready()
+		fixture.Eventually(t, "space to be given back", func() bool {
+			length, onDisk := sizesBelow(folder)
+			return length > 6<<20 && onDisk < 2<<20
+		})
+		g.finish()
+		fixture.Equal(t, "has every compilation", g.Value("jit.compilations") > methods, true)
+		fixture.Equal(t, "errors", g.Value("otelstats.errors"), otlptest.Absent)
+	})
+}
+
+func sizesBelow(folder string) (length, onDisk int64) {
+	_ = filepath.Walk(folder, func(_ string, info os.FileInfo, err error) error {
+		if err == nil {
+			length, onDisk = length+info.Size(), onDisk+512*info.Sys().(*syscall.Stat_t).Blocks
+		}
+		return nil
+	})
+	return length, onDisk
+}
+
+func TestJuliaThatTellsItsWaitsIsNotSampled(t *testing.T) {
+	const forkLine = `#= 900.0 =# precompile(Tuple{typeof(Main.f)}) #= {"nested_levels": 0, "codegen_waiting_time": 800.0} =#`
+	trace := filepath.Join(t.TempDir(), "trace.jl")
+	julia := runtimePath(t, "julia110/bin/julia")
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), julia, "--trace-compile="+trace, "-t2", "testdata/stall.jl", "lock")
+	g.ready()
+	file, err := os.OpenFile(trace, os.O_WRONLY|os.O_APPEND, 0)
+	fixture.Check(t, err)
+	defer file.Close()
+	_, err = file.WriteString(forkLine + "\n")
+	fixture.Check(t, err)
+	fixture.Equal(t, "the exact wait", g.fresh("lock.wait.duration"), 0.8)
+	g.proceed()
+	g.ready()
+	g.finish()
+	fixture.Equal(t, "sampled spans", len(longWaits(g)), 0)
+	fixture.Near(t, "the estimate", max(g.Value(sampledWaits), 0), 0, 0.2)
+}

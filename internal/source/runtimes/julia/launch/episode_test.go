@@ -1,0 +1,93 @@
+package launch
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/waitsampler"
+	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
+)
+
+var origin = time.Now()
+
+func at(ms float64) time.Time { return origin.Add(time.Duration(ms * float64(time.Millisecond))) }
+
+// told describes the items that it takes.
+type told []string
+
+func (*told) Close() {}
+
+func (d *told) Take(item any) {
+	name := func(c *files.Compilation) string {
+		if c == nil {
+			return "none"
+		}
+		return c.Signature
+	}
+	switch item := item.(type) {
+	case *files.Compilation:
+		*d = append(*d, fmt.Sprint(item.Signature, " ", item.Level))
+	case *files.CompileWait:
+		*d = append(*d, fmt.Sprint(name(item.Waiting), " waits for ", name(item.Holding)))
+	}
+}
+
+type compiled struct {
+	name       string
+	start, end float64
+	order      int
+}
+
+func TestEpisodes(t *testing.T) {
+	waiting := func(thread int, entered, start, end float64) waitsampler.Wait {
+		return waitsampler.Wait{Thread: thread, Entered: at(entered), Start: at(start), End: at(end)}
+	}
+	for name, c := range map[string]struct {
+		compiled []compiled
+		waits    []waitsampler.Wait
+		want     told
+	}{
+		"generators nest": {
+			compiled: []compiled{{"leaf", 500, 505, 1}, {"middle", 300, 510, 2}, {"outer", 0, 515, 3}, {"next", 516, 520, 4}},
+			want:     told{"leaf 2", "middle 1", "outer 0", "next 0"},
+		},
+		"another thread compiles during LLVM": {
+			compiled: []compiled{{"small", 300, 310, 2}, {"huge", 0, 700, 1}},
+			want:     told{"small 0", "huge 0"},
+		},
+		"methods are linked together": {
+			compiled: []compiled{{"a", 5, 100, 1}, {"b", 0, 100.2, 2}},
+			want:     told{"a 0", "b 0"},
+		},
+		"a waiter has neither the holder's children nor a later waiter": {
+			compiled: []compiled{{"inner", 500, 510, 1}, {"holder", 0, 1000, 2}, {"late", 300, 1010, 3}, {"early", 100, 1030, 4}},
+			waits:    []waitsampler.Wait{waiting(3, 304, 304, 998), waiting(2, 97, 97, 1012)},
+			want:     told{"inner 1", "holder 0", "late 0", "early 0", "late waits for holder", "early waits for holder"},
+		},
+		"a wait has no statement, and no one holder": {
+			compiled: []compiled{{"a", 0, 300, 1}, {"b", 301, 600, 2}, {"c", 601, 900, 3}},
+			waits:    []waitsampler.Wait{waiting(2, 100, 100, 890), waiting(3, 880, 880, 890)},
+			want:     told{"a 0", "b 0", "c 0", "none waits for none"},
+		},
+	} {
+		var got told
+		j := joiner{out: &got, unreadSince: origin}
+		for _, m := range c.compiled {
+			j.codeOf = func(string) (code, bool) { return code{loaded: at(m.end), order: m.order}, true }
+			j.Take(&juliatrace.Statement{Signature: m.name, Timed: true, Duration: at(m.end).Sub(at(m.start))})
+		}
+		j.takeWaits(c.waits)
+		j.endEpisode()
+		fixture.Equal(t, name, got, c.want)
+	}
+}
+
+func TestOldCodeGivesNoTime(t *testing.T) {
+	var got told
+	j := joiner{out: &got, unreadSince: at(5000), codeOf: func(string) (code, bool) { return code{loaded: at(0)}, true }}
+	j.Take(&juliatrace.Statement{Signature: "again", Timed: true, Duration: time.Millisecond})
+	fixture.Equal(t, "what is passed on at once", got, told{"again 0"})
+}
