@@ -2,7 +2,8 @@
 receivers:
   otelstats:
     collection_interval: 10s
-    processes: {all: true}
+    host_name: "${env:NODE_NAME:-}" # empty takes the host's own
+    processes: {all: true} # add "waits: true" for the GIL, the GVL and Julia's compiler
 
 processors:
   memory_limiter: {check_interval: 1s, limit_mib: 256}
@@ -15,7 +16,15 @@ exporters:
     sending_queue: {num_consumers: 1} # keeps each series in order through an outage
     retry_on_failure: {initial_interval: 1s, max_interval: 5s}
 
+extensions:
+  # GET /status tells whether the receiver can list processes and pass its data on.
+  healthcheckv2:
+    use_v2: true
+    component_health: {include_permanent_errors: true, include_recoverable_errors: true, recovery_duration: 1m}
+    http: {endpoint: "${env:STATUS_ADDRESS:-localhost:13133}", status: {enabled: true, path: /status}}
+
 service:
+  extensions: [healthcheckv2]
   telemetry: {metrics: {level: none}}
   pipelines:
     metrics: {receivers: [otelstats], processors: [memory_limiter], exporters: [otlp_grpc]}

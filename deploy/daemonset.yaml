@@ -1,4 +1,5 @@
 # The agent on each node. It does not talk to the Kubernetes API: the gateway adds the pods' names, by container.id.
+# Its namespace needs the label pod-security.kubernetes.io/enforce=privileged, where Pod Security is enforced.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,6 +21,10 @@ spec:
           env:
             - {name: GATEWAY, value: "gateway:4317"}
             - {name: GATEWAY_INSECURE, value: "true"} # unless the gateway has a certificate
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            - {name: STATUS_ADDRESS, value: ":13133"}
+          # A gateway that is down shows here too, so this must not be a liveness probe.
+          readinessProbe: {httpGet: {path: /status, port: 13133}, periodSeconds: 30}
           securityContext:
             runAsUser: 0 # Kubernetes gives added capabilities to no other user
             capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}
@@ -28,12 +33,12 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             # The default profile hides the processes that are under another. This field needs Kubernetes 1.30.
             appArmorProfile: {type: Unconfined}
+            # SELinux denies an ordinary container the /proc entries of other domains.
+            seLinuxOptions: {type: spc_t}
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 320Mi}
           volumeMounts:
             - {name: proc, mountPath: /hostfs/proc, readOnly: true}
-            - {name: hostname, mountPath: /hostfs/etc/hostname, readOnly: true}
       volumes:
         - {name: proc, hostPath: {path: /proc}}
-        - {name: hostname, hostPath: {path: /etc/hostname, type: File}}

@@ -47,13 +47,17 @@ func Gunzip(r io.Reader) (io.Reader, error) {
 	if err != nil {
 		return nil, explainGzip(err)
 	}
-	return limit(unpacked{z}, fmt.Errorf("%w: it unpacks to more than %d GiB", ErrLimit, MaxSize>>30)), nil
+	return &unpacked{io.LimitedReader{R: z, N: MaxSize + 1}}, nil
 }
 
-type unpacked struct{ *gzip.Reader }
+// unpacked fails where its LimitedReader would end in silence.
+type unpacked struct{ io.LimitedReader }
 
-func (u unpacked) Read(p []byte) (int, error) {
-	n, err := u.Reader.Read(p)
+func (u *unpacked) Read(p []byte) (int, error) {
+	n, err := u.LimitedReader.Read(p)
+	if u.N == 0 {
+		return 0, fmt.Errorf("%w: it unpacks to more than %d GiB", ErrLimit, MaxSize>>30)
+	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = explainGzip(err)
 	}
@@ -65,22 +69,4 @@ func explainGzip(err error) error {
 		return fmt.Errorf("the gzip data is cut short: %w", io.ErrUnexpectedEOF)
 	}
 	return fmt.Errorf("unpacking: %w", err)
-}
-
-// limit is like [io.LimitReader] with [MaxSize], but fails with tooLarge where that would end in silence.
-func limit(r io.Reader, tooLarge error) io.Reader {
-	return &limited{io.LimitedReader{R: r, N: MaxSize + 1}, tooLarge}
-}
-
-type limited struct {
-	io.LimitedReader
-	tooLarge error
-}
-
-func (l *limited) Read(p []byte) (int, error) {
-	n, err := l.LimitedReader.Read(p)
-	if l.N == 0 {
-		return 0, l.tooLarge
-	}
-	return n, err
 }

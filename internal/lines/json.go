@@ -47,11 +47,32 @@ var ErrJSONTooLarge = fmt.Errorf("%w: the JSON is over %d GiB", ErrLimit, MaxSiz
 type JSON struct {
 	in      *Reader
 	decoder *jsontext.Decoder
+	fed     int64 // bytes, to the decoder
+	refusal error // for input past a limit
 }
 
 // NewJSON returns a JSON that reads in.
 func NewJSON(in *Reader) *JSON {
-	return &JSON{in, jsontext.NewDecoder(limit(in, ErrJSONTooLarge), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))}
+	j := &JSON{in: in}
+	j.decoder = jsontext.NewDecoder((*feed)(j), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	return j
+}
+
+// A feed gives a decoder its input. That holds each string whole, so it is refused one that is too long.
+type feed JSON
+
+func (f *feed) Read(p []byte) (int, error) {
+	switch {
+	case f.fed > MaxSize:
+		f.refusal = ErrJSONTooLarge
+	case f.fed-f.decoder.InputOffset() > MaxLine:
+		f.refusal = fmt.Errorf("%w: a value in the JSON is over %d MiB", ErrLimit, MaxLine>>20)
+	default:
+		n, err := f.in.Read(p[:min(len(p), MaxLine)])
+		f.fed += int64(n)
+		return n, err
+	}
+	return 0, f.refusal
 }
 
 // Document reads an object that must be all of the input, as Object does.
@@ -69,8 +90,8 @@ func (j *JSON) Document(member func(key string) error) error {
 	switch {
 	case j.in.err != nil && !errors.Is(j.in.err, io.EOF) && errors.Is(err, j.in.err):
 		return j.in.err // without the decoder's words around it
-	case errors.Is(err, ErrLimit):
-		return ErrJSONTooLarge
+	case j.refusal != nil:
+		return j.refusal
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("line %d: the JSON is cut short: %w", j.in.Line(), io.ErrUnexpectedEOF)
 	case isSyntax:
@@ -109,9 +130,15 @@ func (j *JSON) Fields(read map[string]func() error) error {
 	})
 }
 
-// Array reads an array. For each element, element must consume the value.
-func (j *JSON) Array(element func() error) error {
-	return j.sequence('[', ']', element)
+// Array reads an array of a bounded length. For each element, element must consume the value.
+func (j *JSON) Array(maxLength int, element func() error) error {
+	length := 0
+	return j.sequence('[', ']', func() error {
+		if length++; length > maxLength {
+			return fmt.Errorf("%w: an array has over %d elements", ErrLimit, maxLength)
+		}
+		return element()
+	})
 }
 
 func (j *JSON) sequence(begin, end jsontext.Kind, each func() error) error {

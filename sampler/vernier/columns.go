@@ -63,8 +63,19 @@ func (f fields) object(m members) func() error {
 	return func() error { return f.Fields(m) }
 }
 
+// These bound the memory that a profile can take. One that Vernier has written reaches the limit on its size first.
+const (
+	maxThreads = 1 << 17
+	maxRows    = 1 << 24 // of a table, or of a thread's markers
+	maxSamples = 1 << 26 // of a thread
+)
+
 func (f fields) array(element func() error) func() error {
-	return func() error { return f.Array(element) }
+	return func() error { return f.Array(maxRows, element) }
+}
+
+func (f fields) eachSample(element func() error) func() error {
+	return func() error { return f.Array(maxSamples, element) }
 }
 
 func (f fields) text(into *string) func() error {
@@ -89,7 +100,7 @@ func (f fields) integer(into *int64) func() error {
 }
 
 func (f fields) column(into *column, ifNull int64) func() error {
-	return f.array(func() error {
+	return f.eachSample(func() error {
 		n, err := f.Int(ifNull)
 		into.add(n)
 		return err

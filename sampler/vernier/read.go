@@ -53,7 +53,7 @@ func Read(r io.Reader) (*Profile, error) {
 			}
 			return m.check()
 		case "threads":
-			return f.Array(func() error {
+			return f.Array(maxThreads, func() error {
 				d, err := readThread(f, &gc)
 				if err != nil {
 					return fmt.Errorf("thread %d: %w", len(drafts), err)

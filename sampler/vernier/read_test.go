@@ -2,12 +2,15 @@ package vernier_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"log"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/otelstatsgo/otelstats-go/internal/lines"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
@@ -144,4 +147,28 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 	})
+}
+
+// endless repeats a text for ever.
+type endless struct {
+	text string
+	read int
+}
+
+func (e *endless) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = e.text[(e.read+i)%len(e.text)]
+	}
+	e.read += len(p)
+	return len(p), nil
+}
+
+func TestWhatWouldFillTheMemoryIsRefusedEarly(t *testing.T) {
+	for start, filler := range map[string]string{`{"meta":{"x":"`: "x", `{"x":`: "1", `{"threads":[`: "{},"} {
+		rest := &endless{text: filler}
+		_, err := vernier.Read(io.MultiReader(strings.NewReader(start), rest))
+		if !errors.Is(err, lines.ErrLimit) || rest.read > 40<<20 {
+			t.Errorf("%s gave %v after %d bytes", start, err, rest.read)
+		}
+	}
 }

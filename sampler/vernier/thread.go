@@ -81,7 +81,7 @@ func (s *samples) reader(f fields) func() error {
 		"stack":      f.column(&s.stack, none),
 		"weight":     f.column(&s.weight, 0),
 		"weightType": f.text(&s.weightType),
-		"time": f.array(func() error {
+		"time": f.eachSample(func() error {
 			ms, err := f.Float()
 			s.latest = max(s.latest, ms)
 			return err
@@ -102,11 +102,12 @@ func (t *rawThread) readMarkerKind(f fields) error {
 }
 
 func (t *rawThread) digest(gc *collections) (draft, error) {
+	// Before Vernier 1.1, only the name tells.
+	isNamedRetained := t.name == "retained memory" && t.markers.kind.length == 0
 	d := draft{
-		Thread: Thread{Name: t.name},
-		pid:    int(t.pid),
-		// Before Vernier 1.1, only the name tells.
-		retained: t.samples.weightType == "bytes" || t.name == "retained memory" && t.markers.kind.length == 0,
+		Thread:   Thread{Name: t.name},
+		pid:      int(t.pid),
+		retained: t.samples.weightType == "bytes" || isNamedRetained,
 		life:     event{t.registered, max(t.registered, t.unregistered, t.samples.latest)},
 	}
 	frames, err := t.rubyFrames()

@@ -1,3 +1,4 @@
+# With a service.namespace, job is "namespace/name". Jaeger knows a service by its name alone.
 groups:
   - name: otelstats
     rules:
@@ -8,7 +9,7 @@ groups:
         annotations:
           summary: "Lock {{ $labels.lock_name }} in {{ $labels.job }} ({{ $labels.instance }}) has kept a waiter for {{ $value | humanizeDuration }}"
           description: >-
-            In Jaeger, search the service {{ $labels.job }} for the operation "lock.stuck {{ $labels.lock_name }}",
+            In Jaeger, search the service {{ $labels.job | reReplaceAll "^[^/]*/" "" }} for the operation "lock.stuck {{ $labels.lock_name }}",
             around the time that the wait began. That trace has each waiter's stack, and the holder where it is known.
 
       # A wait for a pool is often healthy backpressure, so this is only a warning.
@@ -19,7 +20,7 @@ groups:
         annotations:
           summary: "The {{ $labels.lock_kind }} {{ $labels.lock_name }} in {{ $labels.job }} ({{ $labels.instance }}) has kept a waiter for {{ $value | humanizeDuration }}"
           description: >-
-            In Jaeger, search the service {{ $labels.job }} for the operation "lock.held {{ $labels.lock_name }}".
+            In Jaeger, search the service {{ $labels.job | reReplaceAll "^[^/]*/" "" }} for the operation "lock.held {{ $labels.lock_name }}".
             Its spans say who has the slots, and whether their requests have ended without giving them back.
 
       # Julia cannot count what it drops, and only says that its buffer is full.

@@ -141,7 +141,9 @@ func TestFleet(t *testing.T) {
 			"--set=receivers.otlp.protocols.grpc.endpoint="+gatewayAddress, "--set=receivers.otlp.protocols.http.endpoint="+freeAddress(t))
 	}
 	startAgent := func(h *host) *fixture.Guest {
-		return h.Start("env", "GATEWAY="+gatewayAddress, "GATEWAY_INSECURE=true",
+		status := freeAddress(t)
+		defer awaitURL(t, "http://"+status+"/status")
+		return h.Start("env", "GATEWAY="+gatewayAddress, "GATEWAY_INSECURE=true", "STATUS_ADDRESS="+status,
 			agent, "--config=../../../deploy/agent.yaml", "--set=receivers.otelstats.collection_interval=300ms")
 	}
 	one, two := f.hosts[0], f.hosts[1]

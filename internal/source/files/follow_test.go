@@ -271,13 +271,12 @@ func TestLargeFolderOfIdleFiles(t *testing.T) {
 	if each := (heapInUse() - before) / strays; each > 2000 {
 		t.Errorf("an idle file takes %d bytes", each)
 	}
-	// One poll covers only a part of such a folder, but the system tells of what has changed.
-	if runtime.GOOS == "linux" {
-		r.add("job999", append([]byte("\n"), statements("a")...))
-		r.want("a")
-		r.add("new.log", statements("b"))
-		r.want("ab")
+	r.add("job999", append([]byte("\n"), statements("a")...))
+	r.add("new.log", statements("b"))
+	for range 2 * strays / 400 { // One poll covers only a part of such a folder.
+		r.poll()
 	}
+	r.want("ab")
 }
 
 func TestFollowTakesItsBaselineAtOnce(t *testing.T) {

@@ -50,6 +50,29 @@ func TestRotationStepByStep(t *testing.T) {
 	}
 }
 
+func TestEachCopyMayOverwriteTheLast(t *testing.T) {
+	for name, hasOldCopy := range map[string]bool{"from the start": false, "after a restart": true} {
+		t.Run(name, func(t *testing.T) {
+			r, want := newRig(t, ""), ""
+			if hasOldCopy {
+				r.add("trace.1", statements("z"))
+				r.want("z")
+				want = "z"
+			}
+			for _, line := range []string{"a", "b", "c", "d"} {
+				r.add("trace", statements(line))
+				want += line
+				r.want(want)
+				fixture.Write(t, r.path("trace.1"), statements(line))
+				fixture.Check(t, os.Truncate(r.path("trace"), 0))
+				r.want(want)
+			}
+			r.stop()
+			fixture.Equal(t, "at the end", strings.Join(r.seen, ""), want)
+		})
+	}
+}
+
 func TestRealLogrotate(t *testing.T) {
 	if _, err := exec.LookPath("logrotate"); err != nil {
 		fixture.Missing(t, "logrotate is not installed")

@@ -42,7 +42,7 @@ type Follower struct {
 	closing bool
 
 	files map[ID]*file
-	// watched holds the files that are looked at in each poll. The others wait for the listing, or for a notice.
+	// watched holds the files that are looked at in each poll. The others wait for the listing.
 	watched map[*file]struct{}
 	listing listing
 	history history
@@ -87,5 +87,5 @@ func (f *Follower) Close(ctx context.Context) {
 		f.forget(file)
 	}
 	f.forgetOldContents()
-	f.listing.close()
+	f.listing.endPass()
 }

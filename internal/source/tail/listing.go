@@ -7,7 +7,7 @@ import (
 )
 
 // listedPerPoll bounds the entries that one poll looks at, so that a large folder costs about 1% of a core.
-// Its listing then takes many polls, and meanwhile the system's notices tell of its changes, where there are any.
+// Its listing then takes many polls. The logs that are being written are looked at in each.
 const listedPerPoll = 400
 
 // A listing is a pass over all the paths, which may be spread over several polls.
@@ -17,7 +17,6 @@ type listing struct {
 	stop  func()
 	whole bool // this pass must end in the next poll
 
-	notices         notices
 	failing, toldOf map[string]bool // the paths whose errors have been met in this pass, and in the one before
 }
 
@@ -34,11 +33,6 @@ func (l *listing) endPass() {
 	l.next, l.stop = nil, nil
 }
 
-func (l *listing) close() {
-	l.endPass()
-	l.notices.close()
-}
-
 // entries yields all that is in the paths.
 func (f *Follower) entries(yield func(Entry, error) bool) {
 	for _, path := range f.config.Paths {
@@ -52,20 +46,13 @@ func (f *Follower) entries(yield func(Entry, error) bool) {
 
 // takeBaseline notes the files that are there before following begins, and how much each holds.
 func (f *Follower) takeBaseline() {
-	var folders []string
 	for entry, err := range f.entries {
-		switch {
-		case err != nil: // the first poll tells of it
-		case entry.Info.IsDir():
-			folders = append(folders, entry.Path)
-		case f.wants(entry) && f.files[entry.ID()] == nil && f.config.Since.IsZero():
+		// The first poll tells of any error.
+		if err == nil && f.wants(entry) && f.files[entry.ID()] == nil && f.config.Since.IsZero() {
 			file := f.add(entry)
 			file.original = true
 			file.baseline = &Backlog{Size: entry.Info.Size(), ModTime: entry.Info.ModTime()}
 		}
-	}
-	if len(f.files)+len(folders) >= listedPerPoll {
-		f.listing.notices.start()
 	}
 	f.listing.restart()
 }
@@ -74,19 +61,9 @@ func (f *Follower) wants(entry Entry) bool {
 	return entry.Info.Mode().IsRegular() && !entry.Info.ModTime().Before(f.config.Since)
 }
 
-// list looks at the paths that the system has told of, and goes on with the pass.
+// list goes on with the pass.
 func (f *Follower) list() {
 	l := &f.listing
-	changed, complete := l.notices.read()
-	if !complete {
-		l.restart()
-	}
-	for _, path := range changed {
-		for entry, err := range f.config.Walk(path, false) {
-			f.found(entry, err)
-		}
-	}
-
 	if l.next == nil {
 		l.pass++
 		l.toldOf, l.failing = l.failing, nil
@@ -102,9 +79,6 @@ func (f *Follower) list() {
 			return
 		}
 		f.found(entry, err)
-	}
-	if l.notices.start() {
-		l.restart() // to ask for notices about every folder
 	}
 }
 
@@ -123,8 +97,6 @@ func (f *Follower) found(entry Entry, err error) {
 	switch {
 	case err != nil:
 		f.fail(entry.Path, err)
-	case entry.Info.IsDir():
-		f.listing.notices.watch(entry.Path)
 	case f.wants(entry):
 		file := f.fileOf(entry)
 		file.pass = f.listing.pass

@@ -101,7 +101,8 @@ func (f *Follower) look(file *file, info fs.FileInfo) {
 	if changed {
 		f.noteChange(file, info)
 		// Checking a large file from its start at each poll while it is written would take quadratic time.
-		if file.size > largeFile && (file.awaitsWriter() || file.state == suspected) && file.content.isResting() {
+		isCheckedWhole := file.awaitsWriter() || file.state == suspected
+		if file.size > largeFile && isCheckedWhole && file.content.isResting() {
 			file.putOff = !f.closing
 		}
 	}
@@ -146,9 +147,12 @@ func (f *Follower) noteChange(file *file, info fs.FileInfo) {
 		f.config.Hint("%s was written to, but is empty again; lines written just now may be missing", file.path)
 	}
 	hasGrown := info.Size() != file.size
-	if file.content != nil && (file.rewritten() || file.state == copied && hasGrown) {
-		file.original = file.state == followed
-		if c := file.content; c.departed.IsZero() {
+	isNoCopyAfterAll := file.state == copied && hasGrown
+	if c := file.content; c != nil && (file.rewritten() || isNoCopyAfterAll) {
+		// A log is appended to, or emptied. Any other file may have been overwritten with the next copy.
+		behavesAsLog := c.seen.length > c.existing || info.Size() == 0
+		file.original = file.state == followed && !c.wasCopied && behavesAsLog
+		if c.departed.IsZero() {
 			c.truncated = true
 		}
 		f.detach(file)

@@ -29,7 +29,7 @@ type Subject struct {
 	problem  error
 	// seconds holds the waits by their holder, or by "" if that is not known. It is nil once the figures are withdrawn.
 	seconds map[string]float64
-	holders collect.Cap[string]
+	holders collect.Names
 	threads threads
 }
 
@@ -99,16 +99,10 @@ func (s *Subject) take(state runtimes.Contention, err error, now time.Time, plan
 		return
 	}
 	s.threads.see(state.Threads, now, elapsed)
-	if state.Waiters > 0 {
-		s.seconds[s.fold(state.Holder)] += float64(state.Waiters) * elapsed.Seconds()
+	if state.Holder != "" {
+		state.Holder = s.holders.Fold(state.Holder)
 	}
-}
-
-func (s *Subject) fold(holder string) string {
-	if holder != "" && !s.holders.Admit(holder) {
-		return schema.Overflow
-	}
-	return holder
+	s.seconds[state.Holder] += float64(state.Waiters) * elapsed.Seconds()
 }
 
 // trust tells a wrong offset from the odd read that a running process tears. The zero value trusts.

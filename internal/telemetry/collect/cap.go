@@ -10,13 +10,17 @@ import (
 // MaxSeries is the number of names of one kind, or of sites from one source, that get their own series.
 const MaxSeries = 256
 
-// A Cap admits the first [MaxSeries] distinct keys, and never takes a place back. The zero value has admitted none.
+// A Cap admits the first [MaxSeries] distinct keys, and never takes a place back.
+// The zero value has admitted none, and is safe for concurrent use.
 type Cap[K comparable] struct {
+	mu       sync.Mutex
 	admitted map[K]struct{}
 }
 
 // Admit reports whether key has its own series.
 func (c *Cap[K]) Admit(key K) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if _, ok := c.admitted[key]; ok {
 		return true
 	}
@@ -30,17 +34,12 @@ func (c *Cap[K]) Admit(key K) bool {
 	return true
 }
 
-// Names caps the names that users give to one kind of source. The zero value is ready, and safe for concurrent use.
-type Names struct {
-	mu       sync.Mutex
-	admitted Cap[string]
-}
+// Names caps the names that users give to one kind of source.
+type Names struct{ admitted Cap[string] }
 
-// Fold returns the attribute value for a name: the name itself if it has its own series, and [schema.Overflow] otherwise.
+// Fold returns the name itself if it has its own series, and [schema.Overflow] otherwise.
 func (n *Names) Fold(name string) string {
 	name = text.NameOrUnknown(name)
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	if !n.admitted.Admit(name) {
 		return schema.Overflow
 	}

@@ -5,6 +5,7 @@ package collect
 import (
 	"iter"
 	"math"
+	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -92,7 +93,7 @@ func NewAttrs(attrs []attribute.KeyValue) attribute.Set {
 
 // With returns a new slice of attrs followed by more.
 func With(attrs []attribute.KeyValue, more ...attribute.KeyValue) []attribute.KeyValue {
-	return append(append(make([]attribute.KeyValue, 0, len(attrs)+len(more)), attrs...), more...)
+	return slices.Concat(attrs, more)
 }
 
 // Sum adds two counts. It stops at the largest value instead of wrapping around.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
@@ -25,16 +24,10 @@ func RankSites[V any](m map[callsite.Site]V, weight func(V) int64) []callsite.Si
 }
 
 // A SiteCap gives the first [collect.MaxSeries] sites their own series.
-// The zero value is ready, and safe for concurrent use.
-type SiteCap struct {
-	mu       sync.Mutex
-	admitted collect.Cap[callsite.Site]
-}
+type SiteCap struct{ admitted collect.Cap[callsite.Site] }
 
 // Fold returns s if it has its own series, and the overflow site otherwise.
 func (c *SiteCap) Fold(s callsite.Site) callsite.Site {
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if s == overflowSite || !c.admitted.Admit(s) {
 		return overflowSite
 	}

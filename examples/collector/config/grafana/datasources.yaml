@@ -9,9 +9,8 @@ datasources:
     jsonData:
       timeInterval: 10s # the export interval; for a program with the SDK's default, use 60s
       exemplarTraceIdDestinations:
-        # The first link works for everyone. The second opens Explore, which needs a login as an editor.
+        # This is a plain URL, since Grafana 12 sends a link by data source a kind of query that Jaeger's does not take.
         - {name: trace_id, url: "http://localhost:16686/trace/$${__value.raw}", urlDisplayLabel: Open in Jaeger}
-        - {name: trace_id, datasourceUid: jaeger}
   - name: Jaeger
     uid: jaeger
     type: jaeger

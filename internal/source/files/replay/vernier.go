@@ -71,6 +71,7 @@ func (p *profiles) add(profile *vernier.Profile, interval int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if profile.Retained {
+		p.retained.Expire() // also if nobody collects
 		p.retained.Add(profile)
 		return
 	}
@@ -97,6 +98,7 @@ func (p *profiles) observe(ps *collect.Points) {
 		p.allocBuffer.ObserveSamples(ps, p.allocationSamples, unknown)
 	}
 	p.sites.Allocated(ps, p.allocated)
+	p.retained.Expire()
 	retained := make(emit.AllocTotals)
 	for s := range p.retained.Sites() {
 		retained.Add(place(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
