@@ -22,9 +22,6 @@ spec:
             - {name: GATEWAY, value: "gateway:4317"}
             - {name: GATEWAY_INSECURE, value: "true"} # unless the gateway has a certificate
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            - {name: STATUS_ADDRESS, value: ":13133"}
-          # A gateway that is down shows here too, so this must not be a liveness probe.
-          readinessProbe: {httpGet: {path: /status, port: 13133}, periodSeconds: 30}
           securityContext:
             runAsUser: 0 # Kubernetes gives added capabilities to no other user
             capabilities: {drop: [ALL], add: [SYS_PTRACE, DAC_READ_SEARCH]}

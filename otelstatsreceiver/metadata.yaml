@@ -12,3 +12,219 @@ tests:
   config:
     files:
       paths: [testdata/empty]
+
+# The rest is generated from internal/telemetry/schema by "make generate".
+attributes:
+  alloc.source:
+    description: "`heap_profile`, `tracer` or `vernier`. Never sum across them."
+    type: string
+  alloc.tracer.name:
+    description: "The tracer's name."
+    type: string
+  code.file.path:
+    description: "Its source file."
+    type: string
+  code.function.name:
+    description: "The function. In metrics, `_OTHER` sums the sites past the cap."
+    type: string
+  code.line.number:
+    description: "The line in that file."
+    type: int
+  error.type:
+    description: "The cause of a loss, or the Go type of a failed compilation's error."
+    type: string
+  jit.compile.nesting:
+    description: "How many compilations enclose this one, where the source says. In metrics, 4 stands for 4 or more."
+    type: int
+  jit.compile.recompile:
+    description: "Whether the method had been compiled before, where the source says."
+    type: bool
+  jit.memory.type:
+    description: "`code`, `trampoline`, `data`, `padding`, `metadata` or `other`."
+    type: string
+  jit.name:
+    description: "`cpython`, `julia`, `ruby`, `node`, `jvm`, `dotnet`, `erlang`, `pypy`, `luajit`, a Go JIT's own name, or `unknown`."
+    type: string
+  jit.source:
+    description: "`recorder`, `pystats`, `procmaps`, `perfmap`, `executors`, `hotspot`, `yjit`, `juliatrace`, `jitdump` or `probe`. Sources measure unlike things: never sum across them."
+    type: string
+  jit.trace.state:
+    description: "`valid`, or `dead` for a trace that is still mapped but can no longer run."
+    type: string
+  lock.kind:
+    description: "`pool`, `semaphore` or `singleflight`. Absent for a mutex."
+    type: string
+  lock.mode:
+    description: "`exclusive` or `shared`."
+    type: string
+  lock.name:
+    description: "The lock's name. Julia's is `codegen`, Python's `gil` and Ruby's `gvl`. In metrics, `_OTHER` sums the names past the cap."
+    type: string
+  otelstats.source:
+    description: "The part of otelstats that lost something."
+    type: string
+  process.pid:
+    description: "The watched process, on points and spans about another process."
+    type: int
+  sampler.name:
+    description: "The buffer's name. Julia's is `julia`; Vernier's samples are under `vernier`."
+    type: string
+  sampler.outcome:
+    description: "`stored` or `dropped`."
+    type: string
+
+metrics:
+  alloc.site.allocations:
+    enabled: true
+    stability: beta
+    description: "Objects allocated, by first application frame."
+    unit: "{object}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [alloc.source, alloc.tracer.name, code.function.name, code.file.path, code.line.number]
+  alloc.site.object.count:
+    enabled: true
+    stability: beta
+    description: "Objects still alive, for the current top sites."
+    unit: "{object}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [alloc.source, alloc.tracer.name, code.function.name, code.file.path, code.line.number]
+  alloc.site.retained:
+    enabled: true
+    stability: beta
+    description: "Memory still alive, for the current top sites."
+    unit: "By"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [alloc.source, alloc.tracer.name, code.function.name, code.file.path, code.line.number]
+  jit.compilations:
+    enabled: true
+    stability: beta
+    description: "Compilations that succeeded, timed or not."
+    unit: "{compilation}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source, jit.compile.recompile, process.pid]
+  jit.compile.duration:
+    enabled: true
+    stability: beta
+    description: "Duration of each compilation, with its lock wait and nested compilations."
+    unit: "s"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [jit.name, jit.source, jit.compile.recompile, jit.compile.nesting, error.type, process.pid]
+  jit.compile.failures:
+    enabled: true
+    stability: beta
+    description: "Compilations that the runtime itself counts as failed."
+    unit: "{compilation}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.compile.time:
+    enabled: true
+    stability: beta
+    description: "The runtime's own total of compile time, summed over threads."
+    unit: "s"
+    sum: {value_type: double, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.enabled:
+    enabled: true
+    stability: beta
+    description: "1 if the JIT is switched on and 0 if not, where that can be read exactly."
+    unit: "{state}"
+    gauge: {value_type: int}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.full:
+    enabled: true
+    stability: beta
+    description: "1 if a JVM has stopped compiling for lack of room, and 0 if not."
+    unit: "{state}"
+    gauge: {value_type: int}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.invalidations:
+    enabled: true
+    stability: beta
+    description: "Compiled blocks that were thrown away because an assumption broke."
+    unit: "{invalidation}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.memory.allocated:
+    enabled: true
+    stability: beta
+    description: "Memory that the JIT has allocated. The types sum to the source's total."
+    unit: "By"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source, jit.memory.type, process.pid]
+  jit.memory.freed:
+    enabled: true
+    stability: beta
+    description: "Memory that the JIT has released."
+    unit: "By"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [jit.name, jit.source]
+  jit.memory.limit:
+    enabled: true
+    stability: beta
+    description: "The most memory that the JIT can use, where it can really use all of it."
+    unit: "By"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [jit.name, jit.source, process.pid]
+  jit.memory.usage:
+    enabled: true
+    stability: beta
+    description: "Memory that the JIT holds now. Only live sources report it. A watched process that has ended gives a last 0. The types and states sum to the source's total."
+    unit: "By"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [jit.name, jit.source, jit.memory.type, jit.trace.state, process.pid]
+  jit.process.count:
+    enabled: true
+    stability: beta
+    description: "The watched processes of a service that have a JIT, on or off. It falls to 0 when the service ends."
+    unit: "{process}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [jit.name]
+  jit.trace.count:
+    enabled: true
+    stability: beta
+    description: "The traces that are held now."
+    unit: "{trace}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
+    attributes: [jit.name, jit.source, jit.trace.state, process.pid]
+  jit.trace.size:
+    enabled: true
+    stability: beta
+    description: "Size of each compiled trace, function or block."
+    unit: "By"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [jit.name, jit.source, process.pid]
+  lock.sampled.wait.time:
+    enabled: true
+    stability: beta
+    description: "An estimate, by sampling, of the time that the threads of another process waited for its runtime's lock. The function is the holder's, where that is known."
+    unit: "s"
+    sum: {value_type: double, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [lock.name, code.function.name, process.pid]
+  lock.wait.duration:
+    enabled: true
+    stability: beta
+    description: "Duration of each acquisition that had to wait."
+    unit: "s"
+    histogram: {value_type: double, aggregation_temporality: cumulative}
+    attributes: [lock.name, lock.kind, lock.mode, process.pid]
+  otelstats.errors:
+    enabled: true
+    stability: beta
+    description: "Input that could not be read, exports that failed, and objects that a full tracer turned away."
+    unit: "{error}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [otelstats.source, error.type, alloc.tracer.name]
+  otelstats.spans.dropped:
+    enabled: true
+    stability: beta
+    description: "Spans that were due but not delivered."
+    unit: "{span}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [otelstats.source, error.type]
+  sampler.samples:
+    enabled: true
+    stability: beta
+    description: "Samples offered, by outcome."
+    unit: "{sample}"
+    sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
+    attributes: [sampler.name, sampler.outcome, process.pid]

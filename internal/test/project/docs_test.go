@@ -30,6 +30,20 @@ The instrumentation scope is ` + "`" + schema.Scope + "`, with `/producer` added
 trace sizes that were counted elsewhere.
 `
 
+var conventionsNote = strings.ReplaceAll(`
+## Where this departs from the semantic conventions
+
+These stay as they are, since queries rely on them.
+
+- ^process.runtime.name^ is ^node^, ^jvm^, ^dotnet^ or ^erlang^, where the conventions have ^nodejs^, the value of
+  ^java.runtime.name^, ^.NET^ and ^BEAM^. A JVM's version is its ^java.version^, not its ^java.runtime.version^. So a service's own
+  SDK may describe it differently. Join the two by ^service.name^.
+- A watched service's resource has ^telemetry.sdk.name^, ^telemetry.sdk.version^ and ^telemetry.sdk.language=go^. They describe
+  otelstats, which made the data, and not the service.
+- A sum of ^jit.memory.usage^ over all its attributes counts a process once for each source. Keep to one ^jit.source^.
+- ^otelstats.spans.dropped^ has a plural in its namespace.
+`, "^", "`")
+
 func TestSignalReferenceIsCurrent(t *testing.T) {
 	keys := func(keys []attribute.Key) (list string) {
 		for _, key := range keys {
@@ -53,6 +67,7 @@ func TestSignalReferenceIsCurrent(t *testing.T) {
 	for _, a := range schema.ResourceAttributes {
 		fmt.Fprintf(page, "| `%s` | %s |\n", a.Key, a.Description)
 	}
+	page.WriteString(conventionsNote)
 	fixture.Golden(t, "../../../docs/signals.md", page.Bytes())
 }
 

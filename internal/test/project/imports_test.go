@@ -2,6 +2,7 @@ package project
 
 import (
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,14 +39,18 @@ func TestImportRules(t *testing.T) {
 	)
 	everything := dependencies(t, "./...")
 	for packages, patterns := range map[string][]string{
-		readers:                    append([]string{"opentelemetry"}, heavy...),
-		"./jitmetrics ./lockwait":  append([]string{"google/pprof"}, heavy...),
-		"./sampler":                heavy,
-		"./otelstats":              slices.Concat(command, tests),
-		"./cmd/otelstats":          tests,
-		"./internal/lines":         {ours + "jitmetrics/", ours + "sampler/", ours + "internal/source/"},
-		"./internal/source/tail":   {ours + "jitmetrics/", ours + "sampler/", "opentelemetry"},
-		"./internal/telemetry/...": {ours + "internal/source/files", ours + "internal/cli$"},
+		readers:                          append([]string{"opentelemetry"}, heavy...),
+		"./jitmetrics ./lockwait":        append([]string{"google/pprof"}, heavy...),
+		"./sampler":                      heavy,
+		"./otelstats":                    slices.Concat(command, tests),
+		"./cmd/otelstats":                tests,
+		"./internal/lines":               {ours + "jitmetrics/", ours + "sampler/", ours + "internal/source/"},
+		"./internal/source/tail":         {ours + "jitmetrics/", ours + "sampler/", "opentelemetry"},
+		"./internal/telemetry/...":       {ours + "internal/source/", ours + "internal/agent$", ours + "internal/cli$"},
+		"./internal/source/...":          {ours + "internal/report$", ours + "internal/agent$", ours + "internal/cli$"},
+		"./internal/source/runtimes/...": {ours + "internal/source/process$"},
+		"./internal/agent":               {"cobra", "otel/exporters", ours + "internal/report$", ours + "internal/cli$"},
+		"./internal/agent/shutdown":      {"opentelemetry"},
 	} {
 		linked := dependencies(t, packages)
 		for _, pattern := range patterns {
@@ -56,6 +61,25 @@ func TestImportRules(t *testing.T) {
 			if i := slices.IndexFunc(linked, forbidden); i >= 0 {
 				t.Errorf("%s must not link %s", packages, linked[i])
 			}
+		}
+	}
+}
+
+func imports(t *testing.T, module, packages string) []string {
+	t.Helper()
+	return strings.Fields(runIn(t, filepath.Join(fixture.Root(), module), "go", "list", `-f={{join .Imports " "}}`, packages))
+}
+
+func TestTheReceiverImportsOnlyTheAgent(t *testing.T) {
+	isOthers := func(path string) bool { return !strings.HasPrefix(path, version.Module+"/internal/") }
+	internal := slices.DeleteFunc(imports(t, "otelstatsreceiver", "./..."), isOthers)
+	fixture.Equal(t, "imports", internal, []string{version.Module + "/internal/agent"})
+}
+
+func TestProcessNamesNoRuntime(t *testing.T) {
+	for _, path := range imports(t, ".", "./internal/source/process") {
+		if _, name, isBelow := strings.Cut(path, "/source/runtimes/"); isBelow && name != "catalog" {
+			t.Errorf("it imports %s", path)
 		}
 	}
 }
