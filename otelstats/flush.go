@@ -59,8 +59,8 @@ func (p *Plugin) Shutdown(ctx context.Context) error {
 func (p *Plugin) stop(ctx context.Context) error {
 	defer emit.Release()
 	p.stopped.Store(true)
-	if p.account != nil {
-		p.account.Keep(p.MeterProvider()) // which is the real one by now, if the global was set late
+	if p.watermark != nil {
+		p.watermark.Keep(p.MeterProvider()) // which is the real one by now, if the global was set late
 	}
 	ctx, cancel := p.bound(ctx)
 	defer cancel()

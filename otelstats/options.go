@@ -2,6 +2,7 @@ package otelstats
 
 import (
 	"errors"
+	"math"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -47,10 +48,13 @@ func newConfig(options []Option) *config {
 
 func (c *config) check() error {
 	if c.temporality != 0 {
-		return errors.New("WithTemporality is for NewProducer; Start follows OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")
+		return errors.New("WithTemporality is for NewProducer; " +
+			"Start follows OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE")
 	}
 	p := c.policy
-	if p.Threshold < 0 || p.RootThreshold < 0 || p.StuckThreshold < 0 || !(p.Rate >= 0) || p.Burst < 0 || c.mutexFraction < 0 || c.allocationInterval < 0 || c.export.interval < 0 {
+	leastTime := min(p.Threshold, p.RootThreshold, p.StuckThreshold, c.export.interval)
+	leastCount := min(int64(p.Burst), int64(c.mutexFraction), c.allocationInterval)
+	if leastTime < 0 || leastCount < 0 || p.Rate < 0 || math.IsNaN(p.Rate) {
 		return errors.New("thresholds, limits, fractions and intervals must not be negative")
 	}
 	return nil
@@ -73,7 +77,8 @@ func WithProtocol(protocol string) Option { return func(c *config) { c.export.pr
 // WithServiceName gives [Start] the service.name of all that it exports, in place of OTEL_SERVICE_NAME.
 func WithServiceName(name string) Option { return func(c *config) { c.export.serviceName = name } }
 
-// WithInterval gives [Start] the time between exports, in place of OTEL_METRIC_EXPORT_INTERVAL and OTEL_BSP_SCHEDULE_DELAY.
+// WithInterval gives [Start] the time between exports, in place
+// of OTEL_METRIC_EXPORT_INTERVAL and OTEL_BSP_SCHEDULE_DELAY.
 func WithInterval(d time.Duration) Option { return func(c *config) { c.export.interval = d } }
 
 // WithTemporality tells [NewProducer] what its reader's exporter wants for histograms. The default is cumulative.

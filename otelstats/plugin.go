@@ -27,12 +27,12 @@ var ErrRunning = errors.New("otelstats: a plugin is already running")
 // A Plugin reports the process's locks, recorders and buffers until it is shut down.
 // All its methods are safe on a nil Plugin, so a program can go on after [Start] has failed.
 type Plugin struct {
-	config   *config
-	engine   *bridge.Engine
-	pipeline *otlp.Pipeline  // nil if both providers are borrowed
-	account  *bridge.Account // nil unless the meters are borrowed
-	waits    *wait.Engine    // nil if it measures nothing
-	stops    []shutdown.Step // of its own sources
+	config    *config
+	engine    *bridge.Engine
+	pipeline  *otlp.Pipeline    // nil if both providers are borrowed
+	watermark *bridge.Watermark // nil unless the meters are borrowed
+	waits     *wait.Engine      // nil if it measures nothing
+	stops     []shutdown.Step   // of its own sources
 
 	stopped atomic.Bool
 	once    sync.Once
@@ -45,12 +45,13 @@ type Plugin struct {
 func Register(options ...Option) (*Plugin, error) {
 	return launch(options, func(p *Plugin, losses *collect.Ledger) (err error) {
 		if p.config.export != (export{}) {
-			return errors.New("WithEndpoint, WithProtocol, WithServiceName and WithInterval are for Start, since Register exports nothing itself")
+			return errors.New("WithEndpoint, WithProtocol, WithServiceName and WithInterval are for Start, " +
+				"since Register exports nothing itself")
 		}
-		p.account = bridge.TakeAccount(p.MeterProvider())
+		p.watermark = bridge.TakeWatermark(p.MeterProvider())
 		p.engine, err = bridge.New(bridge.Config{
 			Meters: p.MeterProvider(), Tracers: p.TracerProvider(), FollowsParents: p.config.tracers == nil,
-			Policy: p.config.policy, Losses: losses, Account: p.account,
+			Policy: p.config.policy, Losses: losses, Watermark: p.watermark,
 		})
 		if err != nil {
 			return err
@@ -72,7 +73,8 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 		}
 		export := p.config.export
 		p.pipeline, err = otlp.New(ctx, otlp.Config{
-			Endpoint: export.endpoint, Protocol: export.protocol, ServiceName: export.serviceName, Interval: export.interval,
+			Endpoint: export.endpoint, Protocol: export.protocol,
+			ServiceName: export.serviceName, Interval: export.interval,
 			Tracers: p.config.tracers, Policy: p.config.policy, Losses: losses,
 		})
 		if err != nil {
@@ -80,7 +82,8 @@ func Start(ctx context.Context, options ...Option) (*Plugin, error) {
 		}
 		p.engine = p.pipeline.Engine
 		p.checkServiceName()
-		if p.pipeline.Exporting() || p.config.tracers != nil && !otlp.Disabled() {
+		hasBorrowedTracers := p.config.tracers != nil && !otlp.Disabled()
+		if p.pipeline.Exporting() || hasBorrowedTracers {
 			p.run()
 		}
 		return nil

@@ -18,7 +18,8 @@ var hasProducer atomic.Bool
 // exports deltas. It yields nothing until [Register] is called, and never returns an error.
 func NewProducer(options ...Option) sdkmetric.Producer {
 	hasProducer.Store(true)
-	return bridge.NewProducer(newConfig(options).temporality, func() []collect.Counted { return emit.Running().Counted.Read() })
+	read := func() []collect.Counted { return emit.Running().Counted.Read() }
+	return bridge.NewProducer(newConfig(options).temporality, read)
 }
 
 // Views returns views that make otelstats' histograms, and no others, base-2 exponential.

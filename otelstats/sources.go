@@ -69,7 +69,8 @@ func (p *Plugin) followFiles(e *bridge.Engine) {
 	})
 
 	askForProducer := sync.OnceFunc(func() {
-		e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: give the metric reader otelstats.NewProducer()"))
+		e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: " +
+			"give the metric reader otelstats.NewProducer()"))
 	})
 	e.Sources.Add(func(ps *collect.Points) {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)

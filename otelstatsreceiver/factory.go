@@ -27,11 +27,15 @@ type factory struct {
 	unstarted map[*Config]*statsReceiver // those that have one signal, and can still take the other
 }
 
-func (f *factory) createMetrics(_ context.Context, set receiver.Settings, config component.Config, next consumer.Metrics) (receiver.Metrics, error) {
+func (f *factory) createMetrics(
+	_ context.Context, set receiver.Settings, config component.Config, next consumer.Metrics,
+) (receiver.Metrics, error) {
 	return f.create(set, config.(*Config), func(r *statsReceiver) bool { return fill(&r.metrics, next) })
 }
 
-func (f *factory) createTraces(_ context.Context, set receiver.Settings, config component.Config, next consumer.Traces) (receiver.Traces, error) {
+func (f *factory) createTraces(
+	_ context.Context, set receiver.Settings, config component.Config, next consumer.Traces,
+) (receiver.Traces, error) {
 	return f.create(set, config.(*Config), func(r *statsReceiver) bool { return fill(&r.traces, next) })
 }
 
@@ -46,7 +50,9 @@ func fill[T comparable](place *T, value T) bool {
 }
 
 // create returns the configuration's receiver if connect succeeds with that, and otherwise a new one.
-func (f *factory) create(set receiver.Settings, config *Config, connect func(*statsReceiver) bool) (component.Component, error) {
+func (f *factory) create(
+	set receiver.Settings, config *Config, connect func(*statsReceiver) bool,
+) (component.Component, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if r := f.unstarted[config]; r != nil && connect(r) {

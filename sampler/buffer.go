@@ -68,10 +68,12 @@ func NewBuffer(c Config) (*Buffer, error) {
 	}
 	size := min(int64(c.Size), c.MaxBytes/wordSize/int64(c.Threads), maxSize)
 	if size < minSize {
-		return nil, fmt.Errorf("sampler: no room for a single sample with Size %d, Threads %d and MaxBytes %d", c.Size, c.Threads, c.MaxBytes)
+		return nil, fmt.Errorf("sampler: no room for a single sample with Size %d, Threads %d and MaxBytes %d",
+			c.Size, c.Threads, c.MaxBytes)
 	}
 	if size < int64(c.Size) {
-		otel.Handle(fmt.Errorf("sampler: buffer %q is cut from %d to %d instruction pointers per thread to fit its memory limit", c.Name, c.Size, size))
+		otel.Handle(fmt.Errorf("sampler: buffer %q is cut from %d to %d instruction pointers "+
+			"per thread to fit its memory limit", c.Name, c.Size, size))
 	}
 
 	b := &Buffer{config: c, threads: make([]Thread, c.Threads)}

@@ -114,7 +114,8 @@ func (l *ledger) stackOf(pcs []uintptr) *stack {
 	return s
 }
 
-// free counts an object as gone, unless the result is frozen. A stack goes with its last object, since recursion can make new ones without end.
+// free counts an object as gone, unless the result is frozen.
+// A stack goes with its last object, since recursion can make new ones without end.
 func (l *ledger) free(s *stack, size int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -48,7 +48,9 @@ func (b *pprofBuilder) function(f Frame) *profile.Function {
 	const maxName = 4 << 10
 	fn := b.functions[f]
 	if fn == nil {
-		fn = &profile.Function{ID: uint64(len(b.Function)) + 1, Name: text.Cut(f.Function, maxName), Filename: text.Cut(f.File, maxName)}
+		fn = &profile.Function{
+			ID: uint64(len(b.Function)) + 1, Name: text.Cut(f.Function, maxName), Filename: text.Cut(f.File, maxName),
+		}
 		b.functions[f], b.Function = fn, append(b.Function, fn)
 	}
 	return fn

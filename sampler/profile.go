@@ -65,7 +65,8 @@ func (p *Profile) WriteTo(w io.Writer) (int64, error) {
 	b.PeriodType, b.Period = wall, int64(cmp.Or(max(p.Delay, 0), defaultDelay))
 	guest := make(map[uintptr]Frame)
 	for _, s := range p.stacks {
-		b.add(p.frames(s.Sample, guest), s.count, s.count*b.Period).Label = map[string][]string{"thread": {strconv.Itoa(s.Thread)}}
+		labels := map[string][]string{"thread": {strconv.Itoa(s.Thread)}}
+		b.add(p.frames(s.Sample, guest), s.count, s.count*b.Period).Label = labels
 	}
 	return b.writeTo(w)
 }

@@ -26,7 +26,9 @@ type Group struct {
 
 // WriteTo writes the live objects as a heap profile in the gzipped pprof format.
 func (s Snapshot) WriteTo(w io.Writer) (int64, error) {
-	b := newPprofBuilder(&profile.ValueType{Type: "inuse_objects", Unit: "count"}, &profile.ValueType{Type: "inuse_space", Unit: "bytes"})
+	b := newPprofBuilder(
+		&profile.ValueType{Type: "inuse_objects", Unit: "count"},
+		&profile.ValueType{Type: "inuse_space", Unit: "bytes"})
 	for _, g := range s.Live {
 		b.add(g.Stack, g.Objects, g.Bytes)
 	}

@@ -17,7 +17,8 @@ type Stats struct {
 	Stored, Dropped int64
 }
 
-// Unknown is the value for a field of [Stats] that the caller of [Observe] cannot tell. Zero would be exported as a true zero.
+// Unknown is the value for a field of [Stats] that the caller of [Observe] cannot tell.
+// Zero would be exported as a true zero.
 const Unknown = -1
 
 var bufferNames collect.Names

@@ -97,7 +97,8 @@ func (t *table[T]) find(p *T) (o object[T], found bool) {
 
 // sweep forgets all the objects that have been freed. Only a garbage collection can change which those are.
 func (t *table[T]) sweep() {
-	const yieldEvery = 16 // shards, since a goroutine that is preempted in one would hold up Track for a whole time slice
+	// This counts shards. A goroutine that is preempted in one would hold up Track for a whole time slice.
+	const yieldEvery = 16
 	cycle := gcCycles()
 	for i := range t.shards {
 		s := &t.shards[i]

@@ -55,7 +55,10 @@ func (t *Thread) WriteStack(skip int) bool {
 }
 
 func (t *Thread) write(frames []uintptr, isGo uintptr) bool {
-	if t == nil || len(frames) >= int(t.free) && !t.findRoom(len(frames)) {
+	if t == nil {
+		return false
+	}
+	if len(frames) >= int(t.free) && !t.findRoom(len(frames)) {
 		return false
 	}
 	head, words := cursor(t.head.Load()), uint32(len(frames))+1

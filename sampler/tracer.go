@@ -97,7 +97,8 @@ func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
 		t.ledger.countUntracked()
 		return
 	}
-	o := object[T]{pointer: weak.Make(p), size: cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p))), time: time.Now().UnixNano()}
+	size = cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p)))
+	o := object[T]{pointer: weak.Make(p), size: size, time: time.Now().UnixNano()}
 	if span.IsValid() {
 		o.span = new(span)
 	}

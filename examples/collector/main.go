@@ -29,7 +29,8 @@ import (
 var pystatsDump []byte
 
 func main() {
-	endpoint := flag.String("endpoint", "", "send to the collector at this `URL`, such as http://localhost:4317, until interrupted")
+	endpoint := flag.String("endpoint", "",
+		"send to the collector at this `URL`, such as http://localhost:4317, until interrupted")
 	profile := flag.String("profile", "", "write the samples of the wasm guest to this `file`, for go tool pprof")
 	flag.Parse()
 	log.SetFlags(0)

@@ -37,7 +37,8 @@ func newPricing(workers int) (*pricing, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pricing{runtime: wazero.NewRuntime(context.Background()), jit: jitmetrics.NewRecorder("wazero"), profiler: profiler}, nil
+	runtime := wazero.NewRuntime(context.Background())
+	return &pricing{runtime: runtime, jit: jitmetrics.NewRecorder("wazero"), profiler: profiler}, nil
 }
 
 func (p *pricing) close() {
@@ -59,7 +60,8 @@ func (p *pricing) deploy(ctx context.Context) error {
 
 	ctx, compilation := p.jit.StartTraced(ctx, fmt.Sprintf("rules_%d", functions))
 	before := executableBytes()
-	module, err := p.runtime.CompileModule(experimental.WithFunctionListenerFactory(ctx, p.profiler), wasmModule(functions))
+	profiled := experimental.WithFunctionListenerFactory(ctx, p.profiler)
+	module, err := p.runtime.CompileModule(profiled, wasmModule(functions))
 	if err != nil {
 		compilation.Fail(err)
 		return fmt.Errorf("compiling the pricing rules: %w", err)

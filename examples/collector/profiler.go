@@ -20,7 +20,8 @@ type profiler struct {
 }
 
 func newProfiler(threads int) (*profiler, error) {
-	samples, err := sampler.NewBuffer(sampler.Config{Name: "wasm", Threads: threads, Size: 4096, Delay: 200 * time.Microsecond})
+	config := sampler.Config{Name: "wasm", Threads: threads, Size: 4096, Delay: 200 * time.Microsecond}
+	samples, err := sampler.NewBuffer(config)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,9 @@ func (p *profiler) NewFunctionListener(api.FunctionDefinition) experimental.Func
 	return experimental.FunctionListenerFunc(p.sample)
 }
 
-func (p *profiler) sample(ctx context.Context, _ api.Module, _ api.FunctionDefinition, _ []uint64, stack experimental.StackIterator) {
+func (p *profiler) sample(
+	ctx context.Context, _ api.Module, _ api.FunctionDefinition, _ []uint64, stack experimental.StackIterator,
+) {
 	t, now := ctx.Value(threadKey{}).(*guestThread), time.Now()
 	if now.Before(t.due) {
 		return

@@ -98,7 +98,8 @@ func (s *shop) run(ctx context.Context) error {
 	every(time.Second, s.request("POST /catalogue", s.printers.printCatalogue))
 	every(100*time.Millisecond, s.request("POST /label", s.printers.printLabel))
 	for worker := range workers {
-		every(25*time.Millisecond, s.request("POST /checkout", func(ctx context.Context) error { return s.checkout(ctx, worker) }))
+		checkout := func(ctx context.Context) error { return s.checkout(ctx, worker) }
+		every(25*time.Millisecond, s.request("POST /checkout", checkout))
 	}
 	every(1300*time.Millisecond, s.pricing.drain) // too seldom, so that the buffers fill and drop
 	return group.Wait()

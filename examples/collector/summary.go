@@ -94,14 +94,18 @@ func (s *summary) sums(name string, keys ...string) map[string]int64 {
 }
 
 // histograms describes the latest exponential histograms by label, in buckets of one power of two.
-func (s *summary) histograms(name string, describe func(count uint64, sum float64, buckets map[float64]uint64) string, keys ...string) map[string]string {
+func (s *summary) histograms(
+	name string, describe func(count uint64, sum float64, buckets map[float64]uint64) string, keys ...string,
+) map[string]string {
 	lines := make(map[string]string)
 	s.each(name, func(m pmetric.Metric) {
-		for i := 0; m.Type() == pmetric.MetricTypeExponentialHistogram && i < m.ExponentialHistogram().DataPoints().Len(); i++ {
+		isExponential := m.Type() == pmetric.MetricTypeExponentialHistogram
+		for i := 0; isExponential && i < m.ExponentialHistogram().DataPoints().Len(); i++ {
 			p, buckets := m.ExponentialHistogram().DataPoints().At(i), make(map[float64]uint64)
 			for j, n := range p.Positive().BucketCounts().All() {
 				if n > 0 {
-					buckets[math.Exp2(math.Ceil(math.Ldexp(float64(int(p.Positive().Offset())+j+1), -int(p.Scale()))))] += n
+					exponent := math.Ldexp(float64(int(p.Positive().Offset())+j+1), -int(p.Scale()))
+					buckets[math.Exp2(math.Ceil(exponent))] += n
 				}
 			}
 			lines[label(p.Attributes(), keys...)] = describe(p.Count(), p.Sum(), buckets)
@@ -125,18 +129,20 @@ func (s *summary) String() string {
 	for _, lock := range []string{"inventory", "printers", "bbolt.DB.rwlock"} {
 		out.WriteString(s.slowestWait(lock))
 	}
-	section(&out, "lock.wait.duration", s.histograms("lock.wait.duration", func(count uint64, sum float64, _ map[float64]uint64) string {
-		return fmt.Sprintf("%d waits, %.3f s", count, sum)
-	}, "lock.name", "lock.mode"))
+	section(&out, "lock.wait.duration", s.histograms("lock.wait.duration",
+		func(count uint64, sum float64, _ map[float64]uint64) string {
+			return fmt.Sprintf("%d waits, %.3f s", count, sum)
+		}, "lock.name", "lock.mode"))
 	section(&out, "jit.memory.allocated", s.sums("jit.memory.allocated", "jit.name", "jit.source", "jit.memory.type"))
 	section(&out, "jit.memory.freed", s.sums("jit.memory.freed", "jit.name", "jit.source"))
 	section(&out, "jit.memory.usage", s.sums("jit.memory.usage", "jit.name", "jit.source"))
-	section(&out, "jit.trace.size", s.histograms("jit.trace.size", func(_ uint64, _ float64, buckets map[float64]uint64) (line string) {
-		for _, bound := range slices.Sorted(maps.Keys(buckets)) {
-			line += fmt.Sprintf("≤%gK:%d ", bound/1024, buckets[bound])
-		}
-		return strings.TrimSpace(line)
-	}, "jit.name", "jit.source"))
+	section(&out, "jit.trace.size", s.histograms("jit.trace.size",
+		func(_ uint64, _ float64, buckets map[float64]uint64) (line string) {
+			for _, bound := range slices.Sorted(maps.Keys(buckets)) {
+				line += fmt.Sprintf("≤%gK:%d ", bound/1024, buckets[bound])
+			}
+			return strings.TrimSpace(line)
+		}, "jit.name", "jit.source"))
 	section(&out, "sampler.samples", s.sums("sampler.samples", "sampler.name", "sampler.outcome"))
 	section(&out, "sampler.buffer.utilization", map[string]string{"wasm, over time": s.utilization()})
 	section(&out, "alloc.site.retained", s.topRetained())
@@ -163,7 +169,8 @@ func (s *summary) slowestWait(lock string) string {
 		holder = span.Name()
 	}
 	return fmt.Sprintf("%s took %v\n└─ %s took %v\n   └─ held by %s, links to %s\n\n",
-		request.Name(), length(request), slowest.Name(), length(slowest), label(slowest.Attributes(), "lock.holder.caller"), holder)
+		request.Name(), length(request), slowest.Name(), length(slowest),
+		label(slowest.Attributes(), "lock.holder.caller"), holder)
 }
 
 // utilization draws the fullest buffer at each export.
@@ -171,7 +178,8 @@ func (s *summary) utilization() (line string) {
 	levels := []rune("▁▂▃▄▅▆▇█")
 	for _, export := range s.exports {
 		if metrics, ok := export["sampler.buffer.utilization"]; ok {
-			line += string(levels[int(math.Round(metrics.At(0).Gauge().DataPoints().At(0).DoubleValue()*float64(len(levels)-1)))])
+			share := metrics.At(0).Gauge().DataPoints().At(0).DoubleValue()
+			line += string(levels[int(math.Round(share*float64(len(levels)-1)))])
 		}
 	}
 	return line
@@ -180,7 +188,8 @@ func (s *summary) utilization() (line string) {
 // topRetained names the top site of each source.
 func (s *summary) topRetained() map[string]string {
 	bytes, top := s.sums("alloc.site.retained", "alloc.source", "code.function.name"), make(map[string]string)
-	for _, key := range slices.SortedFunc(maps.Keys(bytes), func(a, b string) int { return cmp.Compare(bytes[a], bytes[b]) }) {
+	bySize := func(a, b string) int { return cmp.Compare(bytes[a], bytes[b]) }
+	for _, key := range slices.SortedFunc(maps.Keys(bytes), bySize) {
 		source, function, _ := strings.Cut(key, " ")
 		top[source+", top site"] = fmt.Sprintf("%d in %s", bytes[key], function)
 	}

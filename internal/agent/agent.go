@@ -56,7 +56,8 @@ func (a *Agent) AtClose(stop shutdown.Step) { a.reading = append(a.reading, stop
 
 // Close reads what is left, and delivers it by the deadline of ctx. Its error tells of all that was lost.
 func (a *Agent) Close(ctx context.Context) error {
-	err := a.Engine.Close(ctx, shutdown.Steps{Reading: a.reading, Spans: a.Output.EndSpans, Metrics: a.Output.EndMetrics})
+	steps := shutdown.Steps{Reading: a.reading, Spans: a.Output.EndSpans, Metrics: a.Output.EndMetrics}
+	err := a.Engine.Close(ctx, steps)
 	if a.watcher == nil {
 		return err
 	}

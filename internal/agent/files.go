@@ -38,7 +38,9 @@ func (a *Agent) newReading(ctx context.Context, f Files, stdin io.Reader, isLive
 	sink := replay.NewSink(a.Engine, replay.Config{
 		AllocationInterval: f.AllocationInterval,
 		BatchInterval:      a.SpanDelay,
-		Pacing:             replay.Pacing{Flush: func() { a.Output.FlushSpans(ctx) }, Live: isLive, Patience: a.Patience},
+		Pacing: replay.Pacing{
+			Flush: func() { a.Output.FlushSpans(ctx) }, Live: isLive, Patience: a.Patience,
+		},
 	})
 	a.Engine.Sources.Add(sink.Observe)
 	reader := files.NewReader(sink, a.Engine.Losses, "files")

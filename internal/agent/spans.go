@@ -45,7 +45,8 @@ func newSpanSender(c Consumers, own *resource.Resource, delay time.Duration, los
 	}
 	s.queue = bridge.NewSpanQueue(s, dropped, sdktrace.WithBatchTimeout(delay))
 	// Sampling is for the Collector's processors.
-	s.tracers = sdktrace.NewTracerProvider(sdktrace.WithSampler(sdktrace.AlwaysSample()), sdktrace.WithSpanProcessor(s.queue))
+	sampler := sdktrace.WithSampler(sdktrace.AlwaysSample())
+	s.tracers = sdktrace.NewTracerProvider(sampler, sdktrace.WithSpanProcessor(s.queue))
 	return s
 }
 

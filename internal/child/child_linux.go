@@ -28,7 +28,8 @@ func Start(command []string) (*Child, error) {
 	c := &Child{exit: make(chan Exit, 1), group: currentGroup()}
 	signals := make(chan os.Signal, 64)
 	signal.Notify(signals, forwarded()...)
-	// Orphans come to us even if we are not pid 1, so a server that daemonises can still be found. Without that, it is only missed.
+	// Orphans come to us even if we are not pid 1, so a server that daemonises can still be found.
+	// Without that, it is only missed.
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 	started := make(chan error)
 	go func() {
@@ -81,7 +82,8 @@ func releaseFiles() {
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
 		// Go opens all its own files with close-on-exec.
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+		if fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}

@@ -26,7 +26,8 @@ func (e Exit) Mirror() {
 	// Package signal cannot restore the default action where the Go runtime has a handler of its own.
 	var defaultAction [8]uint64
 	const maskSize = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(e.signal), uintptr(unsafe.Pointer(&defaultAction)), 0, maskSize, 0, 0)
+	action := unsafe.Pointer(&defaultAction)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(e.signal), uintptr(action), 0, maskSize, 0, 0)
 	raise(e.signal)
 }
 

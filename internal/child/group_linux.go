@@ -100,7 +100,8 @@ func (g group) suspend(pid int) {
 	g.leave()
 	var info unix.Siginfo
 	const anyChange = unix.WCONTINUED | unix.WEXITED | unix.WSTOPPED
-	if err := unix.Waitid(unix.P_PID, pid, &info, anyChange|unix.WNOHANG|unix.WNOWAIT, nil); err != nil || info.Signo == 0 {
+	err := unix.Waitid(unix.P_PID, pid, &info, anyChange|unix.WNOHANG|unix.WNOWAIT, nil)
+	if err != nil || info.Signo == 0 {
 		_ = unix.Kill(pid, unix.SIGCONT) // we alone were continued
 	}
 }

@@ -48,7 +48,7 @@ finding processes as they start. SIGINT or SIGTERM ends it.`,
 			switch {
 			case !all && !hasMatch:
 				o.pids, err = parsePIDs(args)
-			case len(args) > 0 || all && hasMatch:
+			case len(args) > 0, all && hasMatch:
 				err = errors.New("give process ids, --all or --match, but only one of the three")
 			case hasMatch:
 				if o.match, err = process.ParseMatch(pattern); err != nil {
@@ -63,8 +63,10 @@ finding processes as they start. SIGINT or SIGTERM ends it.`,
 	}
 	o.flags(cmd)
 	cmd.Flags().BoolVar(&all, "all", false, "watch every process with a JIT, now and later")
-	cmd.Flags().StringVar(&pattern, "match", "", "watch the processes whose command line matches this regular `expression`, now and later")
-	cmd.Flags().StringVar(&o.rootPath, "root-path", "", "the `folder` where the host is mounted, if otelstats runs in a container")
+	cmd.Flags().StringVar(&pattern, "match", "",
+		"watch the processes whose command line matches this regular `expression`, now and later")
+	cmd.Flags().StringVar(&o.rootPath, "root-path", "",
+		"the `folder` where the host is mounted, if otelstats runs in a container")
 	return cmd
 }
 

@@ -50,7 +50,8 @@ usage. "run" and "go" exit as their programs did.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(a.exportCommand(), a.reportCommand(), a.runCommand(), a.attachCommand(), a.goCommand(), a.toolexecCommand())
+	root.AddCommand(a.exportCommand(), a.reportCommand(), a.runCommand(), a.attachCommand(),
+		a.goCommand(), a.toolexecCommand())
 	root.SetArgs(append([]string{}, args...)) // for nil, cobra would read os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -94,7 +95,8 @@ func needs(what string) cobra.PositionalArgs {
 }
 
 func complete(cmd *cobra.Command, flag string, values ...string) {
-	if err := cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)); err != nil {
+	completions := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
+	if err := cmd.RegisterFlagCompletionFunc(flag, completions); err != nil {
 		panic(err) // the flag's name is misspelled
 	}
 }

@@ -48,7 +48,8 @@ The standard OTEL_* variables configure the export, and the flags override them.
 	o.format.flag(cmd)
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "go on reading new files and lines until interrupted")
 	cmd.Flags().BoolVar(&o.skipExisting, "skip-existing", false, "with --follow, leave out what is already there")
-	cmd.Flags().Int64Var(&o.allocationInterval, "allocation-interval", 0, "the allocation_interval that Vernier ran with, which its profiles do not hold")
+	cmd.Flags().Int64Var(&o.allocationInterval, "allocation-interval", 0,
+		"the allocation_interval that Vernier ran with, which its profiles do not hold")
 	return cmd
 }
 

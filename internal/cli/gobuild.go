@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -65,7 +66,7 @@ ko or GoReleaser. The go command runs it in place of each of its tools.`,
 
 // asksForHelp is for the commands whose other flags belong to the program that they run.
 func asksForHelp(args []string) bool {
-	return len(args) == 1 && (args[0] == "-h" || args[0] == "--help")
+	return len(args) == 1 && slices.Contains([]string{"-h", "--help"}, args[0])
 }
 
 // exitAs takes the status of a program that has failed and told why. It reports any other error.

@@ -15,7 +15,8 @@ type inputFormat string
 
 func (f *inputFormat) flag(cmd *cobra.Command) {
 	names := files.FormatNames()
-	cmd.Flags().Var(f, "input-format", "read all inputs as one of "+strings.Join(names, ", ")+", where their content cannot tell")
+	cmd.Flags().Var(f, "input-format",
+		"read all inputs as one of "+strings.Join(names, ", ")+", where their content cannot tell")
 	complete(cmd, "input-format", names...)
 }
 

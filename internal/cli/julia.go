@@ -62,7 +62,8 @@ func (j *juliaRun) follow(to *agent.Agent, w *process.Watcher, pid int) {
 	})
 	sink := replay.NewSink(to.Engine, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: to.SpanDelay})
 	var summary report.Summary
-	run := j.Follow(launch.Config{PID: pid, Sink: files.Sinks{sink, &summary}, Losses: to.Engine.Losses, Claim: w.Claim})
+	sinks := files.Sinks{sink, &summary}
+	run := j.Follow(launch.Config{PID: pid, Sink: sinks, Losses: to.Engine.Losses, Claim: w.Claim})
 	to.Engine.Sources.Add(sink.Observe)
 	to.Engine.Sources.Add(run.Source(attrs...))
 	to.AtClose(func(ctx context.Context) error {

@@ -25,10 +25,13 @@ const (
 // outputFlags adds the flags of the commands that export. It checks them before the command runs.
 func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 	flags := cmd.Flags()
-	flags.StringVar(&c.Endpoint, "endpoint", "", "the collector's `URL` or host:port (default $OTEL_EXPORTER_OTLP_ENDPOINT, or localhost)")
-	flags.StringVar(&c.Protocol, "protocol", "", "grpc or http/protobuf (default $OTEL_EXPORTER_OTLP_PROTOCOL, or http for port 4318, or grpc)")
+	flags.StringVar(&c.Endpoint, "endpoint", "",
+		"the collector's `URL` or host:port (default $OTEL_EXPORTER_OTLP_ENDPOINT, or localhost)")
+	flags.StringVar(&c.Protocol, "protocol", "",
+		"grpc or http/protobuf (default $OTEL_EXPORTER_OTLP_PROTOCOL, or http for port 4318, or grpc)")
 	flags.StringVar(&c.ServiceName, "service-name", "", "the service.name of the data, over $OTEL_SERVICE_NAME")
-	flags.DurationVar(&c.Interval, "interval", defaultInterval, "time between exports, over $OTEL_METRIC_EXPORT_INTERVAL")
+	flags.DurationVar(&c.Interval, "interval", defaultInterval,
+		"time between exports, over $OTEL_METRIC_EXPORT_INTERVAL")
 	complete(cmd, "protocol", otlp.GRPC, otlp.HTTPProtobuf)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if c.Protocol == "http" {

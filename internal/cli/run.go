@@ -55,7 +55,8 @@ A collector that is down never slows or fails the program.`,
 				return errors.New("--exit-timeout must be positive")
 			}
 			if o.runtime != "" && o.runtime != "julia" {
-				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognised as they run", o.runtime)
+				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognised as they run",
+					o.runtime)
 			}
 			exit, err := a.run(cmd.Context(), o, command)
 			a.console.print(err)
@@ -65,10 +66,12 @@ A collector that is down never slows or fails the program.`,
 		},
 	}
 	o.flags(cmd)
-	cmd.Flags().StringVar(&o.runtime, "runtime", "", "julia, if the command is a script that passes its arguments on to it")
+	cmd.Flags().StringVar(&o.runtime, "runtime", "",
+		"julia, if the command is a script that passes its arguments on to it")
 	complete(cmd, "runtime", "julia")
 	cmd.Flags().BoolVar(&o.noProbe, "no-probe", false, "do not load the probe into Julia")
-	cmd.Flags().DurationVar(&o.exitTimeout, "exit-timeout", 2*time.Second, "the longest that the last export may delay the exit")
+	cmd.Flags().DurationVar(&o.exitTimeout, "exit-timeout", 2*time.Second,
+		"the longest that the last export may delay the exit")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }

@@ -42,7 +42,8 @@ func (it Items[T]) Next() (item T, err error) {
 	}
 }
 
-func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar } //nolint:unused // GrammarOf calls it through the readers that embed Items.
+// GrammarOf calls it through the readers that embed Items.
+func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar } //nolint:unused
 
 // GrammarOf returns the grammar of a public reader.
 func GrammarOf[T any](reader interface{ ownGrammar() Grammar[T] }) Grammar[T] {

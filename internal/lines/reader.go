@@ -129,7 +129,8 @@ func (r *Reader) passLongLine() error {
 	}
 }
 
-// lineEnd returns where the line ends that begins at the given place. Both count from the first byte that is not consumed.
+// lineEnd returns where the line ends that begins at the given place.
+// Both count from the first byte that is not consumed.
 func (r *Reader) lineEnd(from int) (int, error) {
 	for searched := from; ; {
 		if i := bytes.IndexByte(r.Buffered()[searched:], '\n'); i >= 0 {

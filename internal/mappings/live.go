@@ -11,12 +11,14 @@ import (
 	"slices"
 )
 
-// Of returns the mappings of the process that has a folder in /proc. Except on Linux, the error wraps [errors.ErrUnsupported].
+// Of returns the mappings of the process that has a folder in /proc.
+// Except on Linux, the error wraps [errors.ErrUnsupported].
 func Of(folder string) (List, error) { return read(folder + "/maps") }
 
 func read(path string) (List, error) {
 	if runtime.GOOS != "linux" {
-		return nil, fmt.Errorf("reading a process's mappings needs Linux, not %s: %w", runtime.GOOS, errors.ErrUnsupported)
+		return nil, fmt.Errorf("reading a process's mappings needs Linux, not %s: %w",
+			runtime.GOOS, errors.ErrUnsupported)
 	}
 	f, err := os.Open(path)
 	if err != nil {
@@ -57,7 +59,8 @@ func (l List) withTouched(path string) (List, error) {
 	l = slices.Clone(l)
 	var asked int64
 	for i, m := range l {
-		if m.Size() < minReservation || !m.isCode() && m.Backing != Memfd {
+		mayHoldCode := m.isCode() || m.Backing == Memfd
+		if m.Size() < minReservation || !mayHoldCode {
 			continue
 		}
 		if asked += m.Size(); asked > maxAsked || m.End > math.MaxInt64 {

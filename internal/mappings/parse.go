@@ -76,7 +76,8 @@ type parser struct {
 	total      int64 // of the list, which is kept from overflowing
 }
 
-// take reads a line of the form "START-END PERMS OFFSET DEVICE INODE [NAME]", or a detail, and reports whether it is one.
+// take reads a line of the form "START-END PERMS OFFSET DEVICE
+// INODE [NAME]", or a detail, and reports whether it is one.
 func (p *parser) take(line []byte) bool {
 	first, rest := cutField(line)
 	if bytes.HasSuffix(first, []byte(":")) {
@@ -103,10 +104,13 @@ func (p *parser) take(line []byte) bool {
 	if m.Backing == File && len(bytes.Trim(offset, "0")) == 0 {
 		p.fileStart, p.fileInode = start, append(p.fileInode[:0], inode...)
 	}
-	if last := len(p.list) - 1; p.keptLatest && m.Backing == Anonymous && permissions[0] == '-' && p.list[last].End == start {
+	isReserved := m.Backing == Anonymous && permissions[0] == '-'
+	if last := len(p.list) - 1; p.keptLatest && isReserved && p.list[last].End == start {
 		p.list[last].Reserved = m.Size()
 	}
-	p.keptLatest = m.Executable || m.Writable && (m.Backing != File || bytes.Contains(name, []byte(JVMCounters)))
+	isWanted := m.Backing != File || bytes.Contains(name, []byte(JVMCounters))
+	isData := m.Writable && isWanted
+	p.keptLatest = m.Executable || isData
 	if !p.keptLatest {
 		return true
 	}
@@ -127,7 +131,7 @@ func (p *parser) take(line []byte) bool {
 
 func backingOf(inode, name []byte, shared bool) Backing {
 	switch {
-	case string(inode) == "0" && (len(name) == 0 || bytes.HasPrefix(name, []byte("[anon:"))):
+	case string(inode) == "0" && len(name) == 0, string(inode) == "0" && bytes.HasPrefix(name, []byte("[anon:")):
 		return Anonymous
 	case shared && bytes.HasPrefix(name, []byte("/memfd:")): // a private one is a program that was loaded from memory
 		return Memfd
@@ -137,7 +141,8 @@ func backingOf(inode, name []byte, shared bool) Backing {
 
 // takeDetail reads a line of smaps such as "Rss: 4 kB".
 func (p *parser) takeDetail(label, rest []byte) {
-	if !p.keptLatest || string(label) != "Rss:" && string(label) != "Swap:" {
+	isTouched := string(label) == "Rss:" || string(label) == "Swap:"
+	if !p.keptLatest || !isTouched {
 		return
 	}
 	number, _ := cutField(rest)

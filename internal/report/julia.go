@@ -106,7 +106,8 @@ func (c *compilations) tables(torn int) []Table {
 	put(&times, c.timed.count > 0 && c.hasNesting, row("total, nested counted once", Nanoseconds, c.outermost.total))
 	put(&times, c.hasWait, row("waiting for the lock", Nanoseconds, c.waited.total).of(c.outermost.total))
 	put(&times, c.hasWait, row("working", Nanoseconds, max(c.outermost.total-c.waited.total, 0)).of(c.outermost.total))
-	put(&times, c.timed.count > 0 && c.hasRecompile, row("recompiling", Nanoseconds, c.recompiled.total).of(c.timed.total))
+	put(&times, c.timed.count > 0 && c.hasRecompile,
+		row("recompiling", Nanoseconds, c.recompiled.total).of(c.timed.total))
 
 	return []Table{
 		counts, times,

@@ -230,6 +230,7 @@ func seenTables(seen *runtimes.Seen) []Table {
 	return []Table{
 		memory,
 		histogram("process.seen_size", "Size of the traces that were seen", "Bytes up to", seen.Sizes.Buckets[:]),
-		histogram("process.seen_length", "Length of the traces that were seen", "Micro-ops up to", seen.Lengths.Buckets[:]),
+		histogram("process.seen_length", "Length of the traces that were seen",
+			"Micro-ops up to", seen.Lengths.Buckets[:]),
 	}
 }

@@ -61,7 +61,8 @@ func (s *Summary) dumpTables() []Table {
 	if d.Dumps == 0 {
 		return nil
 	}
-	totals := Table{ID: "pystats.totals", Title: "CPython", Kind: Fixed, value: "Count", Rows: []Row{row("dumps", Count, int64(d.Dumps))}}
+	totals := Table{ID: "pystats.totals", Title: "CPython", Kind: Fixed, value: "Count"}
+	totals.Rows = []Row{row("dumps", Count, int64(d.Dumps))}
 	if sizes := d.Histograms[pystats.TraceSize]; sizes != nil {
 		totals.Rows = append(totals.Rows, row("traces compiled", Count, sizes.Count()))
 	}
@@ -99,7 +100,10 @@ func (s *Summary) dumpTables() []Table {
 	}{
 		{"pystats.trace_size", "CPython trace size", "Bytes up to", pystats.TraceSize},
 		{"pystats.trace_length", "CPython trace length", "Micro-ops up to", pystats.TraceLength},
-		{"pystats.optimized_trace_length", "CPython optimized trace length", "Micro-ops up to", pystats.OptimizedTraceLength},
+		{
+			"pystats.optimized_trace_length", "CPython optimized trace length", "Micro-ops up to",
+			pystats.OptimizedTraceLength,
+		},
 		{"pystats.trace_run_length", "CPython trace run length", "Micro-ops up to", pystats.TraceRunLength},
 	} {
 		if buckets := d.Histograms[h.key]; buckets != nil {
@@ -116,7 +120,9 @@ func (s *Summary) codeTables() []Table {
 	buckets := s.code.Buckets
 	buckets[0] += s.code.Zeros
 	return []Table{
-		{ID: "perfmap.totals", Title: "Perf maps", Kind: Fixed, value: "Total", Rows: []Row{row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum)}},
+		{ID: "perfmap.totals", Title: "Perf maps", Kind: Fixed, value: "Total", Rows: []Row{
+			row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum),
+		}},
 		histogram("perfmap.size", "Perf map entry size", "Bytes up to", buckets[:]),
 		s.largest.table("perfmap.largest", "Largest perf map entries", "Entry", "Bytes", Bytes),
 	}

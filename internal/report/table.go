@@ -110,7 +110,8 @@ func fillGaps(rows []Row, fill func(Row) Row) (all []Row) {
 // rank sorts rows by the larger of their two values.
 func rank(rows []Row) {
 	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(max(value(b.Value), value(b.Base)), max(value(a.Value), value(a.Base))), cmp.Compare(a.Name, b.Name))
+		larger := func(r Row) int64 { return max(value(r.Value), value(r.Base)) }
+		return cmp.Or(cmp.Compare(larger(b), larger(a)), cmp.Compare(a.Name, b.Name))
 	})
 }
 

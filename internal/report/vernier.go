@@ -99,21 +99,33 @@ func (p *profiles) tables() []Table {
 	}
 	var retained amounts
 	retained.addSites(slices.Collect(p.snapshots.Sites()))
-	totals := Table{ID: "vernier.totals", Title: "Vernier", Kind: Fixed, value: "Total", Rows: []Row{row("profiles", Count, p.wall+p.retaining)}}
+	totals := Table{ID: "vernier.totals", Title: "Vernier", Kind: Fixed, value: "Total"}
+	totals.Rows = []Row{row("profiles", Count, p.wall+p.retaining)}
 	if p.wall > 0 {
 		totals.Rows = append(totals.Rows,
 			row("samples", Count, p.ticks), row("allocation samples", Count, p.allocations.total),
-			row("GVL stalls", Count, p.stalls.count), row("time stalled", Nanoseconds, p.stalls.total), row("longest stall", Nanoseconds, p.longestStall),
-			row("GC runs", Count, p.gcRuns), row("GC pauses", Count, p.gcPauses.count), row("time in GC pauses", Nanoseconds, p.gcPauses.total))
+			row("GVL stalls", Count, p.stalls.count), row("time stalled", Nanoseconds, p.stalls.total),
+			row("longest stall", Nanoseconds, p.longestStall),
+			row("GC runs", Count, p.gcRuns), row("GC pauses", Count, p.gcPauses.count),
+			row("time in GC pauses", Nanoseconds, p.gcPauses.total))
 	}
 	if p.retaining > 0 {
-		totals.Rows = append(totals.Rows, row("retained objects", Count, retained.count), row("retained bytes", Bytes, retained.total))
+		totals.Rows = append(totals.Rows,
+			row("retained objects", Count, retained.count), row("retained bytes", Bytes, retained.total))
 	}
 	return []Table{
 		totals,
-		p.stalls.ranking(Table{ID: "vernier.stalls", Title: "GVL stalls by thread", name: "Thread", value: "Time", count: "Stalls"}, Nanoseconds),
-		p.running.ranking(Table{ID: "vernier.sample_sites", Title: "Top sites by wall-time samples", name: "Site", value: "Samples"}, Count),
-		p.allocations.ranking(Table{ID: "vernier.allocation_sites", Title: "Top allocation sites", name: "Site", value: "Samples"}, Count),
-		retained.ranking(Table{ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects"}, Bytes),
+		p.stalls.ranking(Table{
+			ID: "vernier.stalls", Title: "GVL stalls by thread", name: "Thread", value: "Time", count: "Stalls",
+		}, Nanoseconds),
+		p.running.ranking(Table{
+			ID: "vernier.sample_sites", Title: "Top sites by wall-time samples", name: "Site", value: "Samples",
+		}, Count),
+		p.allocations.ranking(Table{
+			ID: "vernier.allocation_sites", Title: "Top allocation sites", name: "Site", value: "Samples",
+		}, Count),
+		retained.ranking(Table{
+			ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects",
+		}, Bytes),
 	}
 }

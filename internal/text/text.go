@@ -40,7 +40,8 @@ func Terminal(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || n > 1) {
+		isInvalid := r == utf8.RuneError && n <= 1
+		if unicode.IsGraphic(r) && !isInvalid {
 			b.WriteString(s[:n])
 		} else {
 			quoted := strconv.Quote(s[:n])

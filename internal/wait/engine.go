@@ -115,7 +115,10 @@ func (e *Engine) Parallel() bool { return e.parallel.Load() }
 
 // measures reports whether e, which may be nil, takes a wait that began at the given time.
 func (e *Engine) measures(start time.Duration) bool {
-	return e != nil && (!e.inBubble || inBubble(start))
+	if e == nil {
+		return false
+	}
+	return !e.inBubble || inBubble(start)
 }
 
 func (e *Engine) wake() {

@@ -161,5 +161,9 @@ func (s *Statement) finishAhead(in *lines.Reader, ahead, end int) (intact bool, 
 // One that has neither a time nor a quote cannot close a name, and may be part of it.
 func startsAfresh(line []byte) bool {
 	before, after, ok := bytes.Cut(line, []byte(statementStart))
-	return ok && (hasTime(before) || bytes.Contains(after, []byte(`var"`)) || bytes.Contains(after, []byte(`Symbol("`)))
+	opensQuote := bytes.Contains(after, []byte(`var"`)) || bytes.Contains(after, []byte(`Symbol("`))
+	if !ok {
+		return false
+	}
+	return hasTime(before) || opensQuote
 }

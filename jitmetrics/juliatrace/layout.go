@@ -93,7 +93,7 @@ func cutMilliseconds(s []byte) (d time.Duration, rest []byte, ok bool) {
 		d = d*10 + time.Duration(c-'0')*time.Millisecond
 	}
 	s = s[n:]
-	if len(s) > 1 && (s[0] == '.' || s[0] == ',') && digits(s[1:2]) == 1 {
+	if len(s) > 1 && bytes.ContainsAny(s[:1], ".,") && digits(s[1:2]) == 1 {
 		n = 1 + digits(s[1:])
 		unit := time.Millisecond
 		for _, c := range s[1:n] {
@@ -119,5 +119,6 @@ func hasTime(text []byte) bool {
 		return false
 	}
 	_, rest, ok := cutMilliseconds(comment)
-	return ok && (hasPrefix(rest, " ms =#") || hasPrefix(rest, " =#") || hasPrefix(rest, ";nested:"))
+	endsTime := hasPrefix(rest, " ms =#") || hasPrefix(rest, " =#") || hasPrefix(rest, ";nested:")
+	return ok && endsTime
 }

@@ -1,5 +1,7 @@
 package juliatrace
 
+import "strings"
+
 type chars interface{ string | []byte }
 
 // A quote is a way of writing an odd name. Names are the only place for newlines or stray brackets.
@@ -23,11 +25,12 @@ func quoteAfter[S chars](before S) quote {
 func closingQuote[S chars](s S, from int, q quote) int {
 	for i := from; i < len(s)-1; i++ {
 		switch next := s[i+1]; {
-		case s[i] == '\\' && q == varQuote && (next == '\\' || next == '"'):
+		case s[i] == '\\' && q == varQuote && strings.IndexByte(`\"`, next) >= 0:
 			i++
 		case s[i] != '"':
 		case q == symbolQuote:
-			if next == ')' && (i+2 == len(s) || s[i+2] == ',' || s[i+2] == ')' || s[i+2] == '}') {
+			endsArgument := i+2 >= len(s) || strings.IndexByte(",)}", s[i+2]) >= 0
+			if next == ')' && endsArgument {
 				return i
 			}
 		case next == ',', next == ')', next == '}', next == '{', next == '.', next == '<', next == '>',

@@ -61,23 +61,27 @@ func (g *grammar) Parse(in *lines.Reader) (Entry, error) {
 	line := bytes.TrimSpace(raw)
 	address, rest, addressErr := cutHex(line, 64)
 	size, name, sizeErr := cutHex(rest, 63)
-	if g.inPattern && (addressErr != nil || sizeErr != nil || address < minAddress) {
+	isNoEntry := addressErr != nil || sizeErr != nil || address < minAddress
+	if g.inPattern && isNoEntry {
 		return Entry{}, lines.ErrNoItem
 	}
 	g.inPattern = bytes.HasPrefix(name, []byte("RegExp"))
 	// Some entries have no name. In a last line, that may mean that the size is cut.
-	if addressErr != nil || sizeErr != nil || len(name) == 0 && !lines.Whole(raw) {
-		return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q", number, ErrMalformed, line)
+	isCutShort := len(name) == 0 && !lines.Whole(raw)
+	if addressErr != nil || sizeErr != nil || isCutShort {
+		return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q",
+			number, ErrMalformed, line)
 	}
 	if !lines.Whole(raw) && bytes.Contains(name, []byte("\r")) {
-		return Entry{}, fmt.Errorf("line %d: %w: the lines end in CR alone; convert them to LF or CRLF", number, ErrMalformed)
+		return Entry{}, fmt.Errorf("line %d: %w: the lines end in CR alone; convert them to LF or CRLF",
+			number, ErrMalformed)
 	}
 	return Entry{address, int64(size), string(name)}, nil
 }
 
 func cutHex(s []byte, bits int) (n uint64, rest []byte, err error) {
 	field, rest, _ := bytes.Cut(s, []byte(" "))
-	if len(field) > 2 && field[0] == '0' && (field[1] == 'x' || field[1] == 'X') {
+	if len(field) > 2 && bytes.EqualFold(field[:2], []byte("0x")) {
 		field = field[2:]
 	}
 	n, err = strconv.ParseUint(string(field), 16, bits)

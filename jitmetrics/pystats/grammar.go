@@ -81,7 +81,8 @@ func readDump(in *lines.Reader) (Stats, error) {
 		in.Skip()
 		if bytes.HasSuffix(label, []byte(lastLabel)) {
 			if !lines.Whole(line) {
-				fault = cmp.Or(fault, errors.New("its last line has no newline, so it may be half-written; if it is whole, add one"))
+				fault = cmp.Or(fault,
+					errors.New("its last line has no newline, so it may be half-written; if it is whole, add one"))
 			}
 			if fault := cmp.Or(fault, dump.check()); fault != nil {
 				return Stats{}, damage{fault}
@@ -102,7 +103,8 @@ func isOpcodeCount(line []byte) bool {
 	// The first line of another dump is an opcode's too, and can be glued to a line that was cut.
 	const firstEnd = "able : 1"
 	text := lines.Trim(unindented)
-	return len(text) >= len(firstEnd) && string(text[:len(prefix)]) == prefix && string(text[len(text)-len(firstEnd):]) != firstEnd
+	return len(text) >= len(firstEnd) && string(text[:len(prefix)]) == prefix &&
+		string(text[len(text)-len(firstEnd):]) != firstEnd
 }
 
 // splitLine splits at the last colon, since a log's prefix can hold others. It returns nil for a line with none.

@@ -34,7 +34,10 @@ const (
 )
 
 var (
-	counterKeys   = []Key{Total, Code, Trampoline, Data, Padding, Freed, OptimizationAttempts, TracesCreated, TracesExecuted, ExecutorsInvalidated}
+	counterKeys = []Key{
+		Total, Code, Trampoline, Data, Padding, Freed,
+		OptimizationAttempts, TracesCreated, TracesExecuted, ExecutorsInvalidated,
+	}
 	histogramKeys = []Key{TraceSize, TraceLength, OptimizedTraceLength, TraceRunLength}
 )
 

@@ -136,7 +136,8 @@ func assemble(m *meta, drafts []draft, gc *collections) (*Profile, error) {
 		slices.SortFunc(d.Stalls, byStart)
 		for category, ticks := range d.byCategory {
 			if category < 0 || category >= len(m.categories) {
-				return nil, fmt.Errorf("thread %d: %w", i, outOfRange("stackTable.category", int64(category), len(m.categories)))
+				err := outOfRange("stackTable.category", int64(category), len(m.categories))
+				return nil, fmt.Errorf("thread %d: %w", i, err)
 			}
 			switch m.categories[category] {
 			case "Idle":

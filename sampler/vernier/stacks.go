@@ -55,7 +55,8 @@ func (t *tables) site(frame int32) Site {
 		return Site{}
 	}
 	f := t.frames.function[frame]
-	return Site{Function: t.strings[t.funcs.name[f]], File: t.strings[t.funcs.fileName[f]], Line: int(t.frames.line[frame])}
+	line := int(t.frames.line[frame])
+	return Site{Function: t.strings[t.funcs.name[f]], File: t.strings[t.funcs.fileName[f]], Line: line}
 }
 
 func (t *tables) isRuby(frame int32) bool {

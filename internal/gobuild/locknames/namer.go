@@ -230,7 +230,8 @@ func withoutPointer(t types.Type) types.Type {
 // themselves, and not a thing that has one. A name from inside it would be shared by all of its uses.
 func isLockType(t *types.Named) bool {
 	name := t.Obj().Name()
-	soundsLikeOne := strings.HasSuffix(strings.ToLower(name), "mutex") || strings.HasSuffix(name, "Lock") || name == "lock"
+	isMutex := strings.HasSuffix(strings.ToLower(name), "mutex")
+	soundsLikeOne := isMutex || strings.HasSuffix(name, "Lock") || name == "lock"
 	if !soundsLikeOne {
 		return isSyncType(t, "Cond") || isSyncType(t, "Once")
 	}

@@ -95,9 +95,11 @@ func matchVernier(h head) lines.Match {
 		return lines.Yes
 	}
 	return lines.MatchJSON(h.bytes, h.final, func(start []byte) bool {
-		// The product's name can be far into a document, but a short one without it is something else, or a log's first line.
+		// The product's name can be far into a document, but a short
+		// one without it is something else, or a log's first line.
 		isLong := len(start) >= lines.HeadSize/2
-		return profileStart.Match(start) && (isLong || bytes.Contains(start, []byte("Ruby/Vernier")))
+		mayBeVerniers := isLong || bytes.Contains(start, []byte("Ruby/Vernier"))
+		return profileStart.Match(start) && mayBeVerniers
 	})
 }
 

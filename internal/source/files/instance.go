@@ -24,5 +24,6 @@ func InstanceOf(paths []string) string {
 		absolute = append(absolute, path)
 	}
 	slices.Sort(absolute)
-	return uuid.NewSHA1(uuid.NameSpaceURL, []byte("file://"+host+strings.Join(slices.Compact(absolute), "\x00"))).String()
+	name := "file://" + host + strings.Join(slices.Compact(absolute), "\x00")
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String()
 }

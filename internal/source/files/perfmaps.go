@@ -67,9 +67,9 @@ func matchPerfMap(h head) lines.Match {
 		switch {
 		case errors.Is(err, io.EOF):
 			return lastWordOnPerfMap(h, entries, otherLines)
-		case strings.HasSuffix(h.path, ".map") && (err == nil || !lines.Whole(text)):
+		case strings.HasSuffix(h.path, ".map") && err == nil, strings.HasSuffix(h.path, ".map") && !lines.Whole(text):
 			return lines.Yes
-		case err != nil && (len(entries) == 0 || otherLines == maxOtherLines):
+		case err != nil && len(entries) == 0, err != nil && otherLines == maxOtherLines:
 			return lines.No
 		case err != nil:
 			otherLines++
@@ -78,7 +78,8 @@ func matchPerfMap(h head) lines.Match {
 			return lines.Yes
 		}
 		for _, earlier := range entries {
-			if end := earlier.Address + uint64(earlier.Size); earlier.Size > 0 && entry.Address >= end && entry.Address-end < nearby {
+			end := earlier.Address + uint64(earlier.Size)
+			if earlier.Size > 0 && entry.Address >= end && entry.Address-end < nearby {
 				return lines.Yes
 			}
 		}
@@ -93,7 +94,7 @@ func lastWordOnPerfMap(h head, entries []perfmap.Entry, otherLines int) lines.Ma
 		return lines.No
 	case !h.final:
 		return lines.Undecided
-	case len(entries) == 0 || len(entries) > 1 && entries[0].Address == entries[1].Address:
+	case len(entries) == 0, len(entries) > 1 && entries[0].Address == entries[1].Address:
 		return lines.No
 	}
 	address := bytes.TrimSpace(looksLikeAddress.Find(h.bytes))

@@ -42,7 +42,8 @@ type Reader struct {
 
 // NewReader returns a Reader that tells its problems and notes to losses, under the given otelstats.source.
 func NewReader(sink Sink, losses *collect.Ledger, source string) *Reader {
-	return &Reader{Sink: sink, Note: losses.Warn, Problem: func(kind string, err error) { losses.Error(source, kind, err) }}
+	problem := func(kind string, err error) { losses.Error(source, kind, err) }
+	return &Reader{Sink: sink, Note: losses.Warn, Problem: problem}
 }
 
 // Tally returns what has been read so far.

@@ -18,7 +18,8 @@ func remarkOnDump(s *session, item any) (count int) {
 		s.reader.hint("%s has no JIT memory lines; they need CPython 3.14 or later, built with the JIT", s.Name)
 	}
 	if twin := s.reader.forks.twin(s.Name, dump); twin != "" {
-		s.reader.note("%s has the same JIT figures as %s; if one is a forked child's copy of the other, they count twice", s.Name, twin)
+		s.reader.note("%s has the same JIT figures as %s; "+
+			"if one is a forked child's copy of the other, they count twice", s.Name, twin)
 	}
 	return dump.Dumps
 }
@@ -60,18 +61,21 @@ func (f *forkDetector) twin(name string, d *pystats.Stats) string {
 func remarkOnStatement(s *session, item any) (count int) {
 	if !item.(*juliatrace.Statement).Timed && !s.toldOfUntimed {
 		s.toldOfUntimed = true
-		s.reader.hint("%s has statements without times, which are only counted; Julia 1.12 adds times with --trace-compile-timing", s.Name)
+		s.reader.hint("%s has statements without times, which are only counted; "+
+			"Julia 1.12 adds times with --trace-compile-timing", s.Name)
 	}
 	return 1
 }
 
-// isTwoArgumentCall reports whether a line that no format claims is Julia's precompile(f, (types...)), as people write by hand.
+// isTwoArgumentCall reports whether a line that no format claims
+// is Julia's precompile(f, (types...)), as people write by hand.
 func isTwoArgumentCall(line []byte) bool {
 	line = bytes.TrimLeft(line, " \t")
 	return bytes.HasPrefix(line, []byte("precompile(")) && bytes.Contains(line, []byte(","))
 }
 
-var errDockerLog = errors.New(`this is Docker's own log file, with each line inside JSON; pass the output of "docker logs" instead`)
+var errDockerLog = errors.New(`this is Docker's own log file, with each line inside JSON; ` +
+	`pass the output of "docker logs" instead`)
 
 // isDockerRecord reports whether a line is one that Docker has wrapped, with its quotes and newline escaped.
 func isDockerRecord(line []byte) bool {
@@ -84,7 +88,8 @@ var partialRecord = regexp.MustCompile(`^\S+ std(out|err) P `)
 // explain adds a likely cause to the error for a bad item whose line began as given.
 func explain(err error, lineStart []byte) error {
 	if partialRecord.Match(lineStart) {
-		return fmt.Errorf(`%w; the container runtime has split this line, so pass the output of "kubectl logs" or "crictl logs", which joins it`, err)
+		return fmt.Errorf(`%w; the container runtime has split this line, `+
+			`so pass the output of "kubectl logs" or "crictl logs", which joins it`, err)
 	}
 	return err
 }

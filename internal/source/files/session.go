@@ -277,7 +277,8 @@ func (s *session) skipItem(err error) {
 
 func (s *session) tellOfTwoArgumentCalls() {
 	if s.twoArgumentCalls > 0 {
-		s.reader.note("%s has %s in the form precompile(f, (types)), which Julia's --trace-compile does not write; those are not counted",
+		s.reader.note("%s has %s in the form precompile(f, (types)), "+
+			"which Julia's --trace-compile does not write; those are not counted",
 			s.Name, text.Count(s.twoArgumentCalls, "statement"))
 		s.twoArgumentCalls = 0
 	}
@@ -297,7 +298,7 @@ func (s *session) conclude(err error) {
 	case s.skipExisting && s.source.Existed():
 	case foreign && !s.named && !isDumpName(s.Name):
 		s.reader.skipStray(s.Name, err)
-	case s.source.Interrupted() && (foreign || errors.Is(err, io.ErrUnexpectedEOF)):
+	case s.source.Interrupted() && foreign, s.source.Interrupted() && errors.Is(err, io.ErrUnexpectedEOF):
 		s.reader.hint("%s: nothing read so far: %w", s.Name, err)
 	default:
 		s.reader.fail(errorType(err), fmt.Errorf("%s: %w", s.Name, err))

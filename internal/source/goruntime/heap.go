@@ -63,7 +63,8 @@ func readHeapProfile() (*profile.Profile, error) {
 func appendFrames(stack []runtime.Frame, s *profile.Sample) []runtime.Frame {
 	for _, location := range s.Location {
 		for _, line := range location.Line {
-			stack = append(stack, runtime.Frame{Function: line.Function.Name, File: line.Function.Filename, Line: int(line.Line)})
+			frame := runtime.Frame{Function: line.Function.Name, File: line.Function.Filename, Line: int(line.Line)}
+			stack = append(stack, frame)
 		}
 	}
 	return stack

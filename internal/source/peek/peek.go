@@ -39,7 +39,8 @@ func Open(root, path string) (*os.File, error) {
 	if !expected.Mode().IsRegular() {
 		return nil, fmt.Errorf("%q is no regular file", path)
 	}
-	f, err := inside.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) // in case it has just been replaced
+	// The flags are in case it has just been replaced.
+	f, err := inside.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -7,7 +7,8 @@ import (
 	"slices"
 )
 
-// The bounds of a lookup. Real libraries have a dozen segments, some dozen dynamic entries, and chains of a few symbols.
+// The bounds of a lookup.
+// Real libraries have a dozen segments, some dozen dynamic entries, and chains of a few symbols.
 const (
 	maxSegments       = 64
 	maxDynamicEntries = 256
@@ -55,7 +56,8 @@ func (l Library) HasCode(address uint64) bool {
 }
 
 func read[T any](m *Memory, address uint64) (value T) {
-	_, _ = binary.Decode(m.Read(make([]byte, binary.Size(value)), address), binary.NativeEndian, &value) // the size is right
+	data := m.Read(make([]byte, binary.Size(value)), address)
+	_, _ = binary.Decode(data, binary.NativeEndian, &value) // the size is right
 	return value
 }
 
@@ -64,7 +66,8 @@ func (m *Memory) Library(base uint64) Library {
 	l := Library{memory: m}
 	m.Expect(base != 0)
 	header := read[elf.Header64](m, base)
-	isELF := string(header.Ident[:len(elf.ELFMAG)]) == elf.ELFMAG && elf.Class(header.Ident[elf.EI_CLASS]) == elf.ELFCLASS64
+	is64Bit := elf.Class(header.Ident[elf.EI_CLASS]) == elf.ELFCLASS64
+	isELF := string(header.Ident[:len(elf.ELFMAG)]) == elf.ELFMAG && is64Bit
 	if !m.Expect(isELF && header.Phnum <= maxSegments) {
 		return l
 	}

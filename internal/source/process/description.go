@@ -24,7 +24,8 @@ func (d *description) equals(other *description) bool {
 	return isSameProgram && d.container == other.container && d.given.Equals(&other.given)
 }
 
-// isApartFrom reports whether a process is in another container than the other one, or gives itself another name or instance.
+// isApartFrom reports whether a process is in another container
+// than the other one, or gives itself another name or instance.
 func (d *description) isApartFrom(other *description) bool {
 	key := collect.KeyOf(d.given)
 	namesItselfApart := key != (collect.ServiceKey{}) && key != collect.KeyOf(other.given)
@@ -61,12 +62,15 @@ func (p *process) controlGroups() (paths []string) {
 	return paths
 }
 
-// containerPath matches a cgroup that is a container's, or lies inside one. Of nested containers, it takes the innermost.
+// containerPath matches a cgroup that is a container's, or lies inside one.
+// Of nested containers, it takes the innermost.
 // The forms are those of Docker, containerd, CRI-O and Podman, under the systemd driver and the cgroupfs one.
 // The monitor that CRI-O runs beside a container, in crio-conmon-ID, is not in it.
-var containerPath = regexp.MustCompile(`^.*[/:](?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
+var containerPath = regexp.MustCompile(
+	`^.*[/:](?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
 
-// containerIn returns the container that one of a process's cgroups names. Under cgroup v1 it has many, and under v2 one.
+// containerIn returns the container that one of a process's cgroups names.
+// Under cgroup v1 it has many, and under v2 one.
 func containerIn(paths []string) string {
 	for _, path := range paths {
 		if match := containerPath.FindStringSubmatch(path); match != nil {

@@ -121,7 +121,8 @@ func (d *Discovery) matches(p *process) bool {
 	return p.matched
 }
 
-// quotesCommand reports whether a command line only holds that of another process, as in "sudo puma" or "sh -c 'puma & node'".
+// quotesCommand reports whether a command line only holds that of
+// another process, as in "sudo puma" or "sh -c 'puma & node'".
 // A shell that runs a script has a name of its own.
 func quotesCommand(args []string) bool {
 	name := runtimes.BaseName(args[0])

@@ -211,7 +211,8 @@ func (f *Family) endingOf(p *process, wasReported bool) *ending {
 		return e
 	}
 	endsProgram := p.service.root.ended
-	e.isUnseen = p.uncollected && (endsProgram || !wasReported)
+	needsLastFigures := endsProgram || !wasReported
+	e.isUnseen = p.uncollected && needsLastFigures
 	if endsProgram {
 		e.keepsLast = func() bool { return f.isFinished || len(f.members) == 0 }
 	}

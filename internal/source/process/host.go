@@ -112,12 +112,14 @@ func explain(pid int, err error) error {
 	case isGone(err):
 		return fmt.Errorf("there is no process %d", pid)
 	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no right to read process %d: run otelstats as the same user, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH: %w", pid, err)
+		return fmt.Errorf("no right to read process %d: "+
+			"run otelstats as the same user, or with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH: %w", pid, err)
 	}
 	return fmt.Errorf("reading process %d: %w", pid, err)
 }
 
-// Executable returns the base name of the program that a process runs. A kernel thread has none, nor a process that is exiting.
+// Executable returns the base name of the program that a process runs.
+// A kernel thread has none, nor a process that is exiting.
 func (h *Host) Executable(pid int) (string, error) {
 	target, err := os.Readlink(h.folder(pid) + "/exe")
 	if err != nil {

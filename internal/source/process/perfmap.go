@@ -26,10 +26,12 @@ const (
 	perfShare  = 64 << 10
 )
 
-// A perfMap follows the file in which a process lists its code. The process owns that file, so it is opened through [peek].
+// A perfMap follows the file in which a process lists its code.
+// The process owns that file, so it is opened through [peek].
 type perfMap struct {
 	path string // inside the process's root
-	// hostRoot, if not empty, has the same /tmp as the process. The map can still be opened there once the process has ended.
+	// hostRoot, if not empty, has the same /tmp as the process.
+	// The map can still be opened there once the process has ended.
 	hostRoot string
 
 	file    *os.File    // nil until there is one
@@ -80,7 +82,8 @@ func (p *process) followPerfMap(losses *collect.Ledger, deadline time.Time) {
 	}
 }
 
-// open takes the file that now has the map's name, unless that is open already. A process can get another /tmp at any time.
+// open takes the file that now has the map's name, unless that is open already.
+// A process can get another /tmp at any time.
 func (m *perfMap) open(root string, p *process) {
 	info, err := os.Lstat(root + m.path)
 	if err != nil {
@@ -136,7 +139,8 @@ func (m *perfMap) read(final bool, deadline time.Time, losses *collect.Ledger) e
 		}
 		whole := bytes.LastIndexByte(buffer[:n], '\n') + 1
 		isLastLine := final && m.offset+int64(n) == info.Size()
-		if mustTake := isLastLine || n == perfChunk; whole == 0 && mustTake {
+		mustTake := isLastLine || n == perfChunk
+		if whole == 0 && mustTake {
 			whole = n
 		}
 		if whole == 0 {
@@ -157,7 +161,8 @@ func (m *perfMap) count(lines []byte, losses *collect.Ledger) {
 	for {
 		switch entry, err := r.Next(); {
 		case errors.Is(err, perfmap.ErrMalformed):
-			losses.Error("perfmap", "malformed", m.once(fmt.Errorf("%s has lines that are no entries, which are left out", m.path)))
+			problem := fmt.Errorf("%s has lines that are no entries, which are left out", m.path)
+			losses.Error("perfmap", "malformed", m.once(problem))
 		case err != nil:
 			return
 		case m.trampoline != "" && strings.HasPrefix(entry.Name, m.trampoline):

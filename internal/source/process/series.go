@@ -105,7 +105,8 @@ type ending struct {
 	isOffered bool
 }
 
-// spareEndings is how many endings may wait for a collection, beyond one for each process that was ever watched at once.
+// spareEndings is how many endings may wait for a collection,
+// beyond one for each process that was ever watched at once.
 const spareEndings = 1024
 
 var errEndingsLost = errors.New("processes ended faster than their last zeros were delivered, " +
@@ -124,7 +125,8 @@ func (w *Watcher) end(e *ending) {
 // update takes the present series of p, and ends the earlier ones if they were others.
 func (w *Watcher) update(p *process) {
 	next := p.series()
-	hasMoved := p.reported != nil && (next == nil || next.owner != p.reported.owner)
+	isSame := next != nil && p.reported != nil && next.owner == p.reported.owner
+	hasMoved := p.reported != nil && !isSame
 	if hasMoved {
 		w.end(&ending{last: p.reported})
 	}

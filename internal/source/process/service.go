@@ -43,7 +43,8 @@ func (w *Watcher) serviceOf(p *process) *service {
 	return p.founded
 }
 
-// instanceOf derives a service.instance.id from what no other process on any machine shares, and every watcher sees alike.
+// instanceOf derives a service.instance.id from what no other
+// process on any machine shares, and every watcher sees alike.
 // Containers repeat pids, and two can start within one clock tick, so the pid's namespace is a part of it.
 func instanceOf(root *process) string {
 	h := root.host
@@ -97,5 +98,6 @@ func (s *service) describe(main *process, given []attribute.KeyValue) {
 			attrs = append(attrs, key.String(text.Name(value)))
 		}
 	}
-	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), given)...) // the last value of a key counts
+	// The last value of a key counts.
+	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), given)...)
 }

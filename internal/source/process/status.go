@@ -65,7 +65,8 @@ func (h *Host) threadStatus(pid int) (status, error) {
 	return s, nil
 }
 
-// readStart returns as much of a file in /proc as fits the buffer. Package os would make three times as many system calls.
+// readStart returns as much of a file in /proc as fits the buffer.
+// Package os would make three times as many system calls.
 func readStart(path string, buffer []byte) ([]byte, error) {
 	file, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
 	if err != nil {
@@ -79,7 +80,8 @@ func readStart(path string, buffer []byte) ([]byte, error) {
 	return buffer[:n], nil
 }
 
-// readOnlyCode returns the kernel's count of the kilobytes that a process can run but not write, outside its executable.
+// readOnlyCode returns the kernel's count of the kilobytes that
+// a process can run but not write, outside its executable.
 // It is zero if that is not known.
 func (h *Host) readOnlyCode(pid int) uint64 {
 	var buffer [2 << 10]byte

@@ -39,7 +39,8 @@ func (w *Watcher) findLock(p *process) {
 	if mayPass || errors.Is(err, runtimes.ErrNotRunning) {
 		return
 	}
-	p.lock = lockState{subject, runtimes.Reading{Source: waitsampler.Source, Problem: runtimes.Explain(lock.Title, err)}}
+	problem := runtimes.Explain(lock.Title, err)
+	p.lock = lockState{subject, runtimes.Reading{Source: waitsampler.Source, Problem: problem}}
 }
 
 // readLock takes what the sampler has found since the last time.

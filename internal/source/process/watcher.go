@@ -143,7 +143,8 @@ func (w *Watcher) scan() (fresh, ended []*process, ok bool) {
 	case err != nil:
 		w.config.Losses.Error("procmaps", "unreadable", nil)
 	case w.table.scans == 1 && len(w.table.byPID) == 0:
-		w.config.Losses.Warn(fmt.Errorf("%s has no processes at all; is the host's /proc mounted there?", w.config.Host.proc))
+		proc := w.config.Host.proc
+		w.config.Losses.Warn(fmt.Errorf("%s has no processes at all; is the host's /proc mounted there?", proc))
 	}
 	return fresh, ended, err == nil
 }

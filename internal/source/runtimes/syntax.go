@@ -9,7 +9,8 @@ import (
 // A Syntax tells how an interpreter's command line names its program.
 // No other argument may be taken for that name, since arguments hold secrets.
 type Syntax struct {
-	// Inline matches an option after which there is no program to name, and Valued one whose value is the next argument.
+	// Inline matches an option after which there is no program
+	// to name, and Valued one whose value is the next argument.
 	Inline, Valued *regexp.Regexp
 	// Plain matches the short options that are known to leave the next argument alone.
 	Plain *regexp.Regexp
@@ -68,7 +69,7 @@ func (s *Syntax) find(args []string) string {
 		case strings.HasPrefix(arg, "-"):
 			hasValue := strings.HasPrefix(arg, "--") && strings.Contains(arg, "=")
 			mayBeValue = arg != "--" && !hasValue && !matches(s.Plain, arg)
-		case !mayBeValue || s.Program.MatchString(arg) && !strings.ContainsAny(arg, " :=\"'"):
+		case !mayBeValue, s.Program.MatchString(arg) && !strings.ContainsAny(arg, " :=\"'"):
 			return arg
 		default:
 			return ""

@@ -51,8 +51,8 @@ type content struct {
 	path        string    // where it was last seen
 	named       bool      // by the user
 	lookedAt    time.Time // when its file was last known to hold no more than was read
-	departed    time.Time // when it was truncated away, or its file left the paths; zero before
-	truncated   bool      // it departed the first way
+	goneAt      time.Time // when it was truncated away, or its file left the paths; zero before
+	truncated   bool      // it went the first way
 	searchedFor bool      // the search for its copy is over
 	wasCopied   bool
 }
@@ -100,7 +100,8 @@ func (c *content) isResting() bool {
 
 // hasUnread reports whether some bytes have been read but not handled, as those of a line without its end.
 func (c *content) hasUnread() bool {
-	return c.handler != nil && (c.resumeAt < c.seen.length || c.status == Unfinished)
+	isBehind := c.resumeAt < c.seen.length || c.status == Unfinished
+	return c.handler != nil && isBehind
 }
 
 // hasLostItsEnd reports whether a content that is gone ended inside an item.

@@ -138,10 +138,12 @@ func (f *file) isCutShort() bool {
 
 // awaitsWriter reports whether the file's writer is expected to finish it.
 func (f *file) awaitsWriter() bool {
-	return f.state == packing || f.state == followed && f.content.status == Unfinished
+	isUnfinished := f.state == followed && f.content.status == Unfinished
+	return f.state == packing || isUnfinished
 }
 
-// isSettled reports whether nothing more is expected of the file, so that a change under another name means another file.
+// isSettled reports whether nothing more is expected of the
+// file, so that a change under another name means another file.
 func (f *file) isSettled() bool {
 	return f.state != followed || f.content.status == Complete
 }

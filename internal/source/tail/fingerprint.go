@@ -11,7 +11,8 @@ const minKnown = 16
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// A fingerprint recognises a run of bytes, and also a shorter one that it begins with. The zero value is that of no bytes.
+// A fingerprint recognises a run of bytes, and also a shorter one that it begins with.
+// The zero value is that of no bytes.
 type fingerprint struct {
 	length int64
 	sum    uint32

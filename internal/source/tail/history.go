@@ -55,7 +55,7 @@ func (f *Follower) begin(file *file) {
 
 func (f *Follower) attach(file *file, c *content, state state) {
 	file.content, file.state, file.suspicion = c, state, suspicion{}
-	c.file, c.path, c.named, c.departed = file, file.path, file.named, file.left
+	c.file, c.path, c.named, c.goneAt = file, file.path, file.named, file.left
 	c.truncated = false
 }
 
@@ -67,8 +67,8 @@ func (f *Follower) detach(file *file) {
 	}
 	c.rest()
 	file.content, c.file = nil, nil
-	if c.departed.IsZero() {
-		c.departed = time.Now()
+	if c.goneAt.IsZero() {
+		c.goneAt = time.Now()
 	}
 	f.history.lost[c] = struct{}{}
 }
@@ -77,7 +77,7 @@ func (f *Follower) detach(file *file) {
 func (f *Follower) forgetOldContents() {
 	for c := range f.history.lost {
 		isWanted := c.status != Silent || c.isSought()
-		if !f.closing && isWanted && time.Since(c.departed) < Linger {
+		if !f.closing && isWanted && time.Since(c.goneAt) < Linger {
 			continue
 		}
 		f.history.remove(c)
@@ -85,7 +85,8 @@ func (f *Follower) forgetOldContents() {
 			continue
 		}
 		if c.hasLostItsEnd() {
-			f.config.Note("%s was truncated or deleted while its end was still being written, and that end is not counted", c.path)
+			f.config.Note("%s was truncated or deleted while its end was still being written, "+
+				"and that end is not counted", c.path)
 		}
 		c.handler.Close()
 	}

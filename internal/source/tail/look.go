@@ -37,7 +37,7 @@ func (f *Follower) fileOf(entry Entry) *file {
 	file.path, file.left = entry.Path, time.Time{}
 	file.named = file.named || entry.Named
 	if c := file.content; c != nil {
-		c.path, c.departed = entry.Path, time.Time{}
+		c.path, c.goneAt = entry.Path, time.Time{}
 	}
 	return file
 }
@@ -59,7 +59,7 @@ func (f *Follower) lookAgain(file *file) {
 		}
 		file.left = time.Now()
 		if file.content != nil {
-			file.content.departed = file.left
+			file.content.goneAt = file.left
 		}
 		f.watched[file] = struct{}{}
 	}
@@ -124,7 +124,8 @@ func (f *Follower) isDue(file *file) bool {
 	case file.putOff, file.state == suspected:
 		return true
 	case f.closing:
-		return file.state != copied && (file.content == nil || file.content.hasUnread())
+		mayHoldMore := file.content == nil || file.content.hasUnread()
+		return file.state != copied && mayHoldMore
 	}
 	return file.awaitsWriter() && time.Since(file.changed) > Patience
 }
@@ -148,11 +149,12 @@ func (f *Follower) noteChange(file *file, info fs.FileInfo) {
 	}
 	hasGrown := info.Size() != file.size
 	isNoCopyAfterAll := file.state == copied && hasGrown
-	if c := file.content; c != nil && (file.rewritten() || isNoCopyAfterAll) {
+	hasLostContent := file.content != nil && file.rewritten()
+	if c := file.content; hasLostContent || isNoCopyAfterAll {
 		// A log is appended to, or emptied. Any other file may have been overwritten with the next copy.
 		behavesAsLog := c.seen.length > c.existing || info.Size() == 0
 		file.original = file.state == followed && !c.wasCopied && behavesAsLog
-		if c.departed.IsZero() {
+		if c.goneAt.IsZero() {
 			c.truncated = true
 		}
 		f.detach(file)
@@ -204,7 +206,8 @@ func (f *Follower) openFile(file *file, info fs.FileInfo) error {
 	return nil
 }
 
-// updateHandle closes a file unless it is worth keeping open. Only an open file can be read after it has been moved away.
+// updateHandle closes a file unless it is worth keeping open.
+// Only an open file can be read after it has been moved away.
 func (f *Follower) updateHandle(file *file) {
 	keep := false
 	if c := file.content; file.state == followed {
@@ -218,7 +221,8 @@ func (f *Follower) updateHandle(file *file) {
 		}
 		keep = keep || c.reader != nil || file.named
 	}
-	if !keep && (file.state != unjudged || !file.named) {
+	awaitsJudgement := file.state == unjudged && file.named
+	if !keep && !awaitsJudgement {
 		f.closeFile(file)
 	}
 }
@@ -243,7 +247,8 @@ func (f *Follower) updateWatch(file *file) {
 
 // forget ends a file. Its content is remembered for a while, unless following stops.
 func (f *Follower) forget(file *file) {
-	if c := file.content; c != nil && c.handler != nil && (f.closing || file.handle != nil) {
+	getsLastRead := f.closing || file.handle != nil
+	if c := file.content; c != nil && c.handler != nil && getsLastRead {
 		source, end := nothing(), ended
 		if file.handle != nil {
 			source = file.from(c.offset())

@@ -9,7 +9,8 @@ import (
 
 // isSought reports whether c is a truncated log whose copy may have lines that were written after the last poll.
 func (c *content) isSought() bool {
-	isLog := c.status == Active || c.status == Silent && c.named
+	mayBecomeLog := c.status == Silent && c.named
+	isLog := c.status == Active || mayBecomeLog
 	return c.truncated && isLog && !c.searchedFor && !c.wasCopied
 }
 
@@ -18,12 +19,16 @@ func (c *content) isSought() bool {
 func (f *Follower) seekCopies(last bool) {
 	const searchTime = 3 * time.Second // for the copy to be compressed
 	for c := range f.history.lost {
-		if !c.isSought() || c.named && f.adoptNeighbour(c) {
+		if !c.isSought() {
 			continue
 		}
-		if last || time.Since(c.departed) > searchTime {
+		if c.named && f.adoptNeighbour(c) {
+			continue
+		}
+		if last || time.Since(c.goneAt) > searchTime {
 			c.searchedFor = true
-			f.config.Hint("%s was truncated, and no copy was found; lines written just before that may be missing", c.path)
+			f.config.Hint("%s was truncated, and no copy was found; "+
+				"lines written just before that may be missing", c.path)
 		}
 	}
 }
@@ -34,7 +39,7 @@ func (f *Follower) adoptNeighbour(c *content) bool {
 	names, _ := os.ReadDir(folder) // without a listing, there is no copy to be had
 	for _, name := range names {
 		info, err := name.Info()
-		if err != nil || !info.Mode().IsRegular() || c.departed.Sub(info.ModTime()).Abs() > Patience {
+		if err != nil || !info.Mode().IsRegular() || c.goneAt.Sub(info.ModTime()).Abs() > Patience {
 			continue
 		}
 		entry := Entry{Path: filepath.Join(folder, name.Name()), Info: info}

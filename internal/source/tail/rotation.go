@@ -33,7 +33,7 @@ func (f *Follower) judge(file *file, end ending) {
 	}
 	if file.state == suspected && end == growing && !file.suspicion.expired(file) {
 		f.refresh(file.suspicion.of)
-		if file.suspicion.of.departed.IsZero() && file.size == file.suspicion.size {
+		if file.suspicion.of.goneAt.IsZero() && file.size == file.suspicion.size {
 			return
 		}
 	}
@@ -46,17 +46,19 @@ func (f *Follower) judge(file *file, end ending) {
 	switch {
 	case original == nil:
 		f.begin(file)
-	case !original.departed.IsZero() && original.couldBeCopiedTo(file):
+	case !original.goneAt.IsZero() && original.couldBeCopiedTo(file):
 		f.carryOn(file, original, theirs)
-	case !original.departed.IsZero():
-		f.config.Note("%s repeats %s, but was written after that had gone, so both are counted", file.path, original.path)
+	case !original.goneAt.IsZero():
+		f.config.Note("%s repeats %s, but was written after that had gone, so both are counted",
+			file.path, original.path)
 		f.begin(file)
 	case end == growing && file.state != suspected:
 		file.state, file.suspicion = suspected, suspicion{original, time.Now(), file.size}
 	case end == growing && !file.suspicion.expired(file):
 		file.suspicion.of, file.suspicion.size = original, file.size
 	default:
-		f.config.Note("%s repeats %s, which is still there, so both are counted; if it is a copy, keep it out of the paths", file.path, original.path)
+		f.config.Note("%s repeats %s, which is still there, so both are counted; "+
+			"if it is a copy, keep it out of the paths", file.path, original.path)
 		f.begin(file)
 	}
 }
@@ -83,13 +85,15 @@ func (f *Follower) findOriginal(file *file) (original *content, theirs fingerpri
 		}
 		f.refresh(c)
 		likelihood := c.likelihood(file, theirs.length)
-		if likelihood == unrelated || original != nil && likelihood < original.likelihood(file, theirs.length) {
+		isLessLikely := original != nil && likelihood < original.likelihood(file, theirs.length)
+		if likelihood == unrelated || isLessLikely {
 			continue
 		}
 		if likelihood == mayBeCopied {
 			live++
 		}
-		if (likelihood != mayBeCopied || live <= maxLive) && c.isRepeatedBy(file, &theirs) {
+		isChecked := likelihood != mayBeCopied || live <= maxLive
+		if isChecked && c.isRepeatedBy(file, &theirs) {
 			original = c
 		}
 	}
@@ -101,7 +105,7 @@ type likelihood int
 
 const (
 	unrelated   likelihood = iota
-	goneBefore             // the file was written after it had departed
+	goneBefore             // the file was written after it had gone
 	mayBeCopied            // it is still there, but may be about to go
 	wasRemoved             // it was deleted, or left the paths
 	wasTruncated
@@ -110,9 +114,10 @@ const (
 func (c *content) likelihood(file *file, length int64) likelihood {
 	isShorter, isLonger := length < c.seen.length, length > c.seen.length
 	switch {
-	case c.departed.IsZero():
+	case c.goneAt.IsZero():
 		// Only logs are copied and then truncated, but anything may be packed and then deleted.
-		if isLonger || c.status == Complete && !file.packed {
+		isPlainDocument := c.status == Complete && !file.packed
+		if isLonger || isPlainDocument {
 			return unrelated
 		}
 		return mayBeCopied
@@ -135,10 +140,10 @@ func (c *content) likelihood(file *file, length int64) likelihood {
 
 func (c *content) isOpen() bool { return c.file != nil && c.file.handle != nil }
 
-// couldBeCopiedTo reports whether the file is old enough to have been made from a content that has departed.
+// couldBeCopiedTo reports whether the file is old enough to have been made from a content that has gone.
 func (c *content) couldBeCopiedTo(file *file) bool {
 	const packingTime = 3 * time.Second // after which the plain copy would have been seen, and be the original
-	latest := c.departed
+	latest := c.goneAt
 	if file.packed {
 		latest = latest.Add(packingTime)
 	}

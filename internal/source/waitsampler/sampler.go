@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// The sampler looks at 100 Hz while any lock is in demand, and for some time after that. Otherwise it looks at 25 Hz.
+	// The sampler looks at 100 Hz while any lock is in demand, and for some time after that.
+	// Otherwise it looks at 25 Hz.
 	busyPeriod, quietPeriod = 10 * time.Millisecond, 40 * time.Millisecond
 	busyTime                = 10 * time.Second
 	// ownShare is the part of the budget for the sampler's own thread. The rest is for Go's scheduler and collector.

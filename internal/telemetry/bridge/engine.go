@@ -32,10 +32,10 @@ type Engine struct {
 	// Counted reaches a reader through a [Producer].
 	Counted *collect.CountedSources
 
-	registration   metric.Registration
-	instruments    instruments
-	sourcesAccount *Account
-	processAccount *Account // nil unless the meters are borrowed
+	registration     metric.Registration
+	instruments      instruments
+	sourcesWatermark *Watermark
+	processWatermark *Watermark // nil unless the meters are borrowed
 }
 
 // Config holds what an Engine is made of. Meters, Tracers and Losses are required.
@@ -50,23 +50,23 @@ type Config struct {
 	Counted *collect.CountedSources
 	// Durations takes the place of the instrument for lock.wait.duration, in a pipeline of our own.
 	Durations *Durations
-	// Account is what borrowed meters have had of the process's totals. It is nil in a pipeline of our own.
-	Account *Account
+	// Watermark is what borrowed meters have had of the process's totals. It is nil in a pipeline of our own.
+	Watermark *Watermark
 }
 
 // New returns a running Engine, which the caller must close.
 func New(c Config) (*Engine, error) {
 	meter := c.Meters.Meter(schema.Scope, metric.WithInstrumentationVersion(version.String()))
 	e := &Engine{
-		Tracer:         waits.TracerOf(c.Tracers),
-		Gate:           wait.NewGate(c.Policy),
-		Losses:         c.Losses,
-		Counted:        cmp.Or(c.Counted, new(collect.CountedSources)),
-		sourcesAccount: new(Account),
-		processAccount: c.Account,
+		Tracer:           waits.TracerOf(c.Tracers),
+		Gate:             wait.NewGate(c.Policy),
+		Losses:           c.Losses,
+		Counted:          cmp.Or(c.Counted, new(collect.CountedSources)),
+		sourcesWatermark: new(Watermark),
+		processWatermark: c.Watermark,
 	}
 	var err error
-	e.instruments, err = newInstruments(meter, schema.Metrics, c.Account != nil)
+	e.instruments, err = newInstruments(meter, schema.Metrics, c.Watermark != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -93,15 +93,15 @@ func (e *Engine) collect() *collect.Points {
 		e.Losses.Error("callback", "panic", err)
 	}
 	e.Losses.Observe(&own)
-	e.instruments.add(e.sourcesAccount, &own)
-	e.instruments.add(e.processAccount, &process)
+	e.instruments.add(e.sourcesWatermark, &own)
+	e.instruments.add(e.processWatermark, &process)
 	own.Merge(&process)
 	return &own
 }
 
 // handOver gives borrowed meters the last counts, for the readers that will collect only after Close.
 func (e *Engine) handOver(ctx context.Context) error {
-	if e.processAccount != nil {
+	if e.processWatermark != nil {
 		_ = shutdown.Do(ctx, func() { e.collect() }) // If a user's callback is stuck, the flush will tell of it.
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 // instruments sorts the metrics that are read at a collection by how they reach a provider.
 type instruments struct {
 	observed []*schema.Metric
-	// added has the counters of a borrowed provider. [Account] says why they are not observed.
+	// added has the counters of a borrowed provider. [Watermark] says why they are not observed.
 	added map[*schema.Metric]counter
 }
 
@@ -48,16 +48,18 @@ func newCounter(meter metric.Meter, m *schema.Metric) (counter, error) {
 
 // add passes on what is new in the points of the added counters.
 // It adds zeros too, so that a reader of deltas sees each series.
-func (all instruments) add(account *Account, totals *collect.Points) {
+func (all instruments) add(watermark *Watermark, totals *collect.Points) {
 	ctx := context.Background() // a total belongs to no request, so it gets no exemplar
 	for total := range totals.All() {
 		switch instrument := all.added[total.Metric]; {
 		case instrument == nil:
 		case !instrument.Enabled(ctx): // The global provider has not been set yet, and would lose the count.
 		case total.Metric.Number == schema.Float:
-			instrument.(metric.Float64Counter).Add(ctx, account.advance(total).Float, metric.WithAttributeSet(total.Attrs))
+			added := watermark.advance(total)
+			instrument.(metric.Float64Counter).Add(ctx, added.Float, metric.WithAttributeSet(total.Attrs))
 		default:
-			instrument.(metric.Int64Counter).Add(ctx, account.advance(total).Int, metric.WithAttributeSet(total.Attrs))
+			added := watermark.advance(total)
+			instrument.(metric.Int64Counter).Add(ctx, added.Int, metric.WithAttributeSet(total.Attrs))
 		}
 	}
 }

@@ -41,7 +41,7 @@ func export(t *testing.T, m *schema.Metric, borrowed bool, points *collect.Point
 	meter := sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)).Meter("test")
 	all, err := newInstruments(meter, []*schema.Metric{m}, borrowed)
 	fixture.Check(t, err)
-	all.add(new(Account), points)
+	all.add(new(Watermark), points)
 	_, err = collect.Observe(meter, all.observed, func() *collect.Points { return points })
 	fixture.Check(t, err)
 	var out metricdata.ResourceMetrics

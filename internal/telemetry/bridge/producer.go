@@ -89,7 +89,9 @@ func (p *Producer) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
 }
 
 // point converts h to scale 0, where the bucket with index i ends at 2^(i+1).
-func point(h *collect.Histogram, attrs attribute.Set, start, now time.Time) metricdata.ExponentialHistogramDataPoint[float64] {
+func point(
+	h *collect.Histogram, attrs attribute.Set, start, now time.Time,
+) metricdata.ExponentialHistogramDataPoint[float64] {
 	p := metricdata.ExponentialHistogramDataPoint[float64]{
 		Attributes: attrs, StartTime: start, Time: now,
 		Count: h.Count(), Sum: float64(h.Sum), ZeroCount: h.Zeros,
@@ -99,7 +101,8 @@ func point(h *collect.Histogram, attrs attribute.Set, start, now time.Time) metr
 		for h.Buckets[end-1] == 0 {
 			end--
 		}
-		p.PositiveBucket = metricdata.ExponentialBucket{Offset: int32(first) - 1, Counts: slices.Clone(h.Buckets[first:end])}
+		counts := slices.Clone(h.Buckets[first:end])
+		p.PositiveBucket = metricdata.ExponentialBucket{Offset: int32(first) - 1, Counts: counts}
 	}
 	return p
 }

@@ -71,7 +71,8 @@ func (e *ServiceEncoder) Encode(ctx context.Context, services []*collect.Service
 			scopes = append(scopes, metricdata.ScopeMetrics{Scope: scope, Metrics: metrics})
 		}
 		if len(scopes) > 0 {
-			all = append(all, &metricdata.ResourceMetrics{Resource: ServiceResource(service.Resource), ScopeMetrics: scopes})
+			res := ServiceResource(service.Resource)
+			all = append(all, &metricdata.ResourceMetrics{Resource: res, ScopeMetrics: scopes})
 		}
 	}
 	e.streams = next
@@ -111,7 +112,9 @@ func (s *stream) metrics(counters metricdata.Temporality) (metrics []metricdata.
 		} else {
 			data = aggregate(m, over, points, func(p collect.Point) int64 { return p.Int })
 		}
-		metrics = append(metrics, metricdata.Metrics{Name: m.Name, Description: m.Description, Unit: m.Unit, Data: data})
+		metrics = append(metrics, metricdata.Metrics{
+			Name: m.Name, Description: m.Description, Unit: m.Unit, Data: data,
+		})
 	}
 	s.totals, s.at = totals, now
 	return metrics
@@ -123,7 +126,9 @@ type period struct {
 	start, end  time.Time
 }
 
-func aggregate[N int64 | float64](m *schema.Metric, over period, points []collect.Point, value func(collect.Point) N) metricdata.Aggregation {
+func aggregate[N int64 | float64](
+	m *schema.Metric, over period, points []collect.Point, value func(collect.Point) N,
+) metricdata.Aggregation {
 	data := make([]metricdata.DataPoint[N], len(points))
 	for i, p := range points {
 		data[i] = metricdata.DataPoint[N]{Attributes: p.Attrs, StartTime: over.start, Time: over.end, Value: value(p)}

@@ -23,12 +23,14 @@ func Wrap(tp trace.TracerProvider) trace.TracerProvider {
 		return tp
 	}
 	if !goroutine.Supported() {
-		otel.Handle(errors.New("otelstats: this version of Go hides a goroutine's labels, so only LockTraced ties a wait to its request"))
+		otel.Handle(errors.New("otelstats: this version of Go hides a goroutine's labels, " +
+			"so only LockTraced ties a wait to its request"))
 		return tp
 	}
 	// The placeholder forwards to whichever provider becomes the global one, and that would be its own wrapper.
 	if IsPlaceholder(tp) {
-		otel.Handle(errors.New("otelstats: WrapTracerProvider was given the global provider before one was set; wrap the provider that you set"))
+		otel.Handle(errors.New("otelstats: WrapTracerProvider was given the global provider before one was set; " +
+			"wrap the provider that you set"))
 		return tp
 	}
 	warnIfUseless()

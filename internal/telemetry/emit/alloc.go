@@ -37,7 +37,8 @@ type AllocReporter struct {
 // NewAllocReporter returns an AllocReporter with the given alloc.source and further attributes.
 // Reporters that share their series must share their cap.
 func NewAllocReporter(source string, sites *SiteCap, extra ...attribute.KeyValue) *AllocReporter {
-	return &AllocReporter{attrs: collect.With(extra, schema.AllocSource.String(source)), sites: sites, highest: make(AllocTotals)}
+	attrs := collect.With(extra, schema.AllocSource.String(source))
+	return &AllocReporter{attrs: attrs, sites: sites, highest: make(AllocTotals)}
 }
 
 // Allocated observes running totals of allocations. Sites with no bytes are taken to be of unknown size.

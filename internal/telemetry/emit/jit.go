@@ -99,7 +99,8 @@ func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner cont
 	if c.Inferred {
 		attrs = append(attrs, schema.Inferred.Bool(true))
 	}
-	inner, c.span = r.tracer.Start(ctx, schema.CompileSpan.Name, trace.WithTimestamp(c.Start), trace.WithAttributes(attrs...))
+	inner, c.span = r.tracer.Start(ctx, schema.CompileSpan.Name,
+		trace.WithTimestamp(c.Start), trace.WithAttributes(attrs...))
 	return inner
 }
 
@@ -113,7 +114,8 @@ func (r *JITRecorder) End(c *Compilation, d time.Duration, err error) {
 		details = append(details, cause)
 	}
 	if len(details) > 0 {
-		options = []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(append(details, c.Origin.Attrs...)...))}
+		attrs := attribute.NewSet(append(details, c.Origin.Attrs...)...)
+		options = []metric.RecordOption{metric.WithAttributeSet(attrs)}
 	}
 	if c.span != nil && c.span.IsRecording() {
 		ctx = trace.ContextWithSpan(ctx, c.span)

@@ -16,7 +16,8 @@ type SampledWait struct {
 	Lock        string
 	PID, Thread int
 	Start, End  time.Time
-	// Holder is the span of the compilation that had the lock, and HolderFunction what that compiled. Both may be left out.
+	// Holder is the span of the compilation that had the lock, and HolderFunction what that compiled.
+	// Both may be left out.
 	Holder         trace.SpanContext
 	HolderFunction string
 }
@@ -28,13 +29,15 @@ func (w *SampledWait) Record(ctx context.Context, tracer trace.Tracer) {
 		schema.PID.Int(w.PID), schema.ThreadID.Int(w.Thread), schema.Sampled.Bool(true),
 	}
 	if w.HolderFunction != "" {
-		attrs = append(attrs, schema.HolderFunc.String(w.HolderFunction), schema.HolderSample.Bool(w.Holder.IsSampled()))
+		attrs = append(attrs,
+			schema.HolderFunc.String(w.HolderFunction), schema.HolderSample.Bool(w.Holder.IsSampled()))
 	}
 	var links []trace.Link
 	if w.Holder.IsSampled() {
 		links = append(links, trace.Link{SpanContext: w.Holder})
 		attrs = append(attrs,
-			schema.HolderTrace.String(w.Holder.TraceID().String()), schema.HolderSpan.String(w.Holder.SpanID().String()))
+			schema.HolderTrace.String(w.Holder.TraceID().String()),
+			schema.HolderSpan.String(w.Holder.SpanID().String()))
 	}
 	_, span := tracer.Start(ctx, schema.WaitSpan.Name+" "+w.Lock,
 		trace.WithTimestamp(w.Start), trace.WithAttributes(attrs...), trace.WithLinks(links...))

@@ -58,8 +58,10 @@ func SpanDelayInEnv() time.Duration {
 	return delay
 }
 
-// An environment reads variables as the specification asks: a value that cannot be used is warned of, and taken as unset.
-// Under "otelstats run" it was often meant for the program. The exporters read the same variables, but only log their doubts.
+// An environment reads variables as the specification asks: a
+// value that cannot be used is warned of, and taken as unset.
+// Under "otelstats run" it was often meant for the program.
+// The exporters read the same variables, but only log their doubts.
 type environment struct {
 	warn   func(error)
 	warned []string // the names of variables, since both signals read the common ones
@@ -72,7 +74,8 @@ func (e *environment) warnOnce(name string, err error) {
 	}
 }
 
-// lookup returns the value and the name of the first variable that is set and can be used. The name is empty if none is.
+// lookup returns the value and the name of the first variable that is set and can be used.
+// The name is empty if none is.
 func lookup[T any](e *environment, parse func(string) (T, error), names ...string) (value T, name string) {
 	for _, name := range names {
 		if getenv(name) == "" {

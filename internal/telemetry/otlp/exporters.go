@@ -17,9 +17,13 @@ import (
 // The exporters' first retry comes after 5 s, and gRPC waits up to 2 minutes to reconnect.
 // Within a timeout of 10 s, a collector that restarts would hardly get a second chance.
 var (
-	retry     = otlptracegrpc.RetryConfig{Enabled: true, InitialInterval: 200 * time.Millisecond, MaxInterval: 2 * time.Second}
+	retry = otlptracegrpc.RetryConfig{
+		Enabled: true, InitialInterval: 200 * time.Millisecond, MaxInterval: 2 * time.Second,
+	}
 	reconnect = grpc.WithConnectParams(grpc.ConnectParams{
-		Backoff:           backoff.Config{BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second},
+		Backoff: backoff.Config{
+			BaseDelay: 200 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second,
+		},
 		MinConnectTimeout: 20 * time.Second,
 	})
 )
@@ -27,7 +31,8 @@ var (
 func newMetricExporter(ctx context.Context, s *settings) (sdkmetric.Exporter, error) {
 	if s.protocol != GRPC {
 		options := []otlpmetrichttp.Option{
-			otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithTimeout(s.timeout), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(retry)),
+			otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithTimeout(s.timeout),
+			otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(retry)),
 		}
 		if s.gzip {
 			options = append(options, otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression))
@@ -39,7 +44,8 @@ func newMetricExporter(ctx context.Context, s *settings) (sdkmetric.Exporter, er
 		endpoint = otlpmetricgrpc.WithEndpointURL(s.url)
 	}
 	options := []otlpmetricgrpc.Option{
-		endpoint, otlpmetricgrpc.WithTimeout(s.timeout), otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)), otlpmetricgrpc.WithDialOption(reconnect),
+		endpoint, otlpmetricgrpc.WithTimeout(s.timeout),
+		otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)), otlpmetricgrpc.WithDialOption(reconnect),
 	}
 	if s.plaintext {
 		options = append(options, otlpmetricgrpc.WithInsecure())
@@ -57,7 +63,8 @@ func newSpanExporter(ctx context.Context, s *settings) (sdktrace.SpanExporter, e
 			encoding = otlptracehttp.EncodingJSON
 		}
 		options := []otlptracehttp.Option{
-			otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithTimeout(s.timeout), otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)),
+			otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithTimeout(s.timeout),
+			otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)),
 			otlptracehttp.WithEncoding(encoding),
 		}
 		if s.gzip {
@@ -70,7 +77,8 @@ func newSpanExporter(ctx context.Context, s *settings) (sdktrace.SpanExporter, e
 		endpoint = otlptracegrpc.WithEndpointURL(s.url)
 	}
 	options := []otlptracegrpc.Option{
-		endpoint, otlptracegrpc.WithTimeout(s.timeout), otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(reconnect),
+		endpoint, otlptracegrpc.WithTimeout(s.timeout),
+		otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(reconnect),
 	}
 	if s.plaintext {
 		options = append(options, otlptracegrpc.WithInsecure())

@@ -23,7 +23,8 @@ const defaultInterval = time.Minute
 // meterOptions sets up the reader, and the producers that it reads.
 func (p *Pipeline) meterOptions(env *environment) []sdkmetric.Option {
 	exporter, r := p.exporter, p.points
-	env.choice([]string{envPrefix + "METRICS_TEMPORALITY_PREFERENCE"}, "cumulative", "delta", "lowmemory") // the exporter applies it
+	// The exporter applies this one.
+	env.choice([]string{envPrefix + "METRICS_TEMPORALITY_PREFERENCE"}, "cumulative", "delta", "lowmemory")
 	aggregation := env.choice([]string{envPrefix + "METRICS_DEFAULT_HISTOGRAM_AGGREGATION"},
 		"explicit_bucket_histogram", "base2_exponential_bucket_histogram")
 

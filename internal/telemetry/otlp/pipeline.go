@@ -65,7 +65,8 @@ type Pipeline struct {
 	endSpans func() error
 }
 
-// New returns a running Pipeline, which the caller must end with [Pipeline.EndMetrics]. It does not wait for the endpoint.
+// New returns a running Pipeline, which the caller must end with [Pipeline.EndMetrics].
+// It does not wait for the endpoint.
 func New(ctx context.Context, c Config) (*Pipeline, error) {
 	if err := CheckOverrides(&c); err != nil {
 		return nil, err
@@ -107,7 +108,8 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 	metering := []sdkmetric.Option{sdkmetric.WithResource(res)}
 	if p.points != nil {
 		if p.exporter, err = newMetricExporter(ctx, p.points.settings); err != nil {
-			return nil, errors.Join(fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err)), p.Tracers.Shutdown(ctx))
+			failure := fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err))
+			return nil, errors.Join(failure, p.Tracers.Shutdown(ctx))
 		}
 		metering = append(metering, p.meterOptions(env)...)
 	}

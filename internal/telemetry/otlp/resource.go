@@ -41,7 +41,8 @@ func newResource(ctx context.Context, c *Config, given []attribute.KeyValue) (*r
 	if c.DefaultInstance != "" {
 		defaults = append(defaults, schema.ServiceInstance.String(c.DefaultInstance))
 	}
-	res, err := resource.New(ctx, resource.WithAttributes(defaults...), resource.WithHost(), resource.WithAttributes(given...))
+	res, err := resource.New(ctx,
+		resource.WithAttributes(defaults...), resource.WithHost(), resource.WithAttributes(given...))
 	if err != nil {
 		return nil, fmt.Errorf("describing the resource: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/text"
 )
 
-// A route sends one signal, and keeps account of what the endpoint accepted.
+// A route sends one signal, and counts what the endpoint accepted.
 // The SDK would report success for data that was dropped on the way.
 type route struct {
 	*settings
@@ -34,7 +34,9 @@ var partialSuccess = regexp.MustCompile(`(?s)OTLP partial success: .*\((\d+) (?:
 
 // send calls export for n items, and returns how many of them did not arrive, with an error.type.
 // If repeated is true, the next export holds the same information, so only a rejection loses any.
-func (r *route) send(ctx context.Context, n int64, repeated bool, export func(context.Context) error) (failed int64, kind string) {
+func (r *route) send(
+	ctx context.Context, n int64, repeated bool, export func(context.Context) error,
+) (failed int64, kind string) {
 	closing := r.pipeline.closing.Load()
 	err := r.attempt(ctx, export)
 	if err != nil {
@@ -51,7 +53,8 @@ func (r *route) send(ctx context.Context, n int64, repeated bool, export func(co
 	if !repeated || closing || kind == "rejected" {
 		r.lost += failed
 	}
-	if failed > 0 && (r.cause == nil || !errors.Is(err, errNotTried)) {
+	tellsMore := r.cause == nil || !errors.Is(err, errNotTried)
+	if failed > 0 && tellsMore {
 		r.cause = err
 	}
 	if failed > 0 {
@@ -119,7 +122,8 @@ func (r *route) attempt(ctx context.Context, export func(context.Context) error)
 	defer cancel()
 	began := time.Now()
 	err := export(ctx)
-	if err == nil || ctx.Err() == nil && time.Now().Before(deadline) {
+	isInTime := ctx.Err() == nil && time.Now().Before(deadline)
+	if err == nil || isInTime {
 		return err
 	}
 	timeout := &timeoutError{time.Since(began), err}

@@ -23,7 +23,8 @@ func (s *settings) readHeaders(signal signalName) error {
 		}
 		key, encoded, ok := strings.Cut(entry, "=")
 		value, err := url.PathUnescape(strings.TrimSpace(encoded))
-		if !ok || err != nil || !headerName.MatchString(strings.TrimSpace(key)) || strings.ContainsAny(value, "\r\n\x00") {
+		isName := headerName.MatchString(strings.TrimSpace(key))
+		if !ok || err != nil || !isName || strings.ContainsAny(value, "\r\n\x00") {
 			return fmt.Errorf("entry %d of %s is not name=value with a percent-encoded value", i+1, name)
 		}
 		// A server may quote the whole value, or only the token after "Bearer".

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -56,7 +57,9 @@ type settings struct {
 
 func (s *settings) String() string { return cmp.Or(s.url, s.target) }
 
-var sdkTimeoutVariables = map[signalName]string{"metrics": "OTEL_METRIC_EXPORT_TIMEOUT", "traces": "OTEL_BSP_EXPORT_TIMEOUT"}
+var sdkTimeoutVariables = map[signalName]string{
+	"metrics": "OTEL_METRIC_EXPORT_TIMEOUT", "traces": "OTEL_BSP_EXPORT_TIMEOUT",
+}
 
 // readSettings returns nil for a signal that is switched off. The overrides in c have been checked.
 func readSettings(env *environment, signal signalName, c *Config) (*settings, error) {
@@ -76,7 +79,8 @@ func readSettings(env *environment, signal signalName, c *Config) (*settings, er
 		s.protocol = env.choice(signal.variables("PROTOCOL"), GRPC, HTTPProtobuf, httpJSON)
 	}
 	if s.protocol == httpJSON && signal == "metrics" {
-		env.warn(fmt.Errorf("metrics cannot be sent as %s, so they go to the same endpoint as %s", httpJSON, HTTPProtobuf))
+		env.warn(fmt.Errorf("metrics cannot be sent as %s, so they go to the same endpoint as %s",
+			httpJSON, HTTPProtobuf))
 		s.protocol = HTTPProtobuf
 	}
 	certificates, err := checkCertificates(signal)
@@ -96,7 +100,8 @@ func (s *settings) readEndpoint(env *environment, signal signalName, override st
 	insecure := env.choice(signal.variables("INSECURE"), "true", "false")
 	if u.Opaque != "" {
 		s.target = u.Opaque
-		s.plaintext = insecure == "true" || insecure == "" && strings.HasPrefix(s.target, "unix")
+		isPlainByDefault := insecure == "" && strings.HasPrefix(s.target, "unix")
+		s.plaintext = insecure == "true" || isPlainByDefault
 		return nil
 	}
 
@@ -120,7 +125,9 @@ func (s *settings) readEndpoint(env *environment, signal signalName, override st
 }
 
 // findEndpoint returns the endpoint to use, and what to call it in a message.
-func (s *settings) findEndpoint(env *environment, variables []string, override string) (u *url.URL, name string, err error) {
+func (s *settings) findEndpoint(
+	env *environment, variables []string, override string,
+) (u *url.URL, name string, err error) {
 	if override != "" {
 		u, err = s.parseEndpoint(override)
 		return u, "the endpoint", err
@@ -148,7 +155,7 @@ func (s *settings) parseEndpoint(raw string) (*url.URL, error) {
 		raw = "//" + raw
 	}
 	u, err := url.Parse(raw)
-	if err != nil || u.Hostname() == "" || u.Scheme != "" && u.Scheme != "http" && u.Scheme != "https" {
+	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"", "http", "https"}, u.Scheme) {
 		return nil, errors.New("it is neither an http or https URL nor host:port")
 	}
 	return u, nil

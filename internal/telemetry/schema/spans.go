@@ -12,17 +12,24 @@ type Span struct {
 // The spans.
 var (
 	WaitSpan = Span{
-		"lock.wait", "One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the span's: `lock.wait cache`.",
+		"lock.wait",
+		"One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the " +
+			"span's: `lock.wait cache`.",
 		[]attribute.Key{
-			LockName, LockMode, Function, File, Line, Stack, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
-			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn, Readers, Inferred, PID,
+			LockName, LockMode, Function, File, Line, Stack,
+			HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
+			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn,
+			Readers, Inferred, PID,
 			LockKind, Capacity, Acquired, ThreadID, Sampled,
 		},
 	}
 	StuckSpan = Span{
-		"lock.stuck", "The root of a trace about waits that still last. Each child, such as `lock.stuck cache`, stands for the waiters that share a lock, a mode and a stack.",
+		"lock.stuck",
+		"The root of a trace about waits that still last. Each child, such as `lock.stuck cache`, stands for " +
+			"the waiters that share a lock, a mode and a stack.",
 		[]attribute.Key{
-			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames, HolderFunc, HolderCaller, HolderStack,
+			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames,
+			HolderFunc, HolderCaller, HolderStack,
 			HolderMode, HolderSample, HolderTrace, HolderSpan, HolderName, HolderEnded, BlockedOn,
 			LockKind, Capacity, HolderCount,
 		},
@@ -36,14 +43,19 @@ var (
 	}
 	CompileSpan = Span{
 		"jit.compile", "One compilation. Its lock wait and nested compilations are its children.",
-		[]attribute.Key{JITName, JITSource, Function, Signature, CompileSize, Nesting, Recompile, ErrorType, Inferred, PID},
+		[]attribute.Key{
+			JITName, JITSource, Function, Signature, CompileSize, Nesting, Recompile, ErrorType, Inferred, PID,
+		},
 	}
 	CompileBatchSpan = Span{
-		"jit.compile.batch", "The parent of the compilations read from a Julia trace in one interval, or of about 500 of them.",
+		"jit.compile.batch",
+		"The parent of the compilations read from a Julia trace in one interval, or of about 500 of them.",
 		[]attribute.Key{JITName, JITSource, Input, Inferred, PID},
 	}
 	ThreadSpan = Span{
-		"ruby.thread", "One thread of a Vernier profile, the parent of its GVL stalls. A thread with over 5,000 stalls gets several.",
+		"ruby.thread",
+		"One thread of a Vernier profile, the parent of its GVL stalls. A thread with over 5,000 stalls gets " +
+			"several.",
 		[]attribute.Key{Thread, Input, PID},
 	}
 )

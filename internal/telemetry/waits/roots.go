@@ -85,7 +85,8 @@ func (s *rootSampler) start(w *queuedWait) trace.Span {
 func inExport(stack *callsite.Stack) bool {
 	for f := range stack.Frames() {
 		name, found := strings.CutPrefix(f.Function, "go.opentelemetry.io/otel/")
-		if found && (strings.HasPrefix(name, "sdk/") || strings.HasPrefix(name, "exporters/")) {
+		isSDK := strings.HasPrefix(name, "sdk/") || strings.HasPrefix(name, "exporters/")
+		if found && isSDK {
 			return true
 		}
 	}

@@ -148,7 +148,8 @@ func (g gate) Accept() (net.Conn, error) {
 
 // admit returns the number of items to reject, or an error for the whole request.
 func (s *Server) admit(ctx context.Context) (int64, error) {
-	if got := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), ""); s.config.Authorization != "" && got != s.config.Authorization {
+	got := strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), "")
+	if s.config.Authorization != "" && got != s.config.Authorization {
 		return 0, status.Errorf(codes.Unauthenticated, "who is %q?", got)
 	}
 	fault := Fault(s.fault.Load())
@@ -160,7 +161,8 @@ func (s *Server) admit(ctx context.Context) (int64, error) {
 		<-ctx.Done()
 		return 0, ctx.Err()
 	case Throttle:
-		st, _ := status.New(codes.ResourceExhausted, "slow down").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(50 * time.Millisecond)})
+		retry := &errdetails.RetryInfo{RetryDelay: durationpb.New(50 * time.Millisecond)}
+		st, _ := status.New(codes.ResourceExhausted, "slow down").WithDetails(retry)
 		return 0, st.Err()
 	case RejectOne:
 		return 1, nil
@@ -174,12 +176,15 @@ type metricService struct {
 	s *Server
 }
 
-func (m metricService) Export(ctx context.Context, r *metricsvc.ExportMetricsServiceRequest) (*metricsvc.ExportMetricsServiceResponse, error) {
+func (m metricService) Export(
+	ctx context.Context, r *metricsvc.ExportMetricsServiceRequest,
+) (*metricsvc.ExportMetricsServiceResponse, error) {
 	rejected, err := m.s.admit(ctx)
 	if err == nil {
 		m.s.AddMetrics(r.GetResourceMetrics())
 	}
-	return &metricsvc.ExportMetricsServiceResponse{PartialSuccess: &metricsvc.ExportMetricsPartialSuccess{RejectedDataPoints: rejected}}, err
+	partial := &metricsvc.ExportMetricsPartialSuccess{RejectedDataPoints: rejected}
+	return &metricsvc.ExportMetricsServiceResponse{PartialSuccess: partial}, err
 }
 
 type traceService struct {
@@ -187,18 +192,23 @@ type traceService struct {
 	s *Server
 }
 
-func (m traceService) Export(ctx context.Context, r *tracesvc.ExportTraceServiceRequest) (*tracesvc.ExportTraceServiceResponse, error) {
+func (m traceService) Export(
+	ctx context.Context, r *tracesvc.ExportTraceServiceRequest,
+) (*tracesvc.ExportTraceServiceResponse, error) {
 	rejected, err := m.s.admit(ctx)
 	if err == nil {
 		m.s.AddSpans(r.GetResourceSpans())
 	}
-	return &tracesvc.ExportTraceServiceResponse{PartialSuccess: &tracesvc.ExportTracePartialSuccess{RejectedSpans: rejected}}, err
+	partial := &tracesvc.ExportTracePartialSuccess{RejectedSpans: rejected}
+	return &tracesvc.ExportTraceServiceResponse{PartialSuccess: partial}, err
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	response, err := s.serve(r)
 	if err != nil {
-		code := map[codes.Code]int{codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unauthenticated: http.StatusUnauthorized}[status.Code(err)]
+		code := map[codes.Code]int{
+			codes.ResourceExhausted: http.StatusTooManyRequests, codes.Unauthenticated: http.StatusUnauthorized,
+		}[status.Code(err)]
 		http.Error(w, err.Error(), cmp.Or(code, http.StatusBadRequest))
 		return
 	}

@@ -102,14 +102,17 @@ func (s *Store) AddMetrics(all []*metricpb.ResourceMetrics) {
 					s.points = append(s.points, p)
 				}
 				for _, p := range slices.Concat(m.GetSum().GetDataPoints(), m.GetGauge().GetDataPoints()) {
-					add(p, Point{Value: float64(p.GetAsInt()) + p.GetAsDouble(), Delta: m.GetSum().GetAggregationTemporality() == delta})
+					isDelta := m.GetSum().GetAggregationTemporality() == delta
+					add(p, Point{Value: float64(p.GetAsInt()) + p.GetAsDouble(), Delta: isDelta})
 				}
 				for _, p := range m.GetHistogram().GetDataPoints() {
-					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Delta: m.GetHistogram().GetAggregationTemporality() == delta})
+					isDelta := m.GetHistogram().GetAggregationTemporality() == delta
+					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Delta: isDelta})
 				}
 				h := m.GetExponentialHistogram()
 				for _, p := range h.GetDataPoints() {
-					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Exponential: p, Delta: h.GetAggregationTemporality() == delta})
+					isDelta := h.GetAggregationTemporality() == delta
+					add(p, Point{Value: p.GetSum(), Count: p.GetCount(), Exponential: p, Delta: isDelta})
 				}
 			}
 		}
@@ -124,8 +127,10 @@ func (s *Store) AddSpans(all []*tracepb.ResourceSpans) {
 		for _, scope := range rs.GetScopeSpans() {
 			for _, sp := range scope.GetSpans() {
 				span := Span{
-					Name: sp.GetName(), Trace: hex.EncodeToString(sp.GetTraceId()), ID: hex.EncodeToString(sp.GetSpanId()), Parent: hex.EncodeToString(sp.GetParentSpanId()),
-					Start: unix(sp.GetStartTimeUnixNano()), End: unix(sp.GetEndTimeUnixNano()), Attrs: attrs(sp.GetAttributes()),
+					Name: sp.GetName(), Trace: hex.EncodeToString(sp.GetTraceId()),
+					ID: hex.EncodeToString(sp.GetSpanId()), Parent: hex.EncodeToString(sp.GetParentSpanId()),
+					Start: unix(sp.GetStartTimeUnixNano()), End: unix(sp.GetEndTimeUnixNano()),
+					Attrs: attrs(sp.GetAttributes()),
 				}
 				for _, link := range sp.GetLinks() {
 					span.Links = append(span.Links, hex.EncodeToString(link.GetSpanId()))
@@ -152,7 +157,8 @@ func (s *Store) History(name string, pairs ...string) (found []Point) {
 func (s *Store) Series(name string, pairs ...string) []Point {
 	latest := make(map[string]Point)
 	for _, p := range s.History(name, pairs...) {
-		key := fmt.Sprint(p.Resource["service.name"], p.Resource["service.instance.id"], p.Attrs) // as a backend tells them apart
+		// This is how a backend tells series apart.
+		key := fmt.Sprint(p.Resource["service.name"], p.Resource["service.instance.id"], p.Attrs)
 		if p.Delta {
 			p.Value, p.Count = p.Value+latest[key].Value, p.Count+latest[key].Count
 		}
@@ -169,7 +175,8 @@ func (s *Store) Total(name string, pairs ...string) (value float64, count uint64
 	return value, count
 }
 
-// Absent is the value of a metric that has no such series, so that a test cannot take it for zero. No figure is negative.
+// Absent is the value of a metric that has no such series, so that a test cannot take it for zero.
+// No figure is negative.
 const Absent = -1
 
 // Value is the first result of Total, or Absent.

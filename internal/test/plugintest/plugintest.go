@@ -35,12 +35,14 @@ type SDK struct {
 // Register returns an SDK with the views and a producer.
 func Register(t testing.TB, options ...otelstats.Option) *SDK {
 	t.Helper()
-	s := &SDK{t: t, Reader: sdkmetric.NewManualReader(sdkmetric.WithProducer(otelstats.NewProducer())), spans: tracetest.NewSpanRecorder()}
+	reader := sdkmetric.NewManualReader(sdkmetric.WithProducer(otelstats.NewProducer()))
+	s := &SDK{t: t, Reader: reader, spans: tracetest.NewSpanRecorder()}
 	s.Tracers = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans))
 	s.Tracer = s.Tracers.Tracer("test")
 	meters := sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.Reader), sdkmetric.WithView(otelstats.Views()...))
 	var err error
-	s.Plugin, err = otelstats.Register(append([]otelstats.Option{otelstats.WithMeterProvider(meters), otelstats.WithTracerProvider(s.Tracers)}, options...)...)
+	providers := []otelstats.Option{otelstats.WithMeterProvider(meters), otelstats.WithTracerProvider(s.Tracers)}
+	s.Plugin, err = otelstats.Register(append(providers, options...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +101,8 @@ func (s *SDK) Collect() Points { return Collect(s.t, s.Reader) }
 // AwaitWaiters returns when exactly n goroutines wait for the locks that have every "key=value".
 func (s *SDK) AwaitWaiters(n int, pairs ...string) {
 	s.t.Helper()
-	fixture.Eventually(s.t, "the waiters", func() bool { return s.Collect().Value("lock.waiter.count", pairs...) == float64(n) })
+	areThere := func() bool { return s.Collect().Value("lock.waiter.count", pairs...) == float64(n) }
+	fixture.Eventually(s.t, "the waiters", areThere)
 }
 
 // A Point is one data point. Value is a histogram's sum.
@@ -135,7 +138,8 @@ func Collect(t testing.TB, reader sdkmetric.Reader) (all Points) {
 				all = appendNumbers(all, m.Name, data.DataPoints)
 			case metricdata.Histogram[float64]:
 				for _, p := range data.DataPoints {
-					all = append(all, Point{m.Name, Text(p.Attributes.ToSlice()), p.Sum, p.Count, p.Bounds, p.Exemplars})
+					attrs := Text(p.Attributes.ToSlice())
+					all = append(all, Point{m.Name, attrs, p.Sum, p.Count, p.Bounds, p.Exemplars})
 				}
 			case metricdata.ExponentialHistogram[float64]:
 				for _, p := range data.DataPoints {

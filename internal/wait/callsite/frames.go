@@ -33,7 +33,10 @@ func Frames(stack []uintptr) iter.Seq[Frame] {
 			var next runtime.Frame
 			next, more = frames.Next()
 			f, inSource := newFrame(next)
-			if inSource && (!yield(f) || f.EndsStack()) {
+			if !inSource {
+				continue
+			}
+			if !yield(f) || f.EndsStack() {
 				return
 			}
 		}

@@ -85,7 +85,7 @@ func (f *sourceFrame) partAround(inner part) part {
 	switch {
 	case soundsLikeOne && slices.ContainsFunc([]string{"with", "in", "acquire"}, beginsWith):
 		return wraps
-	case inner == forwards && (soundsLikeOne || isSmall):
+	case inner == forwards && soundsLikeOne, inner == forwards && isSmall:
 		return forwards
 	case soundsLikeOne && !source.knowsForwarders:
 		return wraps

@@ -112,7 +112,8 @@ func (s *Stack) findPlaceAndCaller() (place, caller Site) {
 		}
 		inner = f.partAround(inner)
 		isLockType := f.lockMethod && inner == forwards
-		if place == (Site{}) && !isLockType && (f.inProgram || inner == holds) {
+		standsForCall := f.inProgram || inner == holds
+		if place == (Site{}) && !isLockType && standsForCall {
 			place = f.Site
 		}
 		switch {

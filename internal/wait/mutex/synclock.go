@@ -69,7 +69,8 @@ func syncLockOf(w *wait.Waiter) *syncLock { return w.Resource().Adapter.(*syncLo
 // begin adds a waiter, which brings a name for the lock and what it knows of its type.
 func (l *syncLock) begin(a wait.Arrival, name *callsite.LockName, isRW bool) *wait.Waiter {
 	isFirst := l.resource.Waiting() == 0
-	if isFirst || (name.Final && !l.isNamed) {
+	bringsBetterName := name.Final && !l.isNamed
+	if isFirst || bringsBetterName {
 		l.resource.Lock.Name, l.isNamed = name.Text, name.Final
 	}
 	if isRW && !l.isRW {

@@ -56,7 +56,9 @@ func newSum(m pmetric.Metric, isMonotonic bool) pmetric.NumberDataPointSlice {
 	return sum.DataPoints()
 }
 
-func putNumbers[N int64 | float64](to pmetric.NumberDataPointSlice, from []metricdata.DataPoint[N], setValue func(pmetric.NumberDataPoint, N)) {
+func putNumbers[N int64 | float64](
+	to pmetric.NumberDataPointSlice, from []metricdata.DataPoint[N], setValue func(pmetric.NumberDataPoint, N),
+) {
 	for _, p := range from {
 		point := to.AppendEmpty()
 		putAttributes(point.Attributes(), p.Attributes.ToSlice())

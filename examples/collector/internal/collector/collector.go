@@ -46,7 +46,8 @@ func Start(ctx context.Context, config string, factories otelcol.Factories) (*Co
 	}
 	otlp := otlpreceiver.NewFactory()
 	factories.Receivers = map[component.Type]receiver.Factory{otlp.Type(): otlp}
-	factories.Telemetry = telemetry.NewFactory(func() component.Config { return &struct{}{} }, telemetry.WithCreateLogger(errorLogger))
+	noConfig := func() component.Config { return &struct{}{} }
+	factories.Telemetry = telemetry.NewFactory(noConfig, telemetry.WithCreateLogger(errorLogger))
 	local := fmt.Sprintf("receivers: {otlp: {protocols: {grpc: {endpoint: %q}, http: {endpoint: %q}}}}", grpc, http)
 
 	service, err := otelcol.NewCollector(otelcol.CollectorSettings{
@@ -75,7 +76,9 @@ func Start(ctx context.Context, config string, factories otelcol.Factories) (*Co
 }
 
 // errorLogger is all of the Collector's own telemetry. The standard kind links cloud SDKs, and is slow to build.
-func errorLogger(context.Context, telemetry.LoggerSettings, component.Config) (*zap.Logger, component.ShutdownFunc, error) {
+func errorLogger(
+	context.Context, telemetry.LoggerSettings, component.Config,
+) (*zap.Logger, component.ShutdownFunc, error) {
 	logger, err := zap.NewProduction(zap.IncreaseLevel(zap.ErrorLevel), zap.AddStacktrace(zap.FatalLevel))
 	return logger, nil, err
 }

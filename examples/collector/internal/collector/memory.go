@@ -33,7 +33,8 @@ func StartWithSink(ctx context.Context, sink Sink) (*Collector, error) {
 		exporter.WithTraces(func(context.Context, exporter.Settings, component.Config) (exporter.Traces, error) {
 			return &sinkExporter{Sink: sink}, nil
 		}, component.StabilityLevelStable))
-	return Start(ctx, sinkConfig, otelcol.Factories{Exporters: map[component.Type]exporter.Factory{factory.Type(): factory}})
+	exporters := map[component.Type]exporter.Factory{factory.Type(): factory}
+	return Start(ctx, sinkConfig, otelcol.Factories{Exporters: exporters})
 }
 
 type sinkExporter struct {

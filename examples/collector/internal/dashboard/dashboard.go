@@ -99,7 +99,8 @@ func (p *panel) buildHeatmap(id uint32) cog.Builder[dashboard.Panel] {
 }
 
 func (p *panel) buildGraph(id uint32) cog.Builder[dashboard.Panel] {
-	tooltip := common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).Sort(common.SortOrderDescending)
+	tooltip := common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).
+		Sort(common.SortOrderDescending)
 	legend := common.NewVizLegendOptionsBuilder().ShowLegend(true).
 		DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)
 	return timeseries.NewPanelBuilder().Id(id).Title(p.title).Description(p.about).Span(width).Height(height).

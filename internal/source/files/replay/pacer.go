@@ -15,7 +15,8 @@ type Pacing struct {
 	Flush func()
 	// Live says that the inputs change while they are read, so reading must not wait for a collector that is failing.
 	Live bool
-	// Patience is how long a live reading waits for a flush. After that it goes on until the flush has ended. The default is a second.
+	// Patience is how long a live reading waits for a flush. After that it goes on until the flush has ended.
+	// The default is a second.
 	Patience time.Duration
 	// Borrowed says that the provider is the program's, whose queue drops spans without counting them.
 	Borrowed bool

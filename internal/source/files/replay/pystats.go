@@ -25,7 +25,9 @@ func (d *dumps) add(dump *pystats.Stats) {
 	d.sum.Add(*dump)
 }
 
-var memoryTypes = map[pystats.Key]string{pystats.Code: "code", pystats.Trampoline: "trampoline", pystats.Data: "data", pystats.Padding: "padding"}
+var memoryTypes = map[pystats.Key]string{
+	pystats.Code: "code", pystats.Trampoline: "trampoline", pystats.Data: "data", pystats.Padding: "padding",
+}
 
 func (d *dumps) observe(ps *collect.Points) {
 	d.mu.Lock()

@@ -80,7 +80,8 @@ func (s *Sink) counted() []collect.Counted {
 	return all
 }
 
-// EndBatches records the Julia statements that are still gathering under a root, so that the totals hold all that was read.
+// EndBatches records the Julia statements that are still gathering
+// under a root, so that the totals hold all that was read.
 func (s *Sink) EndBatches() {
 	for t := range s.timelines.Range {
 		t.(*timeline).endBatch()

@@ -81,7 +81,8 @@ func length(trace io.Reader) (total time.Duration) {
 	}
 	for r := juliatrace.NewReader(trace); ; {
 		s, err := r.Next()
-		if err != nil && !errors.Is(err, juliatrace.ErrTorn) && !errors.Is(err, lines.ErrLongLine) { // the real reading reports it
+		if err != nil && !errors.Is(err, juliatrace.ErrTorn) && !errors.Is(err, lines.ErrLongLine) {
+			// The real reading reports it.
 			sum(f.rest())
 			return total
 		}

@@ -56,7 +56,8 @@ func (s *Sink) profile(in *files.Input, p *vernier.Profile) {
 		s.thread(in, p.PID, t)
 		if len(t.Allocations) > 0 && interval == 0 {
 			s.profiles.hint.Do(func() {
-				s.engine.Losses.Warn(errors.New(in.Name + " has allocation samples but does not say how many objects each stands for; " +
+				s.engine.Losses.Warn(errors.New(in.Name +
+					" has allocation samples but does not say how many objects each stands for; " +
 					"set the allocation interval to get alloc.site.allocations"))
 			})
 		}
@@ -109,7 +110,8 @@ func (p *profiles) observe(ps *collect.Points) {
 // thread makes the span of t, with its stalls below it.
 func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 	defer s.engine.Losses.Recover("files")
-	attrs := trace.WithAttributes(schema.Thread.String(text.Name(t.Name)), schema.Input.String(text.Name(in.Name)), schema.PID.Int(pid))
+	attrs := trace.WithAttributes(
+		schema.Thread.String(text.Name(t.Name)), schema.Input.String(text.Name(in.Name)), schema.PID.Int(pid))
 	start, rest := t.Life.Start, t.Stalls
 	if len(rest) > 0 && rest[0].Start.Before(start) {
 		start = rest[0].Start
@@ -121,7 +123,8 @@ func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 			stalls, rest = rest[:threadSpans], rest[threadSpans:]
 			end = rest[0].Start
 		}
-		_, span := s.engine.Tracer.Start(context.Background(), schema.ThreadSpan.Name, trace.WithTimestamp(start), attrs)
+		_, span := s.engine.Tracer.Start(context.Background(), schema.ThreadSpan.Name,
+			trace.WithTimestamp(start), attrs)
 		for _, stall := range stalls {
 			if !s.pacer.admit(1) {
 				s.profiles.gvl.Count(wait.Exclusive, stall.Duration)

@@ -32,7 +32,8 @@ var glibc = regexp.MustCompile(`^libc(\.so\.6|-2\.\d+\.so)$`)
 type gil struct {
 	*interpreter
 	at uint64
-	// waitersAt holds where in the condition variable __wrefs can be. glibc has moved it, and the wrong place soon shows.
+	// waitersAt holds where in the condition variable __wrefs can
+	// be. glibc has moved it, and the wrong place soon shows.
 	waitersAt []int
 }
 

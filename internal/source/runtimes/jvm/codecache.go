@@ -63,9 +63,11 @@ func (l Layout) Measure(m *peek.Memory) (c CodeCache) {
 	}
 	for i := range uint64(count) {
 		heap := m.Uint64(heaps + 8*i)
-		low, high, end := m.Uint64(heap+l.space+l.low), m.Uint64(heap+l.space+l.high), m.Uint64(heap+l.space+l.highBoundary)
+		space := heap + l.space
+		low, high, end := m.Uint64(space+l.low), m.Uint64(space+l.high), m.Uint64(space+l.highBoundary)
 		shift := m.Uint32(heap + l.segmentShift)
-		if !m.Expect(low <= high && high <= end && end-low <= uint64(MaxCodeCache-c.Limit) && shift >= 4 && shift <= 12) {
+		fits := low <= high && high <= end && end-low <= uint64(MaxCodeCache-c.Limit)
+		if !m.Expect(fits && shift >= 4 && shift <= 12) {
 			return CodeCache{}
 		}
 		c.Limit += int64(end - low)
@@ -87,7 +89,8 @@ func (l Layout) usedBetween(m *peek.Memory, low, high uint64, segmentShift uint3
 			segments = binary.NativeEndian.Uint64(read[l.blockLength:])
 		}
 		isUsed := read[l.blockUsed]
-		if segments == 0 || !m.Expect(segments <= (high-at)>>segmentShift && isUsed <= 1) {
+		isBlock := segments <= (high-at)>>segmentShift && isUsed <= 1
+		if segments == 0 || !m.Expect(isBlock) {
 			break
 		}
 		size := segments << segmentShift

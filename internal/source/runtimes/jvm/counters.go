@@ -72,14 +72,16 @@ func ParseCounters(data []byte) (c Counters, ok bool) {
 func (c Counters) follow(earlier Counters) bool {
 	isSameJVM := c.Began == earlier.Began && c.HasCompiler == earlier.HasCompiler
 	haveRisen := c.Compiled >= earlier.Compiled && c.Failed >= earlier.Failed && c.Seconds >= earlier.Seconds
-	return earlier.Began == 0 || (isSameJVM && haveRisen)
+	continues := isSameJVM && haveRisen
+	return earlier.Began == 0 || continues
 }
 
 // parseEntries returns the counters by name. The JVM runs on this machine, so they have its byte order.
 func parseEntries(data []byte) (numbers map[string]int64, texts map[string]string, err error) {
 	var p prologue
 	_, err = binary.Decode(data, binary.NativeEndian, &p)
-	if err != nil || string(p.Magic[:]) != "\xca\xfe\xc0\xc0" || p.Major != 2 || p.Accessible == 0 || uint64(p.FirstEntry) > uint64(len(data)) {
+	isKnown := string(p.Magic[:]) == "\xca\xfe\xc0\xc0" && p.Major == 2
+	if err != nil || !isKnown || p.Accessible == 0 || uint64(p.FirstEntry) > uint64(len(data)) {
 		return nil, nil, peek.ErrUnknownLayout
 	}
 	numbers, texts = make(map[string]int64), make(map[string]string)
@@ -87,7 +89,8 @@ func parseEntries(data []byte) (numbers map[string]int64, texts map[string]strin
 	for range p.Entries {
 		var h entryHeader
 		size, err := binary.Decode(rest, binary.NativeEndian, &h)
-		if err != nil || uint64(h.Length) > uint64(len(rest)) || h.Length < uint32(size) || max(h.NameOffset, h.DataOffset) > h.Length {
+		fits := h.Length >= uint32(size) && uint64(h.Length) <= uint64(len(rest))
+		if err != nil || !fits || max(h.NameOffset, h.DataOffset) > h.Length {
 			return nil, nil, peek.ErrUnknownLayout
 		}
 		name, value := cString(rest[h.NameOffset:h.Length]), rest[h.DataOffset:h.Length]

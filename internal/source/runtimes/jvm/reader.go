@@ -65,9 +65,11 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 
 	// What has worked once can fail at any age, and a right that is missing will stay so.
 	isSettled := !t.IsStarting(startTime)
-	if countersErr != nil && (isSettled || r.counters.Began != 0) {
+	lacksInsidesForGood := isSettled || errors.Is(memoryErr, fs.ErrPermission)
+	lacksCountersForGood := isSettled || r.counters.Began != 0
+	if countersErr != nil && lacksCountersForGood {
 		reading.Problem = errors.New("the JVM's counters are left out: " + countersErr.Error())
-	} else if r.insides == nil && (isSettled || errors.Is(memoryErr, fs.ErrPermission)) {
+	} else if r.insides == nil && lacksInsidesForGood {
 		reading.Problem = runtimes.Explain("the JVM's code cache", memoryErr)
 	}
 	return reading

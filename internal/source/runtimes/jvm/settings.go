@@ -22,7 +22,8 @@ var properties = map[string]string{
 // settings takes those two properties from the options, and nothing else, since the rest holds secrets.
 func settings(args []string, variables map[string]string) (found []string) {
 	for _, option := range slices.Concat(
-		words(variables[toolOptions]), words(variables[launcherOptions]), optionsIn(args), words(variables[lastOptions]),
+		words(variables[toolOptions]), words(variables[launcherOptions]),
+		optionsIn(args), words(variables[lastOptions]),
 	) {
 		if name, value, _ := strings.Cut(option, "="); properties[name] != "" {
 			found = append(found, properties[name]+"="+value)

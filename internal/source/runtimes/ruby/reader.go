@@ -43,7 +43,8 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 		value := m.Byte(r.flag)
 		isOn = m.Expect(value <= 1) && value == 1
 		if isOn {
-			reading.Problem = runtimes.Explain("YJIT's metadata, limit and counters", r.addYJIT(&reading, m.Attempt(), t))
+			failure := r.addYJIT(&reading, m.Attempt(), t)
+			reading.Problem = runtimes.Explain("YJIT's metadata, limit and counters", failure)
 		}
 	})
 	switch {

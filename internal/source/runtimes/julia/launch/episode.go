@@ -63,7 +63,8 @@ func (e *episode) findWaiting() {
 	}
 }
 
-// holding returns the compilation that went on for most of a wait, without waiting itself. Of several, it is the oldest.
+// holding returns the compilation that went on for most of a wait, without waiting itself.
+// Of several, it is the oldest.
 func (e *episode) holding(w *wait) (oldest *compilation) {
 	middle := w.Start.Add(w.End.Sub(w.Start) / 2)
 	for _, c := range e.compilations {

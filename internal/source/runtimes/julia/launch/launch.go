@@ -106,7 +106,8 @@ func (l *Launch) addTrace(given optionValues, canTime func() bool) (added []stri
 func (l *Launch) checkRoom() error {
 	const page = 4096
 	if err := os.WriteFile(filepath.Join(l.folder, "room"), make([]byte, page), 0o600); errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("%s is full, so compilations and the probe's figures may be missing; set TMPDIR to a folder with room", filepath.Dir(l.folder))
+		return fmt.Errorf("%s is full, so compilations and the probe's figures may be missing; "+
+			"set TMPDIR to a folder with room", filepath.Dir(l.folder))
 	}
 	return nil
 }
@@ -124,5 +125,6 @@ func (l *Launch) Close() error {
 func hasTiming(ctx context.Context, julia, args []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	return exec.CommandContext(ctx, julia[0], slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"}, args)...).Run() == nil
+	question := slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"}, args)
+	return exec.CommandContext(ctx, julia[0], question...).Run() == nil
 }

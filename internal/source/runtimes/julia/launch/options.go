@@ -9,15 +9,18 @@ import (
 // These are the options of Julia 1.10 to 1.12. An end-to-end test checks them against Julia's own help.
 var (
 	// A valued option takes the next argument, unless its value is joined to it.
-	valued = strings.Fields(`-e -E -L -J -H -C -t -p -O -g -m --eval --print --load --sysimage --home --cpu-target --threads
-	--procs --module --gcthreads --machine-file --trace-compile --trace-dispatch --banner --color --startup-file --history-file
+	valued = strings.Fields(`-e -E -L -J -H -C -t -p -O -g -m
+	--eval --print --load --sysimage --home --cpu-target --threads
+	--procs --module --gcthreads --machine-file --trace-compile --trace-dispatch
+	--banner --color --startup-file --history-file
 	--handle-signals --sysimage-native-code --compiled-modules --pkgimages --depwarn --warn-overwrite --warn-scope
 	--inline --polly --check-bounds --math-mode --compile --heap-size-hint --bug-report --bind-to --output-o --output-ji
 	--output-bc --output-unopt-bc --output-asm --output-incremental --task-metrics --permalloc-pkgimg
 	--timeout-for-safepoint-straggler`)
 	// The others have no value, or one that must be joined.
 	unvalued = strings.Fields(`-v -h -i -q --version --help --help-hidden --interactive --quiet --project --optimize
-	--min-optlevel --debug-info --code-coverage --track-allocation --strip-metadata --strip-ir --experimental --trace-compile-timing
+	--min-optlevel --debug-info --code-coverage --track-allocation --strip-metadata --strip-ir
+	--experimental --trace-compile-timing
 	--image-codegen --trim --worker`)
 )
 

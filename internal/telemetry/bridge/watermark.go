@@ -12,60 +12,60 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 )
 
-// An Account holds how much of each running total has been added to a provider's counters.
+// A Watermark holds how much of each running total has been added to a provider's counters.
 // The zero value is that of a provider which has had nothing. It is safe for concurrent use.
 //
 // A borrowed provider outlives a plugin. If counters were observed through a callback, they would vanish at
 // Shutdown, before some readers had seen their last counts. Under the next plugin they would come back lower, or
 // be counted again in full. So a borrowed provider is only ever given what is new, and keeps the totals itself.
-type Account struct {
+type Watermark struct {
 	mu    sync.Mutex
 	added collect.Points
 }
 
 // advance returns the part of a total that has not been added yet, and takes it as added.
-func (a *Account) advance(total collect.Point) collect.Point {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.added.Raise(total)
+func (w *Watermark) advance(total collect.Point) collect.Point {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.added.Raise(total)
 }
 
-// maxAccounts bounds the providers that are remembered. Programs have one, but tests make many.
-const maxAccounts = 16
+// maxWatermarks bounds the providers that are remembered. Programs have one, but tests make many.
+const maxWatermarks = 16
 
-type keptAccount struct {
-	provider any
-	account  *Account
+type keptWatermark struct {
+	provider  any
+	watermark *Watermark
 }
 
-// kept holds the accounts of the process's own totals between one plugin and the next, the latest last.
+// kept holds the watermarks of the process's own totals between one plugin and the next, the latest last.
 var kept struct {
 	sync.Mutex
-	accounts []keptAccount
+	watermarks []keptWatermark
 }
 
-// TakeAccount returns the account that was kept for a provider, or a new one.
-func TakeAccount(provider metric.MeterProvider) *Account {
+// TakeWatermark returns the watermark that was kept for a provider, or a new one.
+func TakeWatermark(provider metric.MeterProvider) *Watermark {
 	kept.Lock()
 	defer kept.Unlock()
 	wanted := identity(provider)
-	i := slices.IndexFunc(kept.accounts, func(k keptAccount) bool { return k.provider == wanted })
+	i := slices.IndexFunc(kept.watermarks, func(k keptWatermark) bool { return k.provider == wanted })
 	if i < 0 {
-		return new(Account)
+		return new(Watermark)
 	}
-	account := kept.accounts[i].account
-	kept.accounts = slices.Delete(kept.accounts, i, i+1)
-	return account
+	watermark := kept.watermarks[i].watermark
+	kept.watermarks = slices.Delete(kept.watermarks, i, i+1)
+	return watermark
 }
 
-// Keep remembers a for the next plugin on a provider.
-func (a *Account) Keep(provider metric.MeterProvider) {
+// Keep remembers w for the next plugin on a provider.
+func (w *Watermark) Keep(provider metric.MeterProvider) {
 	kept.Lock()
 	defer kept.Unlock()
-	if len(kept.accounts) == maxAccounts {
-		kept.accounts = slices.Delete(kept.accounts, 0, 1)
+	if len(kept.watermarks) == maxWatermarks {
+		kept.watermarks = slices.Delete(kept.watermarks, 0, 1)
 	}
-	kept.accounts = append(kept.accounts, keptAccount{identity(provider), a})
+	kept.watermarks = append(kept.watermarks, keptWatermark{identity(provider), w})
 }
 
 // identity returns a value that can be compared to tell providers apart. It does not keep one of the SDK's alive.
