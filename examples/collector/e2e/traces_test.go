@@ -138,7 +138,7 @@ func (s *stack) startIncidents(t *testing.T, otelstats string) {
 	attachTo(t, otelstats, "forking-ruby", ruby, "-e",
 		`fork { RubyVM::YJIT.enable; puts "ready"; $stdout.flush; $stdin.read }; Process.wait`)
 	attachToJVM(t, otelstats, "half-full", "-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:+SegmentedCodeCache",
-		"-XX:NonNMethodCodeHeapSize=16m", "-XX:NonProfiledCodeHeapSize=5m", "-XX:-UseCodeCacheFlushing")
+		"-XX:ReservedCodeCacheSize=16m", "-XX:NonNMethodCodeHeapSize=10m", "-XX:-UseCodeCacheFlushing")
 
 	const idle = "import sys; print('ready', flush=True); sys.stdin.read()"
 	attachTo(t, otelstats, "never-on", "env", "PYTHON_JIT=0", python, "-c", idle)

@@ -5,7 +5,8 @@ import os
 import sys
 
 
-def define(number: int, space: dict[str, object]) -> object:
+def define(number: int) -> object:
+    space: dict[str, object] = {"K": 3}
     body = "".join(f"        t = (t + i * K + {j}) % 1009\n" for j in range(1 + number % 9))
     exec(f"def hot{number}(n):\n    t = 0\n    for i in range(n):\n{body}    return t\n", space)
     function = space[f"hot{number}"]
@@ -28,20 +29,20 @@ def ready(*figures: int) -> None:
     sys.stdin.readline()
 
 
-space: dict[str, object] = {"K": 3}
 if sys.argv[1:] == ["churn"]:
     ready()
     for number in range(10**9):
-        define(number % 50, space)
+        define(number % 50)
 
-functions = [define(number, space) for number in range(12)]
+functions = [define(number) for number in range(12)]
 code = [executor.get_jit_code() for function in functions for executor in executors_of(function)]
 ready(len(code), sum(map(len, code)), sum(len(c) - len(c.rstrip(b"\0")) for c in code))
 if os.fork() == 0:
     ready()
-    define(20, space)
+    define(20)
     ready()
 else:
     os.wait()
-    space["K"] = 4  # which the traces took for a constant
+    for function in functions:
+        function.__globals__["K"] = 4  # which the traces took for a constant
     ready(sum(executor.is_valid() for function in functions for executor in executors_of(function)))
