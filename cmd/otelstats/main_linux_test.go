@@ -100,19 +100,22 @@ func (p *process) status() int {
 func TestCommand(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for name, test := range map[string]func(*testing.T, string, *otlptest.Server){
-		"run passes files and the status through": testPassThrough,
-		"run dies as its program did":             testDeathBySignal,
-		"run delivers each signal once":           testSignals,
-		"run under job control":                   testJobControl,
-		"run outlives a hanging collector":        testHangingCollector,
-		"run watches descendants":                 testDescendants,
-		"run adopts orphans":                      testOrphans,
-		"run as the first process":                testFirstProcess,
-		"run sums up many processes":              testReportTotal,
-		"attach finds processes":                  testDiscovery,
-		"attach sends deltas":                     testDeltas,
-		"attach outlasts an outage":               testOutage,
-		"attach follows a process to its own tmp": testPrivateTmp,
+		"run passes files and the status through":    testPassThrough,
+		"run dies as its program did":                testDeathBySignal,
+		"run delivers each signal once":              testSignals,
+		"run under job control":                      testJobControl,
+		"run outlives a hanging collector":           testHangingCollector,
+		"run spares its caller's stopped processes":  testStoppedNeighbour,
+		"follow sends what it has read of a backlog": testBacklog,
+		"follow obeys the delay of spans":            testSpanDelay,
+		"run watches descendants":                    testDescendants,
+		"run adopts orphans":                         testOrphans,
+		"run as the first process":                   testFirstProcess,
+		"run sums up many processes":                 testReportTotal,
+		"attach finds processes":                     testDiscovery,
+		"attach sends deltas":                        testDeltas,
+		"attach outlasts an outage":                  testOutage,
+		"attach follows a process to its own tmp":    testPrivateTmp,
 		"attach":                     testAttach,
 		"follow flushes at a signal": testFollow,
 	} {
@@ -307,4 +310,42 @@ func testFollow(t *testing.T, otelstats string, server *otlptest.Server) {
 		fixture.Equal(t, "status", p.status(), 0)
 		fixture.Equal(t, "spans", len(server.Spans("jit.compile")), 65*(i+1))
 	}
+}
+
+// A script with a session of its own, as under cron, is in a process group that no shell controls.
+func testStoppedNeighbour(t *testing.T, otelstats string, _ *otlptest.Server) {
+	const script = `sleep 60 & helper=$!; kill -STOP $helper; "$0" run sleep 0.1; kill -KILL $helper; wait $helper; echo "helper $?"`
+	p := command(t, "sh", "-c", script, otelstats)
+	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	fixture.Equal(t, "status", p.start().status(), 0)
+	fixture.Contains(t, p.output(), "helper 137")
+}
+
+const statement = "#= 1.5 ms =# precompile(Tuple{typeof(Main.f), Int64})\n"
+
+func testBacklog(t *testing.T, otelstats string, server *otlptest.Server) {
+	t.Setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "3000")
+	trace := fixture.Write(t, filepath.Join(t.TempDir(), "trace.jl"), bytes.Repeat([]byte(statement), 1_000_000))
+	p := command(t, otelstats, "export", "--follow", "--interval", "1h", trace).start()
+	fixture.Eventually(t, "a span", func() bool { return len(server.Spans("jit.compile.batch")) > 0 })
+	fixture.Check(t, p.Process.Signal(syscall.SIGTERM))
+	fixture.Equal(t, "status", p.status(), 1)
+	fixture.Contains(t, p.output(), "interrupted before all was read")
+	counted, spans := server.Value("jit.compilations"), float64(len(server.Spans("jit.compile")))
+	if counted < spans || spans == 0 {
+		t.Errorf("%v compilations were counted, and %v spans sent", counted, spans)
+	}
+}
+
+func testSpanDelay(t *testing.T, otelstats string, server *otlptest.Server) {
+	t.Setenv("OTEL_METRIC_EXPORT_INTERVAL", "3600000")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "20")
+	p := command(t, otelstats, "export", "-")
+	stdin, err := p.StdinPipe()
+	fixture.Check(t, err)
+	p.start()
+	fmt.Fprint(stdin, statement)
+	fixture.Eventually(t, "the span", func() bool { return len(server.Spans("jit.compile")) == 1 })
+	fixture.Check(t, stdin.Close())
+	fixture.Equal(t, "status", p.status(), 0)
 }

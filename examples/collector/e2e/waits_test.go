@@ -96,10 +96,10 @@ func TestRubyWaits(t *testing.T) {
 }
 
 func TestJuliaWaits(t *testing.T) {
-	for _, version := range []string{"julia110", "julia112"} {
+	for version, threads := range map[string]string{"julia110": "-t2", "julia112": "-t2,0"} {
 		for _, scene := range []string{"lock", "llvm", "nobody"} {
 			t.Run(version+" "+scene, func(t *testing.T) {
-				g, estimate, own := play(t, "codegen", runtimePath(t, version+"/bin/julia"), "-t2,0", "testdata/stall.jl", scene)
+				g, estimate, own := play(t, "codegen", runtimePath(t, version+"/bin/julia"), threads, "testdata/stall.jl", scene)
 				checkEstimate(t, scene, estimate, own[0])
 				g.finish()
 				if version == "julia112" && scene == "lock" {

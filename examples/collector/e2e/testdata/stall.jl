@@ -1,8 +1,8 @@
-# Makes thread 2 wait for a compilation on thread 1. Run it with -t2, and one of these arguments:
+# Makes thread 2 wait for a compilation on thread 1. Run it with two threads in all, and one of these arguments:
 #   lock    thread 1 holds the compiler's lock for a second, in which it also compiles `inner`
 #   llvm    both call one method that is slow in LLVM
 #   nobody  thread 2 calls a method that is compiled already
-# It says "ready PID" before it begins, and "ready PID SECONDS" with the length of thread 2's call when it has done.
+# It says "ready PID" before it begins, and "ready PID SECONDS" with thread 2's wait when it has done.
 const SCENE = ARGS[1]
 const BEGUN = Threads.Atomic{Bool}(false)
 const TIMES = zeros(2)
@@ -31,27 +31,27 @@ end
     TIMES[place] = (time_ns() - began) / 1e9
 end
 
-function play(first, second)
-    @nospecialize
+const PARTS = Any[identity, abs]
+function play()
     Threads.@threads :static for place in 1:2
         if place == 1
-            first === outer || (BEGUN[] = true)
-            timed(first, 1)
+            PARTS[1] === outer || (BEGUN[] = true)
         else
             while !BEGUN[] pause(1000) end
             pause(100_000)
-            timed(second, 2)
         end
+        timed(PARTS[place], place)
     end
     BEGUN[] = false
 end
 
 # The rehearsal compiles all but the scene's own methods.
 precompile(generate, ())
-timed(identity, 1); timed(abs, 1)
-play(identity, abs)
+play()
 SCENE == "nobody" && timed(request, 1)
+PARTS .= SCENE == "llvm" ? (huge, huge) : (outer, request)
 GC.enable(false)
 println("ready ", getpid()); readline()
-SCENE == "llvm" ? play(huge, huge) : play(outer, request)
-println("ready ", getpid(), " ", TIMES[2]); read(stdin)
+play()
+waited = SCENE == "llvm" ? TIMES[1] - 0.1 : TIMES[2] # On 1.10, thread 2 then goes on to infer the method again.
+println("ready ", getpid(), " ", waited); read(stdin)
