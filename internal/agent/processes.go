@@ -48,7 +48,7 @@ func (a *Agent) watch(w *process.Watcher, services bridge.Services) {
 
 func (a *Agent) watcherConfig(p Processes) process.Config {
 	waits := process.Waits{
-		Sampler: waitsampler.New(p.Budget),
+		Sampler: waitsampler.New(p.Budget, a.Engine.Losses.Warn),
 		Wants: func(lock *runtimes.Lock) bool {
 			isUnasked := p.AreOurs && lock.IsSampledUnderRun
 			return p.Waits || isUnasked

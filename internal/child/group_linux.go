@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"syscall"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -14,30 +13,16 @@ import (
 type group struct {
 	id     int
 	leader bool // of the session, which cannot move
-	// isOrphaned says that no shell is there to control the group, as under cron or systemd.
-	isOrphaned bool
+	// isParents says that the group is that of a script, or another program, which has started us.
+	// Any shell then watches that, and not us.
+	isParents bool
 }
 
 func currentGroup() group {
 	session, _ := unix.Getsid(0)
-	g := group{id: unix.Getpgrp(), leader: session == unix.Getpid()}
-	g.isOrphaned = g.id != unix.Getpid() && !g.hasParentIn(session)
-	return g
-}
-
-// hasParentIn reports whether our nearest ancestor outside the group is in a session.
-func (g group) hasParentIn(session int) bool {
-	for pid := unix.Getppid(); ; {
-		ancestor, err := procfs.NewProc(pid)
-		if err != nil {
-			return false
-		}
-		stat, err := ancestor.Stat()
-		if err != nil || stat.PGRP != g.id {
-			return err == nil && stat.Session == session
-		}
-		pid = stat.PPID
-	}
+	parents, _ := unix.Getpgid(unix.Getppid())
+	id := unix.Getpgrp()
+	return group{id: id, leader: session == unix.Getpid(), isParents: parents == id && id != unix.Getpid()}
 }
 
 func (g group) childAttributes() *syscall.SysProcAttr {
@@ -61,9 +46,9 @@ func (g group) isJob() bool {
 func (g group) leave() {
 	switch {
 	case g.leader:
-	case g.isOrphaned:
-		// In another group of its session, we would count as the group's shell. At the program's end the kernel would
-		// then find the group newly orphaned, and hang up all its members if any is stopped.
+	case g.isParents:
+		// In another group of its session, we would count as the group's shell. If it has no other, the
+		// program's end would leave it newly orphaned, and the kernel would hang up all its members if any is stopped.
 		_, _ = unix.Setsid()
 	case g.id != unix.Getpid():
 		_ = unix.Setpgid(0, 0)
@@ -80,7 +65,7 @@ func (g group) leave() {
 }
 
 func (g group) rejoin() {
-	if !g.leader && !g.isOrphaned {
+	if !g.leader && !g.isParents {
 		_ = unix.Setpgid(0, g.id)
 	}
 }
@@ -92,7 +77,7 @@ func (g group) suspend(pid int) {
 		_ = unix.Kill(-pid, unix.SIGCONT)
 		return
 	}
-	if g.isOrphaned { // Whoever has stopped the program will continue it, but not us.
+	if g.isParents { // Whoever has stopped the program will continue it, but not us.
 		return
 	}
 	g.rejoin()

@@ -91,7 +91,7 @@ func TestRubyWaits(t *testing.T) {
 		exports := len(g.History(sampledWaits))
 		g.resource()
 		fixture.Equal(t, "exports of the estimate", len(g.History(sampledWaits)), exports)
-		fixture.Equal(t, "messages", strings.Count(g.finish(), "more than one Ractor"), 1)
+		fixture.Equal(t, "messages", strings.Count(g.finish(), "one for each Ractor"), 1)
 	})
 }
 

@@ -67,18 +67,6 @@ func (h *Host) SetName(name string) { h.name = name }
 
 func (h *Host) folder(pid int) string { return h.proc + "/" + strconv.Itoa(pid) }
 
-func (h *Host) pids() ([]int, error) {
-	all, err := h.files.AllProcs()
-	if err != nil {
-		return nil, fmt.Errorf("listing processes: %w", err)
-	}
-	pids := make([]int, len(all))
-	for i, p := range all {
-		pids[i] = p.PID
-	}
-	return pids, nil
-}
-
 // self returns the pid that this process has on the host, or zero if it is not among the host's.
 func (h *Host) self() int {
 	target, _ := os.Readlink(h.proc + "/self")

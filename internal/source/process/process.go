@@ -18,6 +18,7 @@ type process struct {
 
 	// These are the table's: the latest scan that listed it, and the last one that must read it.
 	listed, eagerUntil int
+	inode              uint64 // of its folder
 	// These are the selector's.
 	familyRoot *process
 	matched    bool // it or an ancestor has the command line that is asked for
@@ -25,6 +26,7 @@ type process struct {
 
 	program
 	changes
+	lock lockState
 	perf *perfMap // nil until it is looked for
 
 	uncollected bool // no collection has had the latest sample
@@ -50,7 +52,6 @@ type program struct {
 	hadJITOn    bool // at any sample
 	// failedSources has those whose problem has been counted.
 	failedSources []string
-	lock          lockState
 }
 
 // hasJIT reports whether the process is a runtime with a JIT, on or off, or has shown code like a JIT's.
@@ -80,7 +81,7 @@ func (p *process) become(executable string, r *runtimes.Runtime) {
 		return
 	}
 	before := p.program
-	before.lock.subject.Close()
+	p.lock.isSettled = false
 	p.program = program{became: time.Now(), firstStack: p.stack}
 	p.Runtime, p.Reader, p.Executable = r, r.Reader(), executable
 	p.Folder, p.Started = p.folder(), p.host.started(p.identity)

@@ -131,7 +131,7 @@ func (r *remarks) record(p *process) {
 	name, _ := p.service.resource.Value(schema.ServiceName)
 	record.Service, record.Peak = name.AsString(), p.peak
 	if p.lock.subject != nil {
-		record.Waits, record.Lock = p.lock.reading, p.Runtime.Lock.Title
+		record.Waits, record.Lock = p.lock.reading, p.lock.subject.Lock().Title
 	}
 	if len(p.reading.Figures) > 0 {
 		record.Latest = p.reading

@@ -141,12 +141,8 @@ func (w *Watcher) retire(p *process) {
 	if p.hasJIT() {
 		w.rememberEnded(p)
 	}
-	p.lock.subject.Close()
-	if p.lock.subject != nil && p.service != nil {
-		w.readLock(p)
-		w.remarks.record(p)
-	}
 	wasReported := p.reported != nil
+	w.endLock(p)
 	w.update(p)
 	if p.reported != nil {
 		w.end(w.selector.endingOf(p, wasReported))

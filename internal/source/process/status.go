@@ -24,6 +24,7 @@ type status struct {
 	parent, threads int
 	cpu             uint64 // in clock ticks
 	zombie, kernel  bool
+	stopped         bool // by a signal, or by a debugger
 	// forked says that it has not called exec. It then has the stack address of the process that it is a copy of.
 	forked   bool
 	stack    uint64
@@ -125,6 +126,7 @@ func parseStatus(line []byte) (status, error) {
 		threads:  int(number(threads)),
 		cpu:      number(userTime) + number(systemTime),
 		zombie:   fields[state][0] == 'Z' || fields[state][0] == 'X',
+		stopped:  fields[state][0] == 'T' || fields[state][0] == 't',
 		kernel:   number(flags)&kernelFlag != 0,
 		forked:   number(flags)&forkedFlag != 0,
 		stack:    number(stack),

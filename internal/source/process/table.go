@@ -1,6 +1,7 @@
 package process
 
 import (
+	"fmt"
 	"iter"
 	"time"
 
@@ -27,14 +28,14 @@ func newTable(h *Host) *table { return &table{host: h, byPID: make(map[int]*proc
 
 // scan returns the processes whose status it has read, and those that have ended since the last scan.
 func (t *table) scan() (fresh, ended []*process, err error) {
-	pids, err := t.host.pids()
+	inodes, err := listPIDs(t.host.proc)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("listing processes: %w", err)
 	}
 	t.scans++
-	for _, pid := range pids {
+	for pid, inode := range inodes {
 		p := t.byPID[pid]
-		if p != nil && p.eagerUntil < t.scans && (pid+t.scans)%lazyScans != 0 {
+		if p != nil && p.inode == inode && p.eagerUntil < t.scans && (pid+t.scans)%lazyScans != 0 {
 			p.listed = t.scans
 			continue
 		}
@@ -50,7 +51,7 @@ func (t *table) scan() (fresh, ended []*process, err error) {
 			ended = append(ended, p)
 			p = t.add(s)
 		}
-		p.status, p.listed = s, t.scans
+		p.status, p.listed, p.inode = s, t.scans, inode
 		fresh = append(fresh, p)
 	}
 	for pid, p := range t.byPID {

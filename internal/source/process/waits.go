@@ -2,7 +2,6 @@ package process
 
 import (
 	"errors"
-	"slices"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -21,26 +20,34 @@ type Waits struct {
 	Span func(resource attribute.Set, w emit.SampledWait)
 }
 
-// lockState is what is known of the lock inside one program.
+// lockState is what is known of the lock inside one process.
 type lockState struct {
-	subject *waitsampler.Subject // nil until the lock has been found
+	subject *waitsampler.Subject // nil until a lock has been found
 	reading runtimes.Reading     // at the latest sample
+	// isSettled says that the lock of the present program has been found, or cannot be.
+	isSettled bool
 }
 
 // findLock starts to sample the lock of a member, if that is wanted. It tries again while the program is starting.
 func (w *Watcher) findLock(p *process) {
 	lock, waits := p.Runtime.Lock, &w.config.Waits
-	isSettled := p.lock.subject != nil || p.lock.reading.Problem != nil
-	if isSettled || lock == nil || waits.Wants == nil || !waits.Wants(lock) {
+	if p.lock.isSettled || lock == nil || waits.Wants == nil || !waits.Wants(lock) {
 		return
 	}
-	subject, err := waits.Sampler.Add(&p.Target)
+	host, pid := p.host, p.pid
+	isStopped := func() bool {
+		s, _ := host.status(pid)
+		return s.stopped
+	}
+	p.lock.subject.Close()
+	target := waitsampler.Process{Target: &p.Target, IsStopped: isStopped, Earlier: p.lock.subject}
+	subject, err := waits.Sampler.Add(target)
 	mayPass := errors.Is(err, peek.ErrUnknownLayout) && p.IsStarting(runtimes.SetUpTime)
 	if mayPass || errors.Is(err, runtimes.ErrNotRunning) {
 		return
 	}
-	problem := runtimes.Explain(lock.Title, err)
-	p.lock = lockState{subject, runtimes.Reading{Source: waitsampler.Source, Problem: problem}}
+	reading := runtimes.Reading{Source: waitsampler.Source, Problem: runtimes.Explain(lock.Title, err)}
+	p.lock = lockState{subject: subject, reading: reading, isSettled: true}
 }
 
 // readLock takes what the sampler has found since the last time.
@@ -49,12 +56,24 @@ func (w *Watcher) readLock(p *process) {
 		return
 	}
 	p.lock.reading = p.lock.subject.Reading()
-	if p.pid == w.claimed || p.service == nil {
+	if p.pid == w.claimed {
 		return
 	}
-	waits, _ := p.lock.subject.TakeWaits()
-	for _, wait := range slices.DeleteFunc(waits, func(w waitsampler.Wait) bool { return !w.IsLong() }) {
-		w.config.Waits.Span(p.service.resource, wait.Span(p.Runtime.Lock, p.pid))
+	phases, _ := p.lock.subject.TakePhases()
+	for _, phase := range phases {
+		if phase.IsLongWait() {
+			w.config.Waits.Span(p.service.resource, phase.Span(p.lock.subject.Lock(), p.pid))
+		}
+	}
+}
+
+// endLock takes the last figures of a program that has ended, or that has called exec.
+func (w *Watcher) endLock(p *process) {
+	p.lock.subject.Close()
+	if p.lock.subject != nil && p.service != nil {
+		w.readLock(p)
+		w.remarks.record(p)
+		w.update(p)
 	}
 }
 

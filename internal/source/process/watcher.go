@@ -150,6 +150,9 @@ func (w *Watcher) scan() (fresh, ended []*process, ok bool) {
 }
 
 func (w *Watcher) read(p *process) {
+	if hasCalledExec := p.stack != p.firstStack; hasCalledExec {
+		w.endLock(p)
+	}
 	switch err := p.sample(w.ancestorsOf); {
 	case isGone(err):
 	case err != nil:

@@ -9,6 +9,9 @@ import (
 // ErrNotRunning says that a process has yet to set up its runtime, or is taking it down.
 var ErrNotRunning = errors.New("its runtime is not running")
 
+// ErrSeveralLocks says that the figure for one lock would leave out the others.
+var ErrSeveralLocks = errors.New("the process has more than one")
+
 // A Lock is the one that the threads of a runtime queue for. Its waits are estimated by sampling.
 type Lock struct {
 	// Name is its lock.name, and Title what a person calls it.
@@ -38,6 +41,8 @@ type Contention struct {
 type Thread struct {
 	ID    int // the runtime's own number for it
 	State ThreadState
+	// Method is the name of the outermost one that it compiles, or "" if that was not read.
+	Method string
 }
 
 // A ThreadState says what a thread does inside a compiler.
@@ -45,7 +50,11 @@ type ThreadState int
 
 // The states.
 const (
-	Compiling        ThreadState = iota
-	WaitingToStart               // for the lock that a compilation begins with
-	WaitingForOthers             // to finish the code that it needs
+	MakingCode ThreadState = iota // outside the lock
+	HoldingLock
+	WaitingForLock
+	WaitingForCode // that another thread is making
 )
+
+// IsWait reports whether the thread waits for another.
+func (s ThreadState) IsWait() bool { return s == WaitingForLock || s == WaitingForCode }

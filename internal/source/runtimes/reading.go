@@ -74,6 +74,8 @@ func Explain(what string, err error) error {
 		help = "run otelstats with CAP_SYS_PTRACE, or as the same user where Yama's ptrace_scope is 0"
 	case errors.Is(err, peek.ErrStripped):
 		help = "use a build that is not stripped"
+	case errors.Is(err, ErrSeveralLocks):
+		return fmt.Errorf("%s is no longer measured, since %w", what, err)
 	default:
 		help = "a newer otelstats may know this build"
 	}

@@ -84,7 +84,7 @@ func (f *Follower) forgetOldContents() {
 		if c.handler == nil {
 			continue
 		}
-		if c.hasLostItsEnd() {
+		if wasCutOff := f.ctx.Err() != nil; c.hasLostItsEnd() && !wasCutOff {
 			f.config.Note("%s was truncated or deleted while its end was still being written, "+
 				"and that end is not counted", c.path)
 		}

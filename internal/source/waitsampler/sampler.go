@@ -4,6 +4,7 @@
 package waitsampler
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -37,19 +38,21 @@ func (b Budget) Check() error {
 
 // A Sampler looks at its subjects for as long as it has any. It is safe for concurrent use.
 type Sampler struct {
-	budget Budget
+	budget         Budget
+	warnOfSlowness func()
 
 	mu        sync.Mutex
 	subjects  []*Subject
 	isRunning bool
 }
 
-// New returns a Sampler that has no subject yet.
-func New(b Budget) *Sampler {
-	if b == 0 {
-		b = DefaultBudget
-	}
-	return &Sampler{budget: b}
+// New returns a Sampler that has no subject yet. It warns once if its budget leaves too few looks.
+func New(b Budget, warn func(error)) *Sampler {
+	b = cmp.Or(b, DefaultBudget)
+	return &Sampler{budget: b, warnOfSlowness: sync.OnceFunc(func() {
+		warn(fmt.Errorf("%v%% of a core allows under four looks a second at each lock, so the waits are rough; "+
+			"raise --waits-cpu, or waits_cpu in the receiver", float64(b)))
+	})}
 }
 
 func (s *Sampler) add(subject *Subject) {
@@ -85,7 +88,11 @@ func (s *Sampler) run() {
 		}
 		before := spent
 		spent = threadTime()
-		pause = jitter(p.period(spent-before, time.Since(lastDemand) < busyTime))
+		period := p.period(spent-before, time.Since(lastDemand) < busyTime)
+		if period > time.Second/4 {
+			s.warnOfSlowness()
+		}
+		pause = jitter(period)
 		sleep(pause)
 	}
 }

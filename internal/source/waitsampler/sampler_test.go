@@ -99,14 +99,18 @@ func TestHoldersAreCapped(t *testing.T) {
 	fixture.Near(t, "the total", s.total(), 10, 1e-6)
 }
 
-func TestAWaitLiesBetweenTheLooksAroundIt(t *testing.T) {
+func TestAPhaseLiesBetweenTheLooksAroundIt(t *testing.T) {
 	s := newScene()
-	for _, state := range []runtimes.ThreadState{runtimes.Compiling, runtimes.WaitingForOthers, runtimes.WaitingForOthers} {
-		s.show(10*ms, runtimes.Contention{Threads: []runtimes.Thread{{ID: 3, State: state}}}, nil)
+	waiting := func(method string) runtimes.Thread {
+		return runtimes.Thread{ID: 3, State: runtimes.WaitingForLock, Method: method}
+	}
+	for _, method := range []string{"", "f", "", "g"} {
+		s.show(10*ms, runtimes.Contention{Threads: []runtimes.Thread{waiting(method)}}, nil)
 	}
 	s.show(20*ms, runtimes.Contention{}, nil)
-	waits, quiet := s.TakeWaits()
-	fixture.Equal(t, "waits", waits, []Wait{{3, s.began.Add(15 * ms), s.began.Add(40 * ms), s.began.Add(5 * ms)}})
+	phases, quiet := s.TakePhases()
+	at := s.began.Add
+	fixture.Equal(t, "phases", phases, []Phase{{waiting("f"), at(5 * ms), at(35 * ms)}, {waiting("g"), at(35 * ms), at(50 * ms)}})
 	fixture.Equal(t, "quiet", quiet, 20*ms)
 }
 

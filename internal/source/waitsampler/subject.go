@@ -22,6 +22,7 @@ type Subject struct {
 	reader runtimes.LockReader
 	memory memory
 	closed atomic.Bool
+	stop   stopCheck // is the sampler's goroutine's
 
 	mu       sync.Mutex
 	lastLook time.Time
@@ -39,8 +40,18 @@ type memory interface {
 	io.Closer
 }
 
+// A Process is one whose lock is to be sampled.
+type Process struct {
+	*runtimes.Target
+	// IsStopped reports whether a signal or a debugger holds it. It is called from the sampler's goroutine.
+	IsStopped func() bool
+	// Earlier, if not nil, is the subject that it was before it called exec. Its totals go on.
+	Earlier *Subject
+}
+
 // Add starts to sample the lock of a process. The caller must close the result.
-func (s *Sampler) Add(t *runtimes.Target) (*Subject, error) {
+func (s *Sampler) Add(p Process) (*Subject, error) {
+	t := p.Target
 	file, err := peek.OpenMemory(t.Folder)
 	if err != nil {
 		return nil, err
@@ -51,6 +62,10 @@ func (s *Sampler) Add(t *runtimes.Target) (*Subject, error) {
 		return nil, err
 	}
 	subject := newSubject(t.Runtime.Lock, reader, file)
+	subject.stop.isStopped = p.IsStopped
+	if p.Earlier != nil && p.Earlier.lock == subject.lock {
+		subject.inherit(p.Earlier)
+	}
 	s.add(subject)
 	return subject, nil
 }
@@ -66,8 +81,41 @@ func (s *Subject) look(planned time.Duration) (isInDemand bool) {
 	if m.Err() != nil && s.hasEnded() {
 		s.Close()
 	}
-	s.take(state, m.Err(), time.Now(), planned)
+	now := time.Now()
+	if state.Waiters > 0 && s.stop.holds(now) { // Its threads wait for that, and not for each other.
+		state = runtimes.Contention{}
+	}
+	s.take(state, m.Err(), now, planned)
 	return m.Err() == nil && state.Waiters+len(state.Threads) > 0
+}
+
+// A stopCheck asks now and then whether a process is stopped, since that costs more than a look.
+type stopCheck struct {
+	isStopped func() bool
+	asked     time.Time
+	answer    bool
+}
+
+func (c *stopCheck) holds(now time.Time) bool {
+	if now.Sub(c.asked) >= 200*time.Millisecond {
+		c.asked, c.answer = now, c.isStopped()
+	}
+	return c.answer
+}
+
+func (s *Subject) inherit(earlier *Subject) {
+	earlier.mu.Lock()
+	defer earlier.mu.Unlock()
+	for holder, seconds := range earlier.seconds {
+		s.add(holder, seconds)
+	}
+}
+
+func (s *Subject) add(holder string, seconds float64) {
+	if holder != "" {
+		holder = s.holders.Fold(holder)
+	}
+	s.seconds[holder] += seconds
 }
 
 // hasEnded reports whether the program has exited, or called exec. Any other read of address 0 is an I/O error.
@@ -99,10 +147,7 @@ func (s *Subject) take(state runtimes.Contention, err error, now time.Time, plan
 		return
 	}
 	s.threads.see(state.Threads, now, elapsed)
-	if state.Holder != "" {
-		state.Holder = s.holders.Fold(state.Holder)
-	}
-	s.seconds[state.Holder] += float64(state.Waiters) * elapsed.Seconds()
+	s.add(state.Holder, float64(state.Waiters)*elapsed.Seconds())
 }
 
 // trust tells a wrong offset from the odd read that a running process tears. The zero value trusts.
@@ -125,6 +170,9 @@ func (t *trust) holds(hasPassed bool, now time.Time) bool {
 	return t.doubt < maxDoubt || now.Sub(t.since) < patience
 }
 
+// Lock returns the one that is sampled.
+func (s *Subject) Lock() *runtimes.Lock { return s.lock }
+
 // Reading returns the totals so far, or why there are none.
 func (s *Subject) Reading() runtimes.Reading {
 	s.mu.Lock()
@@ -140,13 +188,13 @@ func (s *Subject) Reading() runtimes.Reading {
 	return r
 }
 
-// TakeWaits returns the waits of single threads that have ended since the last call.
+// TakePhases returns those of single threads that have ended since the last call.
 // It also returns for how long no thread had been inside the compiler, at the latest look.
-func (s *Subject) TakeWaits() (waits []Wait, quiet time.Duration) {
+func (s *Subject) TakePhases() (phases []Phase, quiet time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	waits, s.threads.ended = s.threads.ended, nil
-	return waits, s.lastLook.Sub(s.threads.lastInside)
+	phases, s.threads.ended = s.threads.ended, nil
+	return phases, s.lastLook.Sub(s.threads.lastInside)
 }
 
 // Withdraw ends the sampling, and takes back all that it has found. It is for a runtime that tells its waits itself.

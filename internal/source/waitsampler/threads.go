@@ -1,6 +1,7 @@
 package waitsampler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,76 +9,60 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/emit"
 )
 
-// A Wait is one thread's wait inside a compiler. Its times are good to one sampling period.
-type Wait struct {
-	Thread     int
+// A Phase is a time that one thread spent in one state inside a compiler. Its ends are good to one sampling period.
+type Phase struct {
+	runtimes.Thread
 	Start, End time.Time
-	// Entered is when the thread began the compilation that had to wait.
-	Entered time.Time
 }
 
-// IsLong reports whether the wait is worth a span. The ends of a shorter one are too uncertain.
-func (w *Wait) IsLong() bool { return w.End.Sub(w.Start) >= 50*time.Millisecond }
+// IsLongWait reports whether the phase is worth a span. The ends of a shorter one are too uncertain.
+func (p *Phase) IsLongWait() bool {
+	return p.State.IsWait() && p.End.Sub(p.Start) >= 50*time.Millisecond
+}
 
 // Span describes the span of a wait for the lock of a process.
-func (w *Wait) Span(lock *runtimes.Lock, pid int) emit.SampledWait {
-	return emit.SampledWait{Lock: lock.Name, PID: pid, Thread: w.Thread, Start: w.Start, End: w.End}
+func (p *Phase) Span(lock *runtimes.Lock, pid int) emit.SampledWait {
+	return emit.SampledWait{Lock: lock.Name, PID: pid, Thread: p.ID, Start: p.Start, End: p.End}
 }
 
-// maxEnded bounds the waits that have not been taken. Past that, their time is still counted.
+// continuesIn reports whether a later look has found the thread still in this phase.
+func (p *Phase) continuesIn(t runtimes.Thread) bool {
+	mayBeSameMethod := p.Method == t.Method || p.Method == "" || t.Method == ""
+	return p.ID == t.ID && p.State == t.State && mayBeSameMethod
+}
+
+// maxEnded bounds the phases that have not been taken. Past that, the time of waits is still counted.
 const maxEnded = 4096
 
 // threads follows those that are inside a compiler. The zero value has seen none.
 type threads struct {
-	inside     map[int]*Wait // by thread; Start is zero while it does not wait
+	open       []Phase
+	ended      []Phase
 	lastInside time.Time
-	ended      []Wait
 }
 
 // see takes the threads of one look. Whatever has changed did so, on average, halfway since the look before.
 func (t *threads) see(present []runtimes.Thread, now time.Time, elapsed time.Duration) {
 	changed := now.Add(-elapsed / 2)
-	for id, w := range t.inside {
-		if !slices.ContainsFunc(present, func(thread runtimes.Thread) bool { return thread.ID == id }) {
-			t.end(w, changed)
-			delete(t.inside, id)
-		}
-	}
+	var open []Phase
 	for _, thread := range present {
 		t.lastInside = now
-		w := t.enter(thread.ID, changed)
-		switch {
-		case thread.State == runtimes.Compiling:
-			t.end(w, changed)
-		case !w.Start.IsZero(): // It goes on waiting.
-		case thread.State == runtimes.WaitingToStart: // It may have finished another compilation unseen.
-			w.Start, w.Entered = changed, changed
-		default:
-			w.Start = changed
+		phase := Phase{Thread: thread, Start: changed}
+		if i := slices.IndexFunc(t.open, func(p Phase) bool { return p.continuesIn(thread) }); i >= 0 {
+			phase.Start, phase.Method = t.open[i].Start, cmp.Or(thread.Method, t.open[i].Method)
+			t.open = slices.Delete(t.open, i, i+1)
 		}
+		open = append(open, phase)
 	}
-}
-
-func (t *threads) enter(id int, at time.Time) *Wait {
-	if t.inside == nil {
-		t.inside = make(map[int]*Wait)
-	}
-	if t.inside[id] == nil {
-		t.inside[id] = &Wait{Thread: id, Entered: at}
-	}
-	return t.inside[id]
-}
-
-func (t *threads) end(w *Wait, at time.Time) {
-	if !w.Start.IsZero() && len(t.ended) < maxEnded {
-		t.ended = append(t.ended, Wait{w.Thread, w.Start, at, w.Entered})
-	}
-	w.Start = time.Time{}
+	t.endAll(changed)
+	t.open = open
 }
 
 func (t *threads) endAll(at time.Time) {
-	for _, w := range t.inside {
-		t.end(w, at)
+	for _, phase := range t.open {
+		if phase.End = at; len(t.ended) < maxEnded {
+			t.ended = append(t.ended, phase)
+		}
 	}
-	clear(t.inside)
+	t.open = nil
 }

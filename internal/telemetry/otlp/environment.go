@@ -42,7 +42,7 @@ func EndpointInEnv() bool {
 	return metrics != "" || traces != ""
 }
 
-const intervalVariable = "OTEL_METRIC_EXPORT_INTERVAL"
+const intervalVariable, spanDelayVariable = "OTEL_METRIC_EXPORT_INTERVAL", "OTEL_BSP_SCHEDULE_DELAY"
 
 // IntervalInEnv returns the export interval that the environment sets, or else the fallback.
 func IntervalInEnv(fallback time.Duration) time.Duration {
@@ -54,7 +54,7 @@ func IntervalInEnv(fallback time.Duration) time.Duration {
 
 // SpanDelayInEnv returns the time between two batches of spans that the environment sets, or else 0.
 func SpanDelayInEnv() time.Duration {
-	delay, _ := parseInterval(getenv("OTEL_BSP_SCHEDULE_DELAY"))
+	delay, _ := parseInterval(getenv(spanDelayVariable))
 	return delay
 }
 

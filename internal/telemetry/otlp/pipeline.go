@@ -95,6 +95,7 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 	if p.spans == nil {
 		tracing = append(tracing, sdktrace.WithSampler(sdktrace.NeverSample()))
 	} else {
+		lookup(env, parseMilliseconds, spanDelayVariable) // This only warns. The batcher reads it itself.
 		exporter, err := newSpanExporter(ctx, p.spans.settings)
 		if err != nil {
 			return nil, fmt.Errorf("creating the span exporter: %w", p.spans.scrub(err))

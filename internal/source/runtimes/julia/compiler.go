@@ -30,10 +30,40 @@ func (c *compiler) threadStates(m *peek.Memory) []uint64 {
 	return states
 }
 
+// A visitor is a thread that is inside the compiler.
+type visitor struct {
+	runtimes.Thread
+	state, task uint64
+	mark        byte // its task's reentrant_timing
+}
+
 // Look implements [runtimes.LockReader].
 func (c *compiler) Look(m *peek.Memory) (now runtimes.Contention) {
-	owner, states := m.Uint64(c.library.Loaded(c.layout.lock.Address)), c.threadStates(m)
-	for index, state := range states {
+	owner, visitors := m.Uint64(c.library.Loaded(c.layout.lock.Address)), c.visitors(m)
+	// A thread that is alone waits for no other's code, and its compilations need not be told from another's.
+	looksCloser := c.release.waitsForLLVM && len(visitors) > 1
+	for _, v := range visitors {
+		switch {
+		case v.task == owner:
+			v.State = runtimes.HoldingLock
+		case v.mark&c.release.wantsLock != 0 && owner != 0:
+			v.State = runtimes.WaitingForLock
+		case looksCloser && c.sleepsOnEngine(m, v.state):
+			v.State = runtimes.WaitingForCode
+		}
+		if v.State.IsWait() {
+			now.Waiters++
+		}
+		if looksCloser {
+			v.Method = c.methodOf(m.Attempt(), &v)
+		}
+		now.Threads = append(now.Threads, v.Thread)
+	}
+	return now
+}
+
+func (c *compiler) visitors(m *peek.Memory) (visitors []visitor) {
+	for index, state := range c.threadStates(m) {
 		if state == 0 {
 			continue
 		}
@@ -41,28 +71,19 @@ func (c *compiler) Look(m *peek.Memory) (now runtimes.Contention) {
 		if task == 0 { // The thread is starting, or has ended.
 			continue
 		}
-		depth := m.Byte(task + c.layout.compilerDepth)
-		if depth == 0 {
-			continue
-		}
-		m.Expect(uint16(m.Uint32(state+c.layout.threadIndex)) == uint16(index))
-		thread := runtimes.Thread{ID: index + 1} // as Threads.threadid has it
-		if depth&c.release.wantsLock != 0 && owner != 0 && owner != task {
-			thread.State = runtimes.WaitingToStart
-		}
-		now.Threads = append(now.Threads, thread)
-	}
-	for i := range now.Threads {
-		thread := &now.Threads[i]
-		mayWaitForLLVM := c.release.waitsForLLVM && len(now.Threads) > 1 && thread.State == runtimes.Compiling
-		if mayWaitForLLVM && c.sleepsOnEngine(m, states[thread.ID-1]) {
-			thread.State = runtimes.WaitingForOthers
-		}
-		if thread.State != runtimes.Compiling {
-			now.Waiters++
+		if mark := m.Byte(task + c.layout.compilerDepth); mark != 0 {
+			m.Expect(uint16(m.Uint32(state+c.layout.threadIndex)) == uint16(index))
+			visitors = append(visitors, visitor{runtimes.Thread{ID: index + 1}, state, task, mark})
 		}
 	}
-	return now
+	return visitors
+}
+
+func (c *compiler) methodOf(m *peek.Memory, v *visitor) string {
+	if depth := int(v.mark & c.release.wantsLock >> 1); depth > 0 {
+		return c.methodInInference(m, v.task, depth)
+	}
+	return c.methodInLLVM(m, v.task)
 }
 
 func (c *compiler) sleepsOnEngine(m *peek.Memory, state uint64) bool {

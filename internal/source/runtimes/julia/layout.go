@@ -29,11 +29,11 @@ var releases = map[string]release{
 
 // A layout says where the runtime keeps its threads, and their tasks.
 type layout struct {
-	lock, threads, threadCount peek.Variable
+	lock, threads, threadCount, inferFunction peek.Variable
 	// These are offsets in a thread's state.
 	threadIndex, systemID, currentTask uint64
-	// compilerDepth is the offset of reentrant_timing in a task.
-	compilerDepth uint64
+	// These are offsets in a task: of reentrant_timing, and of its roots for the garbage collector.
+	compilerDepth, roots uint64
 }
 
 var (
@@ -81,16 +81,17 @@ func findCompiler(t *runtimes.Target, m *peek.Memory) (runtimes.LockReader, erro
 }
 
 func (l *layout) find(f peek.File, r release) error {
-	variables, err := f.Variables(r.lock, "jl_all_tls_states", "jl_all_tls_states_size")
+	variables, err := f.Variables(r.lock, "jl_all_tls_states", "jl_all_tls_states_size", "jl_typeinf_func")
 	if err != nil {
 		return err
 	}
-	l.lock, l.threads, l.threadCount = variables[0], variables[1], variables[2]
+	l.lock, l.threads, l.threadCount, l.inferFunction = variables[0], variables[1], variables[2], variables[3]
 	return findMembers(f, map[string]*uint64{
 		"_jl_tls_states_t.tid":          &l.threadIndex,
 		"_jl_tls_states_t.system_id":    &l.systemID,
 		"_jl_tls_states_t.current_task": &l.currentTask,
 		"_jl_task_t.reentrant_timing":   &l.compilerDepth,
+		"_jl_task_t.gcstack":            &l.roots,
 	})
 }
 

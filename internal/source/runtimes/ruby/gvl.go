@@ -3,6 +3,7 @@ package ruby
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
@@ -17,7 +18,7 @@ const (
 	maxThreads = 1 << 16
 )
 
-var errRactors = errors.New("it runs more than one Ractor, each with a GVL of its own")
+var errRactors = fmt.Errorf("%w: one for each Ractor", runtimes.ErrSeveralLocks)
 
 // A gvl reads the ready queue of the main ractor.
 type gvl struct {

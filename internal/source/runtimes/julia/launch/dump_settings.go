@@ -45,7 +45,7 @@ func settleDump(words []string, private string) (dumpSettings, error) {
 	}
 	if !suitsDump(root) {
 		return dumpSettings{}, errors.New("compilations have no sizes or true times, since " + root +
-			" is nearly full, or is mounted noexec; set " + dumpRoot + " to another folder")
+			" is missing, nearly full or mounted noexec; set " + dumpRoot + " to another folder")
 	}
 	return dumpSettings{below(root), added}, nil
 }

@@ -2,87 +2,110 @@ package launch
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/source/waitsampler"
 )
 
-// An episode holds the compilations and waits since Julia's compiler was last seen at rest.
+// An episode holds the compilations, and the phases of the threads, since Julia's compiler was last seen at rest.
 //
-// Julia tells of a compilation only at its end, and never on which thread it ran.
-// So how they belong together is worked out from their times, once they have all ended.
+// Julia tells of a compilation only at its end, and never on which thread it ran. The sampler knows the threads, and
+// the names of their outermost methods. The two are joined by those names and by their times, once all have ended.
 type episode struct {
 	compilations []*compilation
-	waits        []*wait
+	phases       []*phase
 }
 
 // A compilation is one whose true times are known.
 type compilation struct {
 	*files.Compilation
+	function string
 	order    int // of its code
-	waits    []*wait
+	thread   int // 0 unless it was seen as a thread's outermost
 	children []*compilation
 }
 
-type wait struct {
-	waitsampler.Wait
-	waiting *compilation // nil if it has no statement
+type phase struct {
+	waitsampler.Phase
+	of *compilation // nil if it is not known, or has no statement
 }
 
-func (e *episode) size() int { return len(e.compilations) + len(e.waits) }
+func (e *episode) size() int { return len(e.compilations) + len(e.phases) }
 
-func overlap(c *compilation, w *wait) time.Duration {
-	return min(c.End.Sub(w.Start), w.End.Sub(c.Start()), c.Duration, w.End.Sub(w.Start))
+// overlap returns the time that p shares with another. It is negative if they lie apart.
+func (p *phase) overlap(start, end time.Time) time.Duration {
+	return min(end.Sub(p.Start), p.End.Sub(start), end.Sub(start), p.End.Sub(p.Start))
 }
 
-// coversMost reports whether c lasted for most of w.
-func (c *compilation) coversMost(w *wait) bool { return 2*overlap(c, w) > w.End.Sub(w.Start) }
-
-// waitedAt reports whether c's thread was waiting at a time.
-func (c *compilation) waitedAt(t time.Time) bool {
-	return slices.ContainsFunc(c.waits, func(w *wait) bool { return w.Start.Before(t) && t.Before(w.End) })
+// isNamed reports whether c may be of a method. A closure's type has more to its name, and an operator is quoted.
+func (c *compilation) isNamed(method string) bool {
+	if strings.ContainsAny(c.function, `#:"`) {
+		return strings.Contains(c.function, method)
+	}
+	return c.function == method || strings.HasSuffix(c.function, "."+method)
 }
 
-// findWaiting gives each wait to the compilation that began nearest to when its thread entered the compiler.
-func (e *episode) findWaiting() {
-	// A wait's times can be out by half of the sampler's longest pause, and by more on a busy machine.
-	const tolerance = 60 * time.Millisecond
-	for _, w := range e.waits {
-		nearest := tolerance
+// findCompilations gives each phase to the compilation of its method that shares the most time with it.
+func (e *episode) findCompilations() {
+	for _, p := range e.phases {
+		var most time.Duration
 		for _, c := range e.compilations {
-			isAnothers := len(c.waits) > 0 && c.waits[0].Thread != w.Thread
-			distance := c.Start().Sub(w.Entered).Abs()
-			if !isAnothers && c.coversMost(w) && distance < nearest {
-				w.waiting, nearest = c, distance
+			isFree := c.thread == 0 || c.thread == p.ID // Several threads can compile one method at once.
+			shared := p.overlap(c.Start(), c.End)
+			if c.thread == p.ID {
+				shared *= 2
+			}
+			if p.Method != "" && isFree && shared > most && c.isNamed(p.Method) {
+				p.of, most = c, shared
 			}
 		}
-		if w.waiting != nil {
-			w.waiting.waits = append(w.waiting.waits, w)
+		if p.of != nil {
+			p.of.thread = p.ID
 		}
 	}
 }
 
-// holding returns the compilation that went on for most of a wait, without waiting itself.
-// Of several, it is the oldest.
-func (e *episode) holding(w *wait) (oldest *compilation) {
-	middle := w.Start.Add(w.End.Sub(w.Start) / 2)
-	for _, c := range e.compilations {
-		isOlder := oldest == nil || c.Start().Before(oldest.Start())
-		if isOlder && c.coversMost(w) && !c.waitedAt(middle) {
-			oldest = c
+// holding returns the compilation that was in the way for most of a wait, if one was.
+func (e *episode) holding(wait *phase) *compilation {
+	blocking := runtimes.HoldingLock
+	if wait.State == runtimes.WaitingForCode {
+		blocking = runtimes.MakingCode
+	}
+	inTheWay := make(map[*compilation]time.Duration)
+	for _, p := range e.phases {
+		if p.of == nil || p.State != blocking {
+			continue
+		}
+		inTheWay[p.of] += max(p.overlap(wait.Start, wait.End), 0)
+	}
+	var worst *compilation
+	most := wait.End.Sub(wait.Start) / 2
+	for c, shared := range inTheWay {
+		if shared > most {
+			worst, most = c, shared
 		}
 	}
-	return oldest
+	return worst
 }
 
-// encloses reports whether inner ran on c's thread, as a part of it. That can happen only during inference, under
-// the compiler's lock. Another thread's compilation lies within c only while c waits, or has reached LLVM.
-func (c *compilation) encloses(inner *compilation) bool {
+// encloses reports whether inner ran as a part of outer. That happens only in inference, under the compiler's lock.
+func (e *episode) encloses(outer, inner *compilation) bool {
 	// The trace rounds to 0.1 ms. LLVM takes longer than leastGap, so ends that are closer were linked together.
 	const rounding, leastGap = 500 * time.Microsecond, time.Millisecond
-	isWithin := c.Start().Sub(inner.Start()) < rounding && c.End.Sub(inner.End) >= leastGap
-	return isWithin && inner.order < c.order && !c.waitedAt(inner.End.Add(-inner.Duration/2))
+	isWithin := outer.Start().Sub(inner.Start()) < rounding && outer.End.Sub(inner.End) >= leastGap
+	if !isWithin || inner.order >= outer.order || inner.thread != 0 {
+		return false
+	}
+	if outer.thread == 0 { // The sampler names methods only while several threads are inside the compiler.
+		return true
+	}
+	middle := inner.End.Add(-inner.Duration / 2)
+	return slices.ContainsFunc(e.phases, func(p *phase) bool {
+		return p.ID == outer.thread && p.State == runtimes.HoldingLock && p.overlap(middle, middle) >= 0
+	})
 }
 
 // nest returns the outermost compilations.
@@ -90,7 +113,7 @@ func (e *episode) nest() (outermost []*compilation) {
 	slices.SortStableFunc(e.compilations, func(a, b *compilation) int { return a.End.Compare(b.End) })
 	for _, c := range e.compilations {
 		outermost = slices.DeleteFunc(outermost, func(earlier *compilation) bool {
-			isChild := c.encloses(earlier)
+			isChild := e.encloses(c, earlier)
 			if isChild {
 				c.children = append(c.children, earlier)
 			}
@@ -110,21 +133,21 @@ func (c *compilation) tell(to files.Items, level int) {
 	to.Take(c.Compilation)
 }
 
-// end gives all that the episode holds, and empties it.
-func (e *episode) end(to files.Items, describe func(*waitsampler.Wait) *files.CompileWait) {
-	e.findWaiting()
+// end gives all that the episode of a process holds, and empties it.
+func (e *episode) end(to files.Items, lock *runtimes.Lock, pid int) {
+	e.findCompilations()
 	for _, c := range e.nest() {
 		c.tell(to, 0)
 	}
-	for _, w := range e.waits {
-		if !w.IsLong() {
+	for _, p := range e.phases {
+		if !p.IsLongWait() {
 			continue
 		}
-		item := describe(&w.Wait)
-		if w.waiting != nil {
-			item.Waiting = w.waiting.Compilation
+		item := &files.CompileWait{SampledWait: p.Span(lock, pid)}
+		if p.of != nil {
+			item.Waiting = p.of.Compilation
 		}
-		if holding := e.holding(w); holding != nil {
+		if holding := e.holding(p); holding != nil {
 			item.Holding = holding.Compilation
 		}
 		to.Take(item)

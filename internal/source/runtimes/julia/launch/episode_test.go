@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/source/waitsampler"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
@@ -42,12 +43,13 @@ type compiled struct {
 }
 
 func TestEpisodes(t *testing.T) {
-	waiting := func(thread int, entered, start, end float64) waitsampler.Wait {
-		return waitsampler.Wait{Thread: thread, Entered: at(entered), Start: at(start), End: at(end)}
+	const holds, waits, makes = runtimes.HoldingLock, runtimes.WaitingForLock, runtimes.MakingCode
+	seen := func(thread int, state runtimes.ThreadState, method string, start, end float64) waitsampler.Phase {
+		return waitsampler.Phase{Thread: runtimes.Thread{ID: thread, State: state, Method: method}, Start: at(start), End: at(end)}
 	}
 	for name, c := range map[string]struct {
 		compiled []compiled
-		waits    []waitsampler.Wait
+		phases   []waitsampler.Phase
 		want     told
 	}{
 		"generators nest": {
@@ -58,19 +60,29 @@ func TestEpisodes(t *testing.T) {
 			compiled: []compiled{{"small", 300, 310, 2}, {"huge", 0, 700, 1}},
 			want:     told{"small 0", "huge 0"},
 		},
+		"another thread compiles before the code has its name": {
+			compiled: []compiled{{"small", 300, 305, 1}, {"huge", 0, 700, 2}},
+			phases:   []waitsampler.Phase{seen(1, holds, "", 0, 200), seen(1, makes, "huge", 200, 700)},
+			want:     told{"small 0", "huge 0"},
+		},
 		"methods are linked together": {
 			compiled: []compiled{{"a", 5, 100, 1}, {"b", 0, 100.2, 2}},
 			want:     told{"a 0", "b 0"},
 		},
 		"a waiter has neither the holder's children nor a later waiter": {
 			compiled: []compiled{{"inner", 500, 510, 1}, {"holder", 0, 1000, 2}, {"late", 300, 1010, 3}, {"early", 100, 1030, 4}},
-			waits:    []waitsampler.Wait{waiting(3, 304, 304, 998), waiting(2, 97, 97, 1012)},
-			want:     told{"inner 1", "holder 0", "late 0", "early 0", "late waits for holder", "early waits for holder"},
+			phases: []waitsampler.Phase{
+				seen(3, waits, "late", 304, 998), seen(2, waits, "early", 97, 1012), seen(1, holds, "holder", 3, 998),
+			},
+			want: told{"inner 1", "holder 0", "late 0", "early 0", "late waits for holder", "early waits for holder"},
 		},
 		"a wait has no statement, and no one holder": {
 			compiled: []compiled{{"a", 0, 300, 1}, {"b", 301, 600, 2}, {"c", 601, 900, 3}},
-			waits:    []waitsampler.Wait{waiting(2, 100, 100, 890), waiting(3, 880, 880, 890)},
-			want:     told{"a 0", "b 0", "c 0", "none waits for none"},
+			phases: []waitsampler.Phase{
+				seen(1, holds, "a", 0, 300), seen(1, holds, "b", 300, 600), seen(1, holds, "c", 600, 900),
+				seen(2, waits, "d", 100, 890), seen(3, waits, "e", 880, 890),
+			},
+			want: told{"a 0", "b 0", "c 0", "none waits for none"},
 		},
 	} {
 		var got told
@@ -79,7 +91,7 @@ func TestEpisodes(t *testing.T) {
 			j.codeOf = func(string) (code, bool) { return code{loaded: at(m.end), order: m.order}, true }
 			j.Take(&juliatrace.Statement{Signature: m.name, Timed: true, Duration: at(m.end).Sub(at(m.start))})
 		}
-		j.takeWaits(c.waits)
+		j.takePhases(c.phases)
 		j.endEpisode()
 		fixture.Equal(t, name, got, c.want)
 	}

@@ -64,19 +64,20 @@ func (j *joiner) takeStatement(s *juliatrace.Statement) {
 	}
 	c.End = code.loaded
 	j.makeRoom()
-	j.episode.compilations = append(j.episode.compilations, &compilation{Compilation: c, order: code.order})
+	placed := &compilation{Compilation: c, function: s.Function(), order: code.order}
+	j.episode.compilations = append(j.episode.compilations, placed)
 }
 
-func (j *joiner) takeWaits(waits []waitsampler.Wait) {
-	for _, w := range waits {
+func (j *joiner) takePhases(phases []waitsampler.Phase) {
+	for _, p := range phases {
 		j.makeRoom()
-		j.episode.waits = append(j.episode.waits, &wait{Wait: w})
+		j.episode.phases = append(j.episode.phases, &phase{Phase: p})
 	}
 }
 
 // makeRoom is called before the episode grows.
 func (j *joiner) makeRoom() {
-	const maxSize = 2000
+	const maxSize = 4000
 	if j.episode.size() == maxSize {
 		j.endEpisode()
 	}
@@ -95,9 +96,7 @@ func (j *joiner) endEpisodeIfOver(quiet time.Duration) {
 
 func (j *joiner) endEpisode() {
 	if j.tellsWaits {
-		j.episode.waits = nil
+		j.episode.phases = nil
 	}
-	j.episode.end(j.out, func(w *waitsampler.Wait) *files.CompileWait {
-		return &files.CompileWait{SampledWait: w.Span(julia.Runtime.Lock, j.pid)}
-	})
+	j.episode.end(j.out, julia.Runtime.Lock, j.pid)
 }

@@ -98,9 +98,9 @@ func (r *Run) poll(ctx context.Context, readTrace func(context.Context)) {
 	}
 	var quiet time.Duration
 	if r.subject != nil {
-		var waits []waitsampler.Wait
-		waits, quiet = r.subject.TakeWaits()
-		r.joiner.takeWaits(waits)
+		var phases []waitsampler.Phase
+		phases, quiet = r.subject.TakePhases()
+		r.joiner.takePhases(phases)
 	}
 	readTrace(ctx)
 	r.joiner.unreadSince = began
@@ -197,6 +197,11 @@ func (r *Run) Finish(ctx context.Context) (result Result) {
 	r.poll(ctx, r.follower.Close)
 	r.joiner.endEpisode()
 	r.joiner.out.Close()
+	lacksDump := r.code != nil && r.code.names != nil && r.code.dump == nil
+	if lacksDump {
+		r.reader.Note(errors.New("no jitdump was found, so compilations have no sizes or true times; " +
+			"if a script sets " + dumpSwitch + " or " + dumpRoot + ", set that for otelstats instead"))
+	}
 	r.closeCode()
 	if err := r.launch.checkRoom(); err != nil {
 		r.reader.Note(err)

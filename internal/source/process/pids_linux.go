@@ -1,0 +1,33 @@
+package process
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"strconv"
+	"syscall"
+)
+
+// listPIDs returns the inode of each process's folder, which changes when another process gets its pid.
+// Package os would make a system call for each to learn that.
+func listPIDs(proc string) (map[int]uint64, error) {
+	const lengthAt, nameAt = 16, 19 // in struct linux_dirent64, which begins with the inode
+	folder, err := os.Open(proc)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	inodes, buffer := make(map[int]uint64), make([]byte, 32<<10)
+	for {
+		n, err := syscall.ReadDirent(int(folder.Fd()), buffer)
+		if n <= 0 {
+			return inodes, err
+		}
+		for entry := buffer[:n]; len(entry) > 0; entry = entry[binary.NativeEndian.Uint16(entry[lengthAt:]):] {
+			name, _, _ := bytes.Cut(entry[nameAt:], []byte{0})
+			if pid, err := strconv.Atoi(string(name)); err == nil {
+				inodes[pid] = binary.NativeEndian.Uint64(entry)
+			}
+		}
+	}
+}
