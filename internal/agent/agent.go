@@ -7,6 +7,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -51,8 +52,8 @@ type Agent struct {
 // New returns an Agent that has no source yet. The caller must close it.
 func New(c Config) *Agent { return &Agent{Config: c} }
 
-// AtClose adds the step that ends a source. Steps are taken in the order in which they were added.
-func (a *Agent) AtClose(stop shutdown.Step) { a.reading = append(a.reading, stop) }
+// AtClose adds the step that ends a source. The last to be added is taken first.
+func (a *Agent) AtClose(stop shutdown.Step) { a.reading = slices.Insert(a.reading, 0, stop) }
 
 // Close reads what is left, and delivers it by the deadline of ctx. Its error tells of all that was lost.
 func (a *Agent) Close(ctx context.Context) error {

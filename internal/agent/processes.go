@@ -35,7 +35,10 @@ func (a *Agent) Discover(p Processes, match *regexp.Regexp) *process.Discovery {
 }
 
 // NewFamily returns an empty family of processes. The caller fills it, and gives it to [Agent.WatchFamily].
-func (a *Agent) NewFamily(p Processes) *process.Family { return process.NewFamily(a.watcherConfig(p)) }
+func (a *Agent) NewFamily(p Processes) *process.Family {
+	a.Schedule.SeeksLocks = p.Waits
+	return process.NewFamily(a.watcherConfig(p))
+}
 
 // WatchFamily starts to report a family.
 func (a *Agent) WatchFamily(f *process.Family) { a.watch(f.Watcher, f) }

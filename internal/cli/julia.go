@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/otelstatsgo/otelstats-go/internal/agent"
 	"github.com/otelstatsgo/otelstats-go/internal/report"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files"
 	"github.com/otelstatsgo/otelstats-go/internal/source/files/replay"
@@ -22,6 +21,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/catalog"
 	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia"
 	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes/julia/launch"
+	"github.com/otelstatsgo/otelstats-go/internal/telemetry/collect"
 	"github.com/otelstatsgo/otelstats-go/internal/telemetry/schema"
 )
 
@@ -54,7 +54,7 @@ func (a *app) prepareJulia(ctx context.Context, command []string, o runOptions, 
 }
 
 // follow reads what the process that the command has become tells, until the agent closes.
-func (j *juliaRun) follow(to *agent.Agent, w *process.Watcher, pid int) {
+func (j *juliaRun) follow(to *exportingAgent, w *process.Watcher, pid int) {
 	attrs := []attribute.KeyValue{schema.PID.Int(pid)}
 	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{
 		"traceparent": os.Getenv("TRACEPARENT"),
@@ -63,9 +63,16 @@ func (j *juliaRun) follow(to *agent.Agent, w *process.Watcher, pid int) {
 	sink := replay.NewSink(to.Engine, replay.Config{Parent: parent, Attrs: attrs, BatchInterval: to.SpanDelay})
 	var summary report.Summary
 	sinks := files.Sinks{sink, &summary}
-	run := j.Follow(launch.Config{PID: pid, Sink: sinks, Losses: to.Engine.Losses, Claim: w.Claim})
-	to.Engine.Sources.Add(sink.Observe)
-	to.Engine.Sources.Add(run.Source(attrs...))
+	to.Engine.Sources.Add(j.Source(attrs...))
+	to.Engine.Sources.Add(func(ps *collect.Points) {
+		sink.EndBatches() // so that the durations are as far as the counts
+		sink.Observe(ps)
+	})
+	// Most compiling is over before the first interval is. A backend sees that rise only if it has a point before it.
+	exportNow := func() {
+		go func() { _ = to.pipeline.Meters.ForceFlush(context.Background()) }() // The pipeline counts any failure.
+	}
+	run := j.Follow(launch.Config{PID: pid, Sink: sinks, Losses: to.Engine.Losses, Claim: w.Claim, Started: exportNow})
 	to.AtClose(func(ctx context.Context) error {
 		result := run.Finish(ctx)
 		if result.Probe != nil {

@@ -99,10 +99,10 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	}
 	_ = family.Add(program.PID) // That fails only if the program has ended already.
 	family.AddOrphans()
-	if julia != nil {
-		julia.follow(e.Agent, family.Watcher, program.PID)
-	}
 	e.WatchFamily(family)
+	if julia != nil {
+		julia.follow(e, family.Watcher, program.PID)
+	}
 	stopSampling := family.SampleEarly(e.Schedule)
 	exit := program.Wait()
 	stopSampling()

@@ -11,7 +11,7 @@ import (
 
 // otelstatsHosts has a pool for each host to which a Transport with MaxConnsPerHost has requests in flight.
 type otelstatsHosts struct {
-	mu     sync.Mutex
+	mu     sync.OtelstatsMutex
 	origin []uintptr // A Transport has no constructor, so this is the stack of its first request.
 	byKey  map[connectMethodKey]*otelstatsHost
 }

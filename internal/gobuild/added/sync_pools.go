@@ -148,3 +148,32 @@ func (h OtelstatsHold) Keep() {
 		h.hold.Keep()
 	}
 }
+
+// An OtelstatsMutex guards what a patch keeps. It is not measured, since it is none of the program's locks.
+type OtelstatsMutex struct {
+	state atomic.Int32
+	sema  uint32
+}
+
+const (
+	otelstatsFree = iota
+	otelstatsLocked
+	otelstatsAwaited
+)
+
+// Lock parks until the mutex is free. A goroutine that is running may get it first.
+func (m *OtelstatsMutex) Lock() {
+	if m.state.CompareAndSwap(otelstatsFree, otelstatsLocked) {
+		return
+	}
+	for m.state.Swap(otelstatsAwaited) != otelstatsFree {
+		runtime_Semacquire(&m.sema)
+	}
+}
+
+// Unlock frees the mutex.
+func (m *OtelstatsMutex) Unlock() {
+	if m.state.Swap(otelstatsFree) == otelstatsAwaited {
+		runtime_Semrelease(&m.sema, false, 0)
+	}
+}

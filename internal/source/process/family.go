@@ -104,16 +104,12 @@ func (f *Family) SampleEarly(s Schedule) (stop func()) {
 }
 
 func (f *Family) sampleEarly(ctx context.Context, s Schedule) {
-	const shortest, eager = 20 * time.Millisecond, 3 * time.Second
-	began := time.Now()
+	began, cost := time.Now(), time.Millisecond
 	for {
 		before := time.Now()
 		f.Sample()
-		age, cost := time.Since(began), time.Since(before)
-		pause := max(shortest, age/10, 20*cost)
-		if age > eager {
-			pause = max(pause, 1000*cost)
-		}
+		cost = min(time.Since(before), 2*cost) // One sample that was descheduled says little of the next.
+		pause := s.earlyPause(time.Since(began), cost)
 		exportsAreEnough := s.Exporting && pause >= s.Interval
 		if exportsAreEnough || !sleep(ctx, min(pause, s.Interval)) {
 			return

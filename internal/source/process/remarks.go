@@ -25,7 +25,7 @@ const (
 // A Record is what a report needs of one process.
 type Record struct {
 	Service, Process string
-	// Peak is the most that its mappings held.
+	// Peak is the most that its mappings held, or that its runtime has told of, which may have more than code.
 	Peak int64
 	// Fullest is the reading with the most memory in use, and Latest the last that had any figures.
 	Fullest, Latest runtimes.Reading
@@ -129,17 +129,26 @@ func (r *remarks) record(p *process) {
 		r.records[p.String()] = record
 	}
 	name, _ := p.service.resource.Value(schema.ServiceName)
-	record.Service, record.Peak = name.AsString(), p.peak
+	record.Service = name.AsString()
 	if p.lock.subject != nil {
+		if p.lock.record != nil {
+			p.lock.record.Waits = runtimes.Reading{}
+		}
+		p.lock.record = record
 		record.Waits, record.Lock = p.lock.reading, p.lock.subject.Lock().Title
 	}
 	if len(p.reading.Figures) > 0 {
 		record.Latest = p.reading
 	}
 	most, _ := record.Fullest.Sum(schema.JITUsage)
-	if used, isKnown := p.reading.Sum(schema.JITUsage); isKnown && used >= most {
+	used, isKnown := p.reading.Sum(schema.JITUsage)
+	hasGoneAbsent := !isKnown && p.reading.Problem != nil && !isGone(p.reading.Problem)
+	if hasGoneAbsent && !p.host.hasEnded(p.identity) {
+		record.Fullest = runtimes.Reading{} // An early figure would pass for the most.
+	} else if isKnown && used >= most {
 		record.Fullest = p.reading
 	}
+	record.Peak = max(record.Peak, p.peak, int64(used))
 }
 
 // makeRoom drops the smaller half of the records, if there are too many.

@@ -24,6 +24,7 @@ type Waits struct {
 type lockState struct {
 	subject *waitsampler.Subject // nil until a lock has been found
 	reading runtimes.Reading     // at the latest sample
+	record  *Record              // that has the reading. After exec, the process may have another.
 	// isSettled says that the lock of the present program has been found, or cannot be.
 	isSettled bool
 }
@@ -47,7 +48,7 @@ func (w *Watcher) findLock(p *process) {
 		return
 	}
 	reading := runtimes.Reading{Source: waitsampler.Source, Problem: runtimes.Explain(lock.Title, err)}
-	p.lock = lockState{subject: subject, reading: reading, isSettled: true}
+	p.lock = lockState{subject: subject, reading: reading, record: p.lock.record, isSettled: true}
 }
 
 // readLock takes what the sampler has found since the last time.

@@ -190,6 +190,7 @@ func (w *Watcher) refuse(p *process, err error) {
 		return
 	}
 	p.refused = true
+	w.remarks.noHint[p.Runtime] = true // Its JIT may well be on.
 	w.refusals++
 	switch err = explain(p.pid, err); {
 	case w.refusals == w.selector.maxRefusals():

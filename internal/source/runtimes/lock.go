@@ -9,9 +9,6 @@ import (
 // ErrNotRunning says that a process has yet to set up its runtime, or is taking it down.
 var ErrNotRunning = errors.New("its runtime is not running")
 
-// ErrSeveralLocks says that the figure for one lock would leave out the others.
-var ErrSeveralLocks = errors.New("the process has more than one")
-
 // A Lock is the one that the threads of a runtime queue for. Its waits are estimated by sampling.
 type Lock struct {
 	// Name is its lock.name, and Title what a person calls it.

@@ -64,9 +64,15 @@ func (r *Reading) Sum(m *schema.Metric) (sum float64, found bool) {
 	return sum, found
 }
 
+// A Limitation is an error about what a process does, so that no other build or right would help.
+type Limitation string
+
+func (l Limitation) Error() string { return string(l) }
+
 // Explain words a failure to read something, with what would help. It returns nil for nil.
 func Explain(what string, err error) error {
 	var help string
+	_, isLimitation := errors.AsType[Limitation](err)
 	switch {
 	case err == nil:
 		return nil
@@ -74,8 +80,8 @@ func Explain(what string, err error) error {
 		help = "run otelstats with CAP_SYS_PTRACE, or as the same user where Yama's ptrace_scope is 0"
 	case errors.Is(err, peek.ErrStripped):
 		help = "use a build that is not stripped"
-	case errors.Is(err, ErrSeveralLocks):
-		return fmt.Errorf("%s is no longer measured, since %w", what, err)
+	case isLimitation:
+		return fmt.Errorf("%s cannot be read, since %w", what, err)
 	default:
 		help = "a newer otelstats may know this build"
 	}

@@ -58,6 +58,8 @@ func (p *Pool) Release(weight int64) {
 	isTraced := trace != [16]byte{}
 	sameGoroutine := func(h *Hold) bool { return h.goroutine == self }
 	sameTrace := func(h *Hold) bool { return isTraced && traceOf(h.span) == trace }
+	// A goroutine that has leaked a hold may go on to serve other requests, as on a connection that is kept alive.
+	sameRequest := func(h *Hold) bool { return sameGoroutine(h) && sameTrace(h) }
 	all := func(*Hold) bool { return true }
 	isSelf := func(f formerHolder) bool {
 		inTrace := isTraced && f.trace == trace
@@ -65,7 +67,7 @@ func (p *Pool) Release(weight int64) {
 	}
 
 	defer p.lock().Unlock()
-	if p.releaseAmong(sameGoroutine, weight) {
+	if p.releaseAmong(sameRequest, weight) || p.releaseAmong(sameGoroutine, weight) {
 		return
 	}
 	if i := slices.IndexFunc(p.former, isSelf); i >= 0 {

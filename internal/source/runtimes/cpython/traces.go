@@ -1,16 +1,16 @@
 package cpython
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/mappings"
 	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
+	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
 )
 
 // errUntiled says that the executors do not account for every byte of the JIT's mappings.
-var errUntiled = errors.New("its traces do not add up to its mappings")
+const errUntiled = runtimes.Limitation("they do not add up to its mappings, as when another JIT is in the process")
 
 // A walker follows the traces of one process from sample to sample. It reads the bytes of each only once.
 type walker struct {

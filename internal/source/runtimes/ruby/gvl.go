@@ -1,9 +1,8 @@
 package ruby
 
 import (
+	"cmp"
 	"encoding/binary"
-	"errors"
-	"fmt"
 
 	"github.com/otelstatsgo/otelstats-go/internal/source/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/source/runtimes"
@@ -18,7 +17,7 @@ const (
 	maxThreads = 1 << 16
 )
 
-var errRactors = fmt.Errorf("%w: one for each Ractor", runtimes.ErrSeveralLocks)
+const errRactors = runtimes.Limitation("the process has one for each Ractor")
 
 // A gvl reads the ready queue of the main ractor.
 type gvl struct {
@@ -53,7 +52,7 @@ func findGVL(t *runtimes.Target, m *peek.Memory) (runtimes.LockReader, error) {
 		return nil, runtimes.ErrNotRunning
 	}
 	if g.ractor == 0 {
-		return nil, errors.Join(m.Err(), errRactors)
+		return nil, cmp.Or[error](m.Err(), errRactors)
 	}
 	g.offsets = g.findLists(m)
 	return g, m.Err()

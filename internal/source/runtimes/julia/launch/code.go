@@ -19,6 +19,7 @@ import (
 type code struct {
 	size   int64
 	loaded time.Time
+	linker uint32
 	// order counts the methods that were generated before it. A nested compilation's comes before its parent's.
 	order int
 }
@@ -80,7 +81,7 @@ func (r *codeReader) catchUp() error {
 	clockStart := monotonicStart()
 	return r.dumpReader.read(r.dump, dump.Size(), func(f function) {
 		if name, isMethod := r.bySymbol.get(f.symbol); isMethod {
-			r.bySignature.put(name.key, code{f.size, clockStart.Add(f.loaded), name.order})
+			r.bySignature.put(name.key, code{f.size, clockStart.Add(f.loaded), f.linker, name.order})
 			r.found(&files.Method{Signature: name.signature, Size: f.size})
 		}
 	})

@@ -23,7 +23,7 @@ type episode struct {
 type compilation struct {
 	*files.Compilation
 	function string
-	order    int // of its code
+	code     code
 	thread   int // 0 unless it was seen as a thread's outermost
 	children []*compilation
 }
@@ -96,11 +96,11 @@ func (e *episode) encloses(outer, inner *compilation) bool {
 	// The trace rounds to 0.1 ms. LLVM takes longer than leastGap, so ends that are closer were linked together.
 	const rounding, leastGap = 500 * time.Microsecond, time.Millisecond
 	isWithin := outer.Start().Sub(inner.Start()) < rounding && outer.End.Sub(inner.End) >= leastGap
-	if !isWithin || inner.order >= outer.order || inner.thread != 0 {
+	if !isWithin || inner.code.order >= outer.code.order || inner.thread != 0 {
 		return false
 	}
 	if outer.thread == 0 { // The sampler names methods only while several threads are inside the compiler.
-		return true
+		return inner.code.linker == outer.code.linker
 	}
 	middle := inner.End.Add(-inner.Duration / 2)
 	return slices.ContainsFunc(e.phases, func(p *phase) bool {

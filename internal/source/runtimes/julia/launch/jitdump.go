@@ -28,11 +28,13 @@ type codeLoad struct {
 	Address, Start, CodeSize, Index uint64
 }
 
-// A function is one piece of machine code. Its record's thread is left out: that is whichever one linked it.
+// A function is one piece of machine code.
 type function struct {
 	symbol string
 	size   int64
 	loaded time.Duration // on the monotonic clock
+	// linker is the thread that loaded it. Of several that make code at once, that is the last to finish.
+	linker uint32
 }
 
 var errNoDump = errors.New("it is not in the format of a jitdump")
@@ -76,7 +78,7 @@ func parseDumpRecord(start []byte, isFileHeader bool) (length int64, f function,
 	n, err := binary.Decode(start, order, &load)
 	if h.ID == codeLoadID && err == nil && load.CodeSize < uint64(h.Size) {
 		symbol, _, _ := bytes.Cut(start[n:], []byte{0})
-		f = function{string(symbol), int64(load.CodeSize), time.Duration(h.Time)}
+		f = function{string(symbol), int64(load.CodeSize), time.Duration(h.Time), load.Thread}
 	}
 	return int64(h.Size), f, nil
 }

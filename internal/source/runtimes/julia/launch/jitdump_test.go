@@ -33,7 +33,7 @@ func TestADumpIsReadAsItGrows(t *testing.T) {
 	for size := range len(dump) + 1 {
 		fixture.Check(t, r.read(bytes.NewReader(dump), int64(size), func(f function) { got = append(got, fmt.Sprint(f)) }))
 	}
-	fixture.Equal(t, "functions", got, []string{"{julia_f_1 100 7}", "{julia_g_2 200 7}"})
+	fixture.Equal(t, "functions", got, []string{"{julia_f_1 100 7 0}", "{julia_g_2 200 7 0}"})
 }
 
 func FuzzDump(f *testing.F) {

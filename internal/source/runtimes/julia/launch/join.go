@@ -64,7 +64,7 @@ func (j *joiner) takeStatement(s *juliatrace.Statement) {
 	}
 	c.End = code.loaded
 	j.makeRoom()
-	placed := &compilation{Compilation: c, function: s.Function(), order: code.order}
+	placed := &compilation{Compilation: c, function: s.Function(), code: code}
 	j.episode.compilations = append(j.episode.compilations, placed)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -24,6 +25,8 @@ type Config struct {
 	Losses *collect.Ledger
 	// Claim returns the sampled lock of a process, or nil, and leaves the spans of its waits to the caller.
 	Claim func(pid int) *waitsampler.Subject
+	// Started is called once the probe has its first figures, which are from before the program. It must not block.
+	Started func()
 }
 
 // A Run reads the trace, the probe and the jitdump of a Julia that has been started.
@@ -36,6 +39,7 @@ type Run struct {
 	code     *codeReader // nil if there is no jitdump to read
 	subject  *waitsampler.Subject
 	joiner   joiner
+	started  sync.Once
 	freed    map[string]int64 // how far the space of each file has been given back
 
 	stop, done chan struct{}
@@ -64,11 +68,11 @@ func (l *Launch) Follow(c Config) *Run {
 }
 
 // Source returns the probe's metrics, with the given further attributes.
-func (r *Run) Source(attrs ...attribute.KeyValue) collect.Source {
-	if r.launch.probe == nil {
+func (l *Launch) Source(attrs ...attribute.KeyValue) collect.Source {
+	if l.probe == nil {
 		return func(*collect.Points) {}
 	}
-	return r.launch.probe.source(attrs...)
+	return l.probe.source(attrs...)
 }
 
 // follow polls often while Julia compiles, since the pause is also the error in the times that are inferred.
@@ -121,6 +125,7 @@ func (r *Run) catchUp() {
 		return
 	}
 	r.joiner.pid = seen.PID
+	r.started.Do(r.config.Started)
 	if r.code == nil {
 		return
 	}
