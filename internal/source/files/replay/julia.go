@@ -100,7 +100,9 @@ func (t *timeline) addWait(w *files.CompileWait) {
 	parent := s.config.Parent
 	if w.Waiting != nil && w.Waiting.Span.IsValid() {
 		parent = trace.ContextWithSpanContext(parent, w.Waiting.Span)
-		span.Start, span.End = later(span.Start, w.Waiting.Start()), earlier(span.End, w.Waiting.End)
+		if start, end := later(span.Start, w.Waiting.Start()), earlier(span.End, w.Waiting.End); start.Before(end) {
+			span.Start, span.End = start, end // The compilation's times are the better ones.
+		}
 	}
 	if w.Holding != nil {
 		span.Holder, span.HolderFunction = w.Holding.Span, text.Name(w.Holding.Function())

@@ -50,12 +50,14 @@ func (c *compilation) isNamed(method string) bool {
 
 // findCompilations gives each phase to the compilation of its method that shares the most time with it.
 func (e *episode) findCompilations() {
+	// On a busy machine, a compilation's thread can get its core back this long after another has linked its code.
+	const maxLag = 150 * time.Millisecond
 	for _, p := range e.phases {
-		var most time.Duration
+		most := -maxLag
 		for _, c := range e.compilations {
 			isFree := c.thread == 0 || c.thread == p.ID // Several threads can compile one method at once.
 			shared := p.overlap(c.Start(), c.End)
-			if c.thread == p.ID {
+			if c.thread == p.ID && shared > 0 {
 				shared *= 2
 			}
 			if p.Method != "" && isFree && shared > most && c.isNamed(p.Method) {
