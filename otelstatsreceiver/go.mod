@@ -3,7 +3,6 @@ module github.com/otelstatsgo/otelstats-go/otelstatsreceiver
 go 1.26.0
 
 require (
-	github.com/google/uuid v1.6.0
 	github.com/otelstatsgo/otelstats-go v0.0.0-20261225183959-ab2490a6f226
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/collector/component v1.71.0
@@ -34,6 +33,7 @@ require (
 	github.com/go-viper/mapstructure/v2 v2.5.0 // indirect
 	github.com/gobwas/glob v0.2.3 // indirect
 	github.com/google/go-cmp v0.7.0 // indirect
+	github.com/google/uuid v1.6.0 // indirect
 	github.com/grpc-ecosystem/grpc-gateway/v2 v2.34.0 // indirect
 	github.com/hashicorp/go-version v1.9.0 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect

@@ -74,7 +74,7 @@ func (a *Agent) Read(f Files, stdin io.Reader, isLive bool) *Reading {
 func (a *Agent) Follow(f Files, stdin io.Reader) *Reading {
 	pacing, stopPacing := context.WithCancel(context.Background())
 	r := a.newReading(pacing, f, stdin, true)
-	r.following = r.Reader.Follow(f.Paths, files.FollowOptions{SkipExisting: f.SkipExisting})
+	r.following = r.Follow(f.Paths, files.FollowOptions{SkipExisting: f.SkipExisting})
 	r.Done = r.following.Done()
 	a.AtClose(func(ctx context.Context) error {
 		defer stopPacing()

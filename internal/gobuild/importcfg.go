@@ -100,8 +100,8 @@ func (im *importer) read(path string) (*types.Package, error) {
 		return nil, err
 	}
 	defer f.Close()
-	// The compiler gives a toolexec program only archives, which this reads up to Go 1.28.
-	exported, err := gcexportdata.NewReader(f) //nolint:staticcheck
+	//nolint:staticcheck // The compiler gives a toolexec program only archives, which this reads up to Go 1.28.
+	exported, err := gcexportdata.NewReader(f)
 	if err != nil {
 		return nil, err
 	}

@@ -42,8 +42,8 @@ func (it Items[T]) Next() (item T, err error) {
 	}
 }
 
-// GrammarOf calls it through the readers that embed Items.
-func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar } //nolint:unused
+//nolint:unused // GrammarOf calls it through the readers that embed Items.
+func (it Items[T]) ownGrammar() Grammar[T] { return it.grammar }
 
 // GrammarOf returns the grammar of a public reader.
 func GrammarOf[T any](reader interface{ ownGrammar() Grammar[T] }) Grammar[T] {

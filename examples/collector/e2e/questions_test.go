@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,11 +51,11 @@ func load(t *testing.T, socket string) {
 
 // answer returns the series of a panel, for some services, whose values pass a comparison.
 func answer(t *testing.T, panel, services, comparison string) string {
-	targets := loadDashboard(t).targetsOf(panel)
-	expr := "(" + targets[0].Expr + ")"
-	for _, target := range targets[1:] {
-		expr += " or (" + target.Expr + ")"
+	var queries []string
+	for _, target := range loadDashboard(t).targetsOf(panel) {
+		queries = append(queries, "("+target.Expr+")")
 	}
+	expr := strings.Join(queries, " or ")
 	return fmt.Sprintf("(%s) %s", expandOver(expr, services, "10m"), comparison)
 }
 

@@ -53,6 +53,28 @@ func TestPythonWaits(t *testing.T) {
 			})
 		}
 	}
+	t.Run("stopped, and then another program", func(t *testing.T) {
+		const script = `import os, sys, threading, time
+def spin():
+    while True: pass
+for _ in range(2): threading.Thread(target=spin, daemon=True).start()
+print("ready", os.getpid(), flush=True); input()
+os.execv(sys.executable, ["python3", "-c", "import os, sys; print('ready', os.getpid(), flush=True); sys.stdin.read()"])`
+		g := watch(t, fixture.Build(t, "cmd/otelstats"), "--waits", runtimePath(t, "python314/bin/python3"), "-c", script)
+		pid, err := strconv.Atoi(g.readyWords()[0])
+		fixture.Check(t, err)
+		fixture.Eventually(t, "a wait", func() bool { return g.Value(sampledWaits) > 0.5 })
+		fixture.Check(t, syscall.Kill(pid, syscall.SIGSTOP))
+		before := g.fresh(sampledWaits)
+		fixture.Equal(t, "while it is stopped", g.fresh(sampledWaits), before)
+		fixture.Check(t, syscall.Kill(pid, syscall.SIGCONT))
+		g.proceed()
+		g.ready()
+		if after := g.fresh(sampledWaits); after < before {
+			t.Errorf("the total fell from %v to %v", before, after)
+		}
+		g.finish()
+	})
 	t.Run("unasked", func(t *testing.T) {
 		python := runtimePath(t, "python314/bin/python3")
 		g := watch(t, fixture.Build(t, "cmd/otelstats"), python, "testdata/gil.py", "spin")
@@ -138,6 +160,39 @@ func checkStall(t *testing.T, g *guest) {
 		}
 	}
 	fixture.Near(t, "when inner began", inner.Start.Sub(outer.Start).Seconds(), 0.55, 0.1)
+}
+
+func TestJuliaWaitsLieUnderTheirOwnThreadsCompilations(t *testing.T) {
+	g := watch(t, fixture.Build(t, "cmd/otelstats"), runtimePath(t, "julia112/bin/julia"), "-t3,0", "testdata/crowd.jl")
+	g.finish()
+	functions := make(map[string]string)
+	for _, span := range g.Spans("jit.compile") {
+		functions[span.ID] = span.Attrs["code.function.name"]
+	}
+	placed := 0
+	for _, wait := range g.Spans("lock.wait codegen") {
+		own, parent := "Main.on"+wait.Attrs["thread.id"], functions[wait.Parent]
+		if strings.HasPrefix(parent, "Main.on") {
+			placed++
+			fixture.Contains(t, parent, own)
+		}
+		if holder := wait.Attrs["lock.holder.function"]; strings.HasPrefix(holder, own) {
+			t.Errorf("%s waits for its own thread's %s", parent, holder)
+		}
+	}
+	if placed < 3 {
+		t.Errorf("only %d waits have a parent", placed)
+	}
+}
+
+func TestJuliaHasAPointFromBeforeItsProgram(t *testing.T) {
+	got := startCollector(t, "grpc")
+	run(t, fixture.Build(t, "cmd/otelstats"), "run", "--interval", "1h", runtimePath(t, "julia112/bin/julia"),
+		"-e", "sleep(0.5); @eval f(x) = sort(string.(x)); @eval f([1.0])")
+	points := got.History("jit.compile.time")
+	if len(points) != 2 || points[0].Value > points[1].Value/2 {
+		t.Errorf("the points are %v", points)
+	}
 }
 
 func TestJuliaSizes(t *testing.T) {

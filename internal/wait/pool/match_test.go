@@ -59,3 +59,17 @@ func TestHoldsAreBounded(t *testing.T) {
 	}
 	fixture.Equal(t, "holds", []int{p.holds.length, len(p.former)}, []int{maxMatched, maxMatched})
 }
+
+func TestALeakOutlastsItsGoroutinesNextRequest(t *testing.T) {
+	var p Pool
+	serve := func(trace byte, caller string, work func()) {
+		span := &goroutine.Span{ID: goroutine.ID{Trace: [16]byte{trace}}}
+		span.Enter(caller, nil, nil)
+		defer span.Exit(nil)
+		p.Acquire(Holder{span: span, caller: caller, goroutine: goroutine.Number()}, 1).Keep()
+		work()
+	}
+	serve(1, "leaks", func() {})
+	serve(2, "releases", func() { p.Release(1) })
+	fixture.Equal(t, "held", held(&p), map[string]int64{"leaks": 1})
+}

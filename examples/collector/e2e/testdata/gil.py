@@ -22,7 +22,9 @@ def prüfen() -> None:
     sleep_with_the_gil(200_000)
 
 
-def run_threads(work: Callable[[], object], count: int, meanwhile: Callable[[], object]) -> None:
+def run_threads(
+    work: Callable[[], object], count: int, meanwhile: Callable[[], object]
+) -> None:
     threads = [threading.Thread(target=work) for _ in range(count)]
     for thread in threads:
         thread.start()
@@ -48,7 +50,9 @@ def lateness_behind(holder: Callable[[], None]) -> float:
 
 
 def hold() -> list[float]:
-    by_holder = [sum(lateness_behind(holder) for _ in range(5)) for holder in (render, prüfen)]
+    by_holder = [
+        sum(lateness_behind(holder) for _ in range(5)) for holder in (render, prüfen)
+    ]
     return [sum(by_holder), *by_holder]
 
 

@@ -141,11 +141,11 @@ var lockPanels = []panel{
 var jitPanels = []panel{
 	{graph, "Share of the limit", "percentunit",
 		"Of the fullest process of each service. Near the top, a JVM or YJIT stops compiling.",
-		one(jitLegend, highestByService(byJIT, shareOfLimit))},
+		one(jitLegend, highestByJIT(shareOfLimit))},
 	{graph, "Stopped for lack of room", "short", "The JVMs that compile no more. One can stop at half its limit.",
 		one(jitLegend, sumByService(byJIT, isFull))},
 	{graph, "JIT on", "short", "1 if it is on in any process of a version, and 0 if it is off in all.",
-		one(jitLegend, highestByService(byJIT, whileRunning(of("jit_enabled"))))},
+		one(jitLegend, highestByJIT(whileRunning(of("jit_enabled"))))},
 	{graph, "Compilations a second", "short",
 		"With all that a process had done by its first export. For CPython, the traces that were seen.",
 		[]query{
@@ -158,9 +158,9 @@ var jitPanels = []panel{
 	{graph, "Growth of code", "bytes",
 		"In 15 minutes, of the process that grew most. A line that does not return to zero is a leak.",
 		[]query{
-			{legend: jitLegend, expr: highestByService(byJIT,
-				"sum without (jit_memory_type) ("+growth(of(usage, `jit_source=~"procmaps|recorder"`))+")")},
-			{legend: jitLegend, expr: highestByService(byJIT, growth(of(allocated, `jit_source="probe"`)))},
+			{legend: jitLegend, expr: highestByJIT(
+				"sum without (jit_memory_type) (" + growth(of(usage, `jit_source=~"procmaps|recorder"`)) + ")")},
+			{legend: jitLegend, expr: highestByJIT(growth(of(allocated, `jit_source="probe"`)))},
 		}},
 	{graph, "Memory in use", "bytes", "Of each instance. Forked workers each repeat the pages that they share.",
 		one(instanceLegend+" {{jit_name}} ({{jit_source}})", sum(byJIT+", "+byInstance, of(usage)))},

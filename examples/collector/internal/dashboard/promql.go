@@ -66,8 +66,7 @@ func versioned(expr string) string {
 	return fmt.Sprintf("%s or on (%s) (%s)", described(expr, "service_version", lastResource), byInstance, expr)
 }
 
-// sumByService and highestByService keep the given labels too.
+// sumByService keeps the given labels too.
 func sumByService(labels, expr string) string { return sum(byService+", "+labels, versioned(expr)) }
-func highestByService(labels, expr string) string {
-	return highest(byService+", "+labels, versioned(expr))
-}
+
+func highestByJIT(expr string) string { return highest(byService+", "+byJIT, versioned(expr)) }

@@ -94,10 +94,10 @@ type probe struct {
 // Its loader takes our variables out of the environment again, so that neither the program nor its children see them.
 func newProbe(folder string, dump dumpSettings) (*probe, error) {
 	write := func(name string, data []byte) error { return os.WriteFile(filepath.Join(folder, name), data, 0o600) }
-	var unset string
+	var unset []byte
 	for _, variable := range dump.added {
 		name, _, _ := strings.Cut(variable, "=")
-		unset += fmt.Sprintf("ccall(:unsetenv, Cint, (Cstring,), %q); ", name)
+		unset = fmt.Appendf(unset, "ccall(:unsetenv, Cint, (Cstring,), %q); ", name)
 	}
 	script := fmt.Appendf(nil, loader, unset)
 	p := &probe{script: filepath.Join(folder, "load.jl")}
