@@ -61,6 +61,7 @@ func TestHoldsAreBounded(t *testing.T) {
 }
 
 func TestALeakOutlastsItsGoroutinesNextRequest(t *testing.T) {
+	fixture.Equal(t, "a goroutine can have a span", goroutine.Supported(), true)
 	var p Pool
 	serve := func(trace byte, caller string, work func()) {
 		span := &goroutine.Span{ID: goroutine.ID{Trace: [16]byte{trace}}}
