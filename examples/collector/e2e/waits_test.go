@@ -224,19 +224,30 @@ func TestJuliaSizes(t *testing.T) {
 		})
 	}
 	t.Run("the files do not grow", func(t *testing.T) {
-		const methods = 1000
+		const methods = 1500
 		folder := t.TempDir()
 		t.Setenv("TMPDIR", folder)
 		g := watch(t, otelstats, runtimePath(t, "julia112/bin/julia"), "-O0", "testdata/sizes.jl", strconv.Itoa(methods))
 		g.ready()
 		fixture.Eventually(t, "space to be given back", func() bool {
 			length, onDisk := sizesBelow(folder)
-			return length > 6<<20 && onDisk < 2<<20
+			return length > 9<<20 && onDisk < 6<<20
 		})
 		g.finish()
 		fixture.Equal(t, "has every compilation", g.Value("jit.compilations") > methods, true)
 		fixture.Equal(t, "errors", g.Value("otelstats.errors"), otlptest.Absent)
 	})
+}
+
+func TestJuliaOutlastsADiskThatFills(t *testing.T) {
+	const program = `sleep(0.5); try write(joinpath(tempdir(), "all"), zeros(UInt8, 80 << 20)) catch end
+		for i in 1:30; Base.invokelatest((@eval x -> x * $i), 1.0) end`
+	startCollector(t, "grpc")
+	fixture.NewMachine(t, "probe") // which skips the test where there are no namespaces
+	otelstats := fixture.Build(t, "cmd/otelstats")
+	t.Setenv("TMPDIR", t.TempDir())
+	run(t, "unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=70m tmpfs "$TMPDIR" && exec "$@"`, "sh",
+		otelstats, "run", runtimePath(t, "julia112/bin/julia"), "-e", program)
 }
 
 func sizesBelow(folder string) (length, onDisk int64) {

@@ -41,6 +41,7 @@ type Run struct {
 	joiner   joiner
 	started  sync.Once
 	freed    map[string]int64 // how far the space of each file has been given back
+	reserved int64            // how far the dump has space
 
 	stop, done chan struct{}
 }
@@ -162,6 +163,16 @@ func (r *Run) freeWhatIsRead(traceSize int64) {
 	r.free(r.code.namesPath, r.code.namesRead)
 	if r.launch.dump.added != nil {
 		r.free(r.code.dump.Name(), r.code.dumpReader.offset)
+		r.reserveForDump()
+	}
+}
+
+// reserveForDump keeps room ahead of LLVM, which makes Julia exit with 1 if any write to the dump has failed.
+func (r *Run) reserveForDump() {
+	const room, step = 4 << 20, 256 << 10
+	read := r.code.dumpReader.offset
+	if read+room-r.reserved >= step && reserve(r.code.dump.Name(), read, read+room) == nil {
+		r.reserved = read + room
 	}
 }
 

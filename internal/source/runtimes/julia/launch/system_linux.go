@@ -26,10 +26,17 @@ func suitsDump(folder string) bool {
 
 // punchHole frees the disk space of a part of a file. The file keeps its length, so that its writer can go on.
 func punchHole(path string, start, end int64) error {
+	return allocate(path, unix.FALLOC_FL_PUNCH_HOLE, start, end)
+}
+
+// reserve sets disk space aside for a part of a file that has yet to be written.
+func reserve(path string, start, end int64) error { return allocate(path, 0, start, end) }
+
+func allocate(path string, mode uint32, start, end int64) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
+	return unix.Fallocate(int(f.Fd()), mode|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
 }

@@ -14,3 +14,5 @@ func monotonicStart() time.Time { return time.Time{} }
 func suitsDump(string) bool { return false }
 
 func punchHole(string, int64, int64) error { return errors.ErrUnsupported }
+
+func reserve(string, int64, int64) error { return errors.ErrUnsupported }
