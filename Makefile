@@ -45,10 +45,11 @@ pin:
 	go -C otelstatsreceiver mod edit -require \
 		$(MODULE)@$$(TZ=UTC git show --no-patch --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h)
 
+# Many tests spend their time waiting, so more packages run at once than a small machine has cores.
 test:
-	go test $(RACE) -timeout 20m ./...
+	go test $(RACE) -p 4 -timeout 20m ./...
 	go build -o bin/ ./cmd/otelstats
-	EXPECT_HOOK=1 bin/otelstats go test -timeout 20m $(HOOKED)
+	EXPECT_HOOK=1 bin/otelstats go test -p 4 -timeout 20m $(HOOKED)
 	go -C otelstatsreceiver test -timeout 20m ./...
 	go -C examples/collector test -timeout 20m ./...
 

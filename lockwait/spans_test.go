@@ -46,9 +46,12 @@ func await(ctx context.Context, m locker) {
 	m.Unlock()
 }
 
-func request(sdk *plugintest.SDK) (context.Context, trace.SpanContext) {
-	ctx, span := sdk.Tracer.Start(context.Background(), "request")
-	return ctx, span.SpanContext()
+// request starts a span on another goroutine, since in a hooked build the one that starts it works under it.
+func request(sdk *plugintest.SDK) (ctx context.Context, _ trace.SpanContext) {
+	var starter sync.WaitGroup
+	starter.Go(func() { ctx, _ = sdk.Tracer.Start(context.Background(), "request") })
+	starter.Wait()
+	return ctx, trace.SpanContextFromContext(ctx)
 }
 
 func unsampled(sdk *plugintest.SDK) context.Context {
@@ -324,11 +327,11 @@ func TestBrokenSpanProcessorNeverReachesTheLock(t *testing.T) {
 			ctx, _ := request(sdk)
 			var m lockwait.Mutex
 			contend(ctx, ctx, sdk, &m, time.Millisecond)
-			for range 3000 {
+			for range 10_000 { // which fills the queue, though the budget admits only a million a second
 				lockwait.Record(ctx, lockwait.Wait{Name: "flood", Duration: time.Millisecond})
 			}
 			contend(ctx, ctx, sdk, &m, time.Millisecond)
-			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 3002)
+			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 10_002)
 			fixture.Eventually(t, "counted drops", func() bool { return sdk.Collect().Value("otelstats.spans.dropped", "error.type="+cause) > 0 })
 			if cause == "queue_full" {
 				close(release)
@@ -377,7 +380,12 @@ func TestRequestIsMarkedWhenItsWaitGetsNoSpan(t *testing.T) {
 		m.Unlock()
 		waiter.Wait()
 		span.End()
-		events := plugintest.Only(t, sdk.Spans(mode)).Events()
+		ended := plugintest.Only(t, sdk.Spans(mode))
+		if otelstats.Hooked() { // It knows each span's end, and so can give the sum.
+			fixture.Contains(t, ended.Attrs["lock.wait.time"], "0.")
+			continue
+		}
+		events := ended.Events()
 		if len(events) != 1 || events[0].Name != "lock.wait" {
 			t.Fatalf("got the events %v", events)
 		}

@@ -35,7 +35,8 @@ func TestWrappedSpansBehaveAsBefore(t *testing.T) {
 	provider := wrapped(sdktrace.WithSpanProcessor(spans))
 	ctx, parent := provider.Tracer("test").Start(t.Context(), "parent")
 	fixture.Equal(t, "the span in the context", trace.SpanFromContext(ctx) == parent, true)
-	fixture.Equal(t, "its provider", parent.TracerProvider() == provider, true)
+	// In a hooked build, the SDK's own provider does all that the wrapper would.
+	fixture.Equal(t, "its provider is the wrapper", parent.TracerProvider() == provider, !otelstats.Hooked())
 	fixture.Equal(t, "its name", parent.(sdktrace.ReadOnlySpan).Name(), "parent")
 	func() {
 		defer func() { fixture.Equal(t, "the panic", recover(), any("broken")) }()
@@ -97,7 +98,8 @@ func TestTheProgramsLabelsAreKept(t *testing.T) {
 	tracer := wrapped().Tracer("test")
 	pprof.Do(t.Context(), pprof.Labels("tenant", "a"), func(context.Context) {
 		ctx, span := tracer.Start(pprof.WithLabels(t.Context(), pprof.Labels("job", "b")), "request")
-		fixture.Contains(t, ownLabels(t), `"tenant":"a"`, `"otelstats.span":`)
+		fixture.Contains(t, ownLabels(t), `"tenant":"a"`)
+		fixture.Equal(t, "has our label", strings.Contains(ownLabels(t), `"otelstats.span":`), !otelstats.Hooked())
 		job, _ := pprof.Label(ctx, "job")
 		fixture.Equal(t, "the context's label", job, "b")
 		span.End()
