@@ -105,7 +105,9 @@ func TestPoolWaitThatIsAlsoRecordedCountsOnce(t *testing.T) {
 	waited := time.Since(start)
 	lockwait.Record(ctx, lockwait.Wait{Name: "own", Start: start, Duration: waited})
 	request.End()
-	fixture.Equal(t, "values", s.Collect().Count("lock.wait.duration"), 2)
+	for _, name := range []string{"db", "own"} {
+		fixture.Equal(t, name, s.Collect().Count("lock.wait.duration", "lock.name="+name), 1)
+	}
 	total, _ := strconv.ParseFloat(plugintest.Only(t, s.Spans("request")).Attrs["lock.wait.time"], 64)
 	fixture.Near(t, "lock.wait.time", total, waited.Seconds(), 0.01)
 }

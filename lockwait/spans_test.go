@@ -139,8 +139,8 @@ func TestThresholds(t *testing.T) {
 		"root: dropped":  {unsampled(sdk), 100 * time.Millisecond},
 	} {
 		lockwait.Record(c.ctx, lockwait.Wait{Name: name, Duration: c.d})
+		fixture.Equal(t, name, sdk.Collect().Count("lock.wait.duration", "lock.name="+name), 1)
 	}
-	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 6)
 	fixture.Equal(t, "spans", len(sdk.Finish("lock.wait")), 3)
 	fixture.Equal(t, "parent", plugintest.Only(t, sdk.Spans("lock.wait child")).Parent(), parent)
 	for _, s := range sdk.Spans("lock.wait root") {
@@ -331,7 +331,7 @@ func TestBrokenSpanProcessorNeverReachesTheLock(t *testing.T) {
 				lockwait.Record(ctx, lockwait.Wait{Name: "flood", Duration: time.Millisecond})
 			}
 			contend(ctx, ctx, sdk, &m, time.Millisecond)
-			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 10_002)
+			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration", "lock.name=flood"), 10_000)
 			fixture.Eventually(t, "counted drops", func() bool { return sdk.Collect().Value("otelstats.spans.dropped", "error.type="+cause) > 0 })
 			if cause == "queue_full" {
 				close(release)
@@ -358,7 +358,7 @@ func TestSpanLimit(t *testing.T) {
 		record(ctx, 100, time.Millisecond)
 		record(ctx, 1, time.Second)
 		points := sdk.Collect()
-		fixture.Equal(t, "waits", points.Count("lock.wait.duration"), 101)
+		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name=1ms"), 100)
 		fixture.Equal(t, "dropped", points.Value("otelstats.spans.dropped", "error.type=rate_limited"), 90)
 		fixture.Equal(t, "spans", []int{len(sdk.Finish("lock.wait 1ms")), len(sdk.Spans("lock.wait 1s"))}, []int{10, 1})
 	})

@@ -118,7 +118,7 @@ func TestCond(t *testing.T) {
 
 func TestUnlockFromAnotherGoroutine(t *testing.T) {
 	sdk := plugintest.Register(t)
-	var m lockwait.Mutex
+	m := lockwait.Mutex{Name: "handed"}
 	m.LockTraced(t.Context())
 	var waiter sync.WaitGroup
 	waiter.Go(m.Lock)
@@ -126,7 +126,7 @@ func TestUnlockFromAnotherGoroutine(t *testing.T) {
 	go m.Unlock()
 	waiter.Wait()
 	m.Unlock()
-	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration"), 1)
+	fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration", "lock.name=handed"), 1)
 }
 
 // As in sync, a waiter is handed the lock in the end, even against a goroutine that takes it again at once.

@@ -109,6 +109,9 @@ func TestHangingCollectorBoundsMemoryAndShutdown(t *testing.T) {
 }
 
 func TestHundredThousandNamesAndSites(t *testing.T) {
+	if otelstats.Hooked() {
+		t.Skip("the server's own waits would be among those past the cap")
+	}
 	const n = 100_000
 	padding := strings.Repeat("x", 300)
 	var names, indexes, nulls, ones []string

@@ -107,7 +107,7 @@ func TestDeltaAndCumulativeReadersSideBySide(t *testing.T) {
 		ps := plugintest.Collect(t, reader)
 		return []float64{
 			ps.Value("jit.memory.allocated", "jit.source=pystats"), ps.Value("jit.trace.size", "jit.source=pystats"), float64(ps.Count("jit.trace.size", "jit.source=pystats")),
-			ps.Value("jit.memory.allocated", name), float64(ps.Count("lock.wait.duration")),
+			ps.Value("jit.memory.allocated", name), float64(ps.Count("lock.wait.duration", "lock.name=slow")),
 		}
 	}
 	for round := 1.0; round <= 3; round++ {
