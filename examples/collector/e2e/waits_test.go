@@ -266,6 +266,10 @@ func TestJuliaThatTellsItsWaitsIsNotSampled(t *testing.T) {
 	julia := runtimePath(t, "julia110/bin/julia")
 	g := watch(t, fixture.Build(t, "cmd/otelstats"), julia, "--trace-compile="+trace, "-t2", "testdata/stall.jl", "lock")
 	g.ready()
+	// Julia writes at its own offset, so a statement that it had yet to write would replace ours.
+	fixture.Eventually(t, "Julia's last statement before it waits for input", func() bool {
+		return strings.Contains(string(fixture.Read(t, trace)), "Base.readline), Base.PipeEndpoint")
+	})
 	file, err := os.OpenFile(trace, os.O_WRONLY|os.O_APPEND, 0)
 	fixture.Check(t, err)
 	defer file.Close()
