@@ -16,14 +16,8 @@ type process struct {
 	found time.Time
 	ended bool
 
-	// These are the table's: the latest scan that listed it, and the last one that must read it.
-	listed, eagerUntil int
-	inode              uint64 // of its folder
-	// These are the selector's.
-	familyRoot *process
-	matched    bool // it or an ancestor has the command line that is asked for
-	compared   bool // its command line has been read since its status was
-
+	listing
+	selection
 	program
 	changes
 	lock lockState
@@ -35,6 +29,20 @@ type process struct {
 	service  *service // nil if it is left out
 	founded  *service // the one whose root it is, if any
 	reported *series  // what the latest collection had
+}
+
+// A listing is what the table keeps of a process.
+type listing struct {
+	listed     int    // the latest scan that had it
+	eagerUntil int    // the last scan that must read it
+	inode      uint64 // of its folder
+}
+
+// A selection is what the selector keeps of a process.
+type selection struct {
+	familyRoot *process
+	matched    bool // it or an ancestor has the command line that is asked for
+	compared   bool // its command line has been read since its status was
 }
 
 // A program is what a process runs, until it calls exec.

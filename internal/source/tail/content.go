@@ -3,7 +3,6 @@ package tail
 import (
 	"context"
 	"io"
-	"iter"
 	"strings"
 	"time"
 )
@@ -42,15 +41,17 @@ type content struct {
 	existing int64 // how much was there when following began
 	backlog  *Backlog
 
-	// The Reader that is blocked, if one is.
-	reader *Reader
-	resume func() (struct{}, bool)
-	stop   func()
+	reader *Reader // nil unless one is blocked
+	location
+}
 
-	file        *file     // nil once it is lost
-	path        string    // where it was last seen
-	named       bool      // by the user
-	lookedAt    time.Time // when its file was last known to hold no more than was read
+// A location says which file holds a content, or when and how the content left it.
+type location struct {
+	file     *file     // nil once it is lost
+	path     string    // where it was last seen
+	named    bool      // by the user
+	lookedAt time.Time // when its file was last known to hold no more than was read
+
 	goneAt      time.Time // when it was truncated away, or its file left the paths; zero before
 	truncated   bool      // it went the first way
 	searchedFor bool      // the search for its copy is over
@@ -68,15 +69,10 @@ func (c *content) offset() int64 {
 // read lets the handler read source, which begins at the content's offset. It returns when that has been used up.
 func (c *content) read(ctx context.Context, source io.Reader, end ending) {
 	if c.reader == nil {
-		r := &Reader{content: c, start: c.resumeAt, offset: c.resumeAt}
-		c.reader = r
-		c.resume, c.stop = iter.Pull(func(yield func(struct{}) bool) {
-			r.block = func() bool { return yield(struct{}{}) }
-			c.handler.Read(r)
-		})
+		c.reader = newReader(c)
 	}
 	c.reader.ctx, c.reader.source, c.reader.end = ctx, source, end
-	if _, blocked := c.resume(); blocked {
+	if _, blocked := c.reader.resume(); blocked {
 		_, c.status = c.handler.Progress(c.reader.offset)
 	} else {
 		c.rest()
@@ -88,9 +84,9 @@ func (c *content) rest() {
 	if c.reader == nil {
 		return
 	}
-	c.stop()
+	c.reader.stop()
 	c.resumeAt, c.status = c.handler.Progress(c.reader.offset)
-	c.reader, c.resume, c.stop = nil, nil, nil
+	c.reader = nil
 }
 
 // isResting reports whether no Reader is blocked. That is so of a nil content too.

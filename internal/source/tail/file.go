@@ -1,15 +1,8 @@
 package tail
 
 import (
-	"bufio"
-	"errors"
-	"hash/crc32"
-	"io"
 	"io/fs"
-	"os"
 	"time"
-
-	"github.com/otelstatsgo/otelstats-go/internal/lines"
 )
 
 // An Entry is a file or folder that has been found.
@@ -42,98 +35,18 @@ type file struct {
 	path  string
 	named bool
 	state state
+	snapshot
 
 	original  bool      // it cannot be a copy
 	suspicion suspicion // while it is suspected
 	content   *content  // nil until it is followed or copied
 	baseline  *Backlog  // what it held when following began, until its content takes that over
 
-	handle  *os.File // nil while it is closed
-	size    int64    // at the latest look
-	modTime time.Time
-	changed time.Time // when a look last found those different
-	hole    int64     // the NULs before its content
-	packed  bool
-	ends    uint32 // the sum of its first and last bytes, which shows whether it has been rewritten since
-
 	putOff     bool // it has changed, and is read once it stands still
 	overBudget bool // it would be kept open if fewer files were
 
 	pass int       // the latest listing that found it
 	left time.Time // when it was found to have left the paths; zero while it is in them
-}
-
-func (f *file) differs(info fs.FileInfo) bool {
-	return info.Size() != f.size || !info.ModTime().Equal(f.modTime)
-}
-
-// sumEnds returns a sum of the first and the last bytes within the size at the latest look.
-func (f *file) sumEnds() uint32 { return SumEnds(f.handle, f.size) }
-
-// SumEnds returns a sum of the first and the last bytes within a size. If that changes, the file has been rewritten.
-func SumEnds(file io.ReaderAt, size int64) (sum uint32) {
-	const length = 256
-	buf := make([]byte, min(size, length))
-	for _, offset := range []int64{0, size - int64(len(buf))} {
-		n, _ := file.ReadAt(buf, offset) // a failure shows as a difference
-		sum = crc32.Update(sum, castagnoli, buf[:n])
-	}
-	return sum
-}
-
-// rewritten reports whether the file has lost what it held at the last look.
-// Its size alone would miss a file that was truncated and has grown again.
-func (f *file) rewritten() bool {
-	return f.size > 0 && f.sumEnds() != f.ends
-}
-
-// probe finds where the content begins, and whether it is packed.
-func (f *file) probe() {
-	start := bufio.NewReaderSize(io.NewSectionReader(f.handle, 0, f.size), int(min(f.size, 64<<10)))
-	f.hole = lines.SkipHole(start)
-	magic, _ := start.Peek(len(lines.GzipMagic))
-	f.packed = string(magic) == lines.GzipMagic
-}
-
-// from returns the content from an offset to the size at the latest look.
-func (f *file) from(offset int64) io.Reader {
-	if !f.packed {
-		return io.NewSectionReader(f.handle, f.hole+offset, max(f.size-f.hole-offset, 0))
-	}
-	unpacked, err := lines.Gunzip(io.NewSectionReader(f.handle, f.hole, f.size-f.hole))
-	if err != nil {
-		return failing{err}
-	}
-	r := bufio.NewReader(unpacked)
-	lines.SkipHole(r)
-	if _, err := io.CopyN(io.Discard, r, offset); err != nil {
-		return failing{err}
-	}
-	return r
-}
-
-type failing struct{ error }
-
-func (f failing) Read([]byte) (int, error) { return 0, f.error }
-
-// unpackedSize returns what the first bytes of a gzip file unpack to, or 0 unless they are whole members.
-func (f *file) unpackedSize(packedSize int64) int64 {
-	earlier := *f
-	earlier.size = packedSize
-	size, err := io.Copy(io.Discard, earlier.from(0))
-	if err != nil {
-		return 0
-	}
-	return size
-}
-
-// isCutShort reports whether the file is gzip that lacks its end.
-func (f *file) isCutShort() bool {
-	if !f.packed {
-		return false
-	}
-	_, err := io.Copy(io.Discard, f.from(0))
-	return errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // awaitsWriter reports whether the file's writer is expected to finish it.

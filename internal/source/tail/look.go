@@ -2,7 +2,6 @@ package tail
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"time"
@@ -15,7 +14,7 @@ const renameTime = time.Second
 const largeFile = 1 << 20
 
 func (f *Follower) add(entry Entry) *file {
-	file := &file{id: entry.ID(), path: entry.Path, named: entry.Named, size: -1}
+	file := &file{id: entry.ID(), path: entry.Path, named: entry.Named, snapshot: snapshot{size: -1}}
 	isOnlyPath := entry.Named && len(f.config.Paths) == 1
 	file.original = isOnlyPath || f.config.IsOriginal(entry.Path)
 	f.files[file.id] = file
@@ -160,8 +159,7 @@ func (f *Follower) noteChange(file *file, info fs.FileInfo) {
 		f.detach(file)
 		file.state = unjudged
 	}
-	file.size, file.modTime, file.changed = info.Size(), info.ModTime(), time.Now()
-	file.ends = file.sumEnds()
+	file.update(info)
 	if c := file.content; c == nil {
 		file.probe()
 	} else if c.seen.length < minKnown && c.resumeAt == 0 {
@@ -187,52 +185,6 @@ func (f *Follower) advance(file *file, end ending) {
 	}
 	c.read(f.ctx, file.from(c.offset()), end)
 	f.history.add(c)
-}
-
-func (f *Follower) openFile(file *file, info fs.FileInfo) error {
-	if file.handle != nil {
-		return nil
-	}
-	handle, err := os.Open(file.path)
-	if err != nil {
-		return err
-	}
-	if opened, err := handle.Stat(); err != nil || !os.SameFile(opened, info) {
-		handle.Close()
-		return fs.ErrNotExist // it was replaced just now, and the next poll will see that
-	}
-	file.handle = handle
-	f.open++
-	return nil
-}
-
-// updateHandle closes a file unless it is worth keeping open.
-// Only an open file can be read after it has been moved away.
-func (f *Follower) updateHandle(file *file) {
-	keep := false
-	if c := file.content; file.state == followed {
-		switch c.status {
-		case Active:
-			keep = f.open <= f.maxOpen
-			file.overBudget = !keep
-		case Silent:
-			keep = f.open <= min(maxOpenSilent, f.maxOpen)
-		case Unfinished, Complete:
-		}
-		keep = keep || c.reader != nil || file.named
-	}
-	awaitsJudgement := file.state == unjudged && file.named
-	if !keep && !awaitsJudgement {
-		f.closeFile(file)
-	}
-}
-
-func (f *Follower) closeFile(file *file) {
-	if file.handle != nil {
-		file.handle.Close()
-		file.handle = nil
-		f.open--
-	}
 }
 
 // updateWatch decides whether a file is looked at in each poll.
@@ -262,13 +214,4 @@ func (f *Follower) forget(file *file) {
 	f.closeFile(file)
 	delete(f.watched, file)
 	delete(f.files, file.id)
-}
-
-// tellIfUnreadable tells of a log that has left the paths, if it was one too many to be kept open.
-func (f *Follower) tellIfUnreadable(file *file) {
-	if file.overBudget && time.Since(file.changed) < Linger {
-		f.config.Fail(fmt.Errorf("%s was moved or deleted, and could not be kept open, so its last lines may be lost; "+
-			"at most %d logs are kept open, a quarter of the limit on open files", file.path, f.maxOpen))
-	}
-	file.overBudget = false
 }

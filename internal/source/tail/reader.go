@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"time"
 )
 
@@ -22,12 +23,26 @@ type Reader struct {
 	start   int64
 	offset  int64
 	early   bool // it ends at the present end, though the file may not
-	block   func() (more bool)
+
+	// The Handler runs as a coroutine. The Reader blocks it, and the Follower resumes or stops it.
+	block  func() (more bool)
+	resume func() (_ struct{}, blocked bool)
+	stop   func()
 
 	// The Follower replaces these each time that it has found more.
 	ctx    context.Context
 	source io.Reader // up to the present end
 	end    ending
+}
+
+// newReader returns a Reader that the content's Handler is given when it is first resumed.
+func newReader(c *content) *Reader {
+	r := &Reader{content: c, start: c.resumeAt, offset: c.resumeAt}
+	r.resume, r.stop = iter.Pull(func(yield func(struct{}) bool) {
+		r.block = func() bool { return yield(struct{}{}) }
+		c.handler.Read(r)
+	})
+	return r
 }
 
 // An ending says what the present end of a file is.

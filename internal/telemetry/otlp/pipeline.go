@@ -12,6 +12,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
@@ -91,33 +92,11 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 	}
 	p.alive, p.abort = context.WithCancel(context.Background())
 
-	tracing := []sdktrace.TracerProviderOption{sdktrace.WithResource(res)}
-	if p.spans == nil {
-		tracing = append(tracing, sdktrace.WithSampler(sdktrace.NeverSample()))
-	} else {
-		lookup(env, parseMilliseconds, spanDelayVariable) // This only warns. The batcher reads it itself.
-		exporter, err := newSpanExporter(ctx, p.spans.settings)
-		if err != nil {
-			return nil, fmt.Errorf("creating the span exporter: %w", p.spans.scrub(err))
-		}
-		tracing = append(tracing, sdktrace.WithSpanProcessor(newSpanProcessor(exporter, p.spans)))
+	if err := p.startTracing(ctx, env, res); err != nil {
+		return nil, err
 	}
-	p.Tracers = sdktrace.NewTracerProvider(tracing...)
-	// With no deadline, the SDK hands over every span, and the route counts those that it cannot send.
-	p.endSpans = sync.OnceValue(func() error { return p.Tracers.Shutdown(context.Background()) })
-
-	metering := []sdkmetric.Option{sdkmetric.WithResource(res)}
-	if p.points != nil {
-		if p.exporter, err = newMetricExporter(ctx, p.points.settings); err != nil {
-			failure := fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err))
-			return nil, errors.Join(failure, p.Tracers.Shutdown(ctx))
-		}
-		metering = append(metering, p.meterOptions(env)...)
-	}
-	p.Meters = sdkmetric.NewMeterProvider(metering...)
-	if p.points != nil {
-		interval, _ := lookup(env, parseInterval, intervalVariable)
-		p.stopTimer = p.exportEvery(cmp.Or(c.Interval, interval, defaultInterval))
+	if err := p.startMetering(ctx, env, res); err != nil {
+		return nil, errors.Join(err, p.Tracers.Shutdown(ctx))
 	}
 
 	engine := bridge.Config{
@@ -131,6 +110,36 @@ func New(ctx context.Context, c Config) (*Pipeline, error) {
 		return nil, errors.Join(err, p.EndMetrics(ctx))
 	}
 	return p, nil
+}
+
+func (p *Pipeline) startTracing(ctx context.Context, env *environment, res *resource.Resource) error {
+	output := sdktrace.WithSampler(sdktrace.NeverSample())
+	if p.spans != nil {
+		lookup(env, parseMilliseconds, spanDelayVariable) // This only warns. The batcher reads it itself.
+		exporter, err := newSpanExporter(ctx, p.spans.settings)
+		if err != nil {
+			return fmt.Errorf("creating the span exporter: %w", p.spans.scrub(err))
+		}
+		output = sdktrace.WithSpanProcessor(newSpanProcessor(exporter, p.spans))
+	}
+	p.Tracers = sdktrace.NewTracerProvider(sdktrace.WithResource(res), output)
+	// With no deadline, the SDK hands over every span, and the route counts those that it cannot send.
+	p.endSpans = sync.OnceValue(func() error { return p.Tracers.Shutdown(context.Background()) })
+	return nil
+}
+
+func (p *Pipeline) startMetering(ctx context.Context, env *environment, res *resource.Resource) (err error) {
+	if p.points == nil {
+		p.Meters = sdkmetric.NewMeterProvider(sdkmetric.WithResource(res))
+		return nil
+	}
+	if p.exporter, err = newMetricExporter(ctx, p.points.settings); err != nil {
+		return fmt.Errorf("creating the metric exporter: %w", p.points.scrub(err))
+	}
+	p.Meters = sdkmetric.NewMeterProvider(append(p.meterOptions(env), sdkmetric.WithResource(res))...)
+	interval, _ := lookup(env, parseInterval, intervalVariable)
+	p.stopTimer = p.exportEvery(cmp.Or(p.config.Interval, interval, defaultInterval))
+	return nil
 }
 
 // newRoute returns nil for a signal that is switched off.

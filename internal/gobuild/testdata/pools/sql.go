@@ -35,8 +35,10 @@ func withTx(ctx context.Context, db *sql.DB, work func()) {
 }
 
 func report(ctx context.Context, db *sql.DB) { withTx(ctx, db, func() { time.Sleep(long) }) }
-func lookup(ctx context.Context, db *sql.DB) { withTx(ctx, db, func() { time.Sleep(time.Millisecond) }) }
-func forget(db *sql.DB)                      { _, _ = db.Begin() }
+func lookup(ctx context.Context, db *sql.DB) {
+	withTx(ctx, db, func() { time.Sleep(time.Millisecond) })
+}
+func forget(db *sql.DB) { _, _ = db.Begin() }
 
 func init() {
 	sql.Register("null", null{})
