@@ -110,6 +110,8 @@ runtimes: $(foreach r,$(RUNTIMES),$(OTELSTATS_CACHE)/$(r)/.installed)
 stack: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/jaeger-ui/.installed)
 	go -C examples/collector/e2e test -tags e2e -timeout 0 -v -run Stack -keep
 
+# The cache names files by their paths, and gives false findings in any other checkout.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: export PATH := $(OTELSTATS_CACHE)/lint/bin:$(PATH)
 lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
 	set -e; for m in $(MODULES); do (cd $$m; go mod tidy -diff; go vet -tags e2e,bench ./...; golangci-lint run); done
