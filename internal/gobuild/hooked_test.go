@@ -64,7 +64,7 @@ func TestHookedBuilds(t *testing.T) {
 	expect("plain after hooked", "unstamped false []\n", "go", "run", ".")
 	expect("toolexec after plain", trueNames, "go", "run", "-toolexec="+otelstats+" toolexec", ".")
 	expect("ldflags", "stamped"+trueNames, otelstats, "go", "run", "-ldflags=-s -w -X main.stamp=stamped", ".")
-	expect("trimpath for the compiler", trueNames, otelstats, "go", "run", "-gcflags='-trimpath="+dir+"'", ".")
+	expect("trimpath for the compiler", trueNames, otelstats, "go", "run", "-gcflags=example.com/...='-trimpath="+dir+"'", ".")
 	expect("cover", trueNames, "GOCOVERDIR="+t.TempDir(), otelstats, "go", "run", "-cover", "-coverpkg=example.com/...", ".")
 	expect("the next Go", trueNames, nextGo, otelstats, "go", "run", ".")
 
