@@ -42,7 +42,8 @@ func cached(t *testing.T, path string) string {
 func backend(t *testing.T, name, pkg string) string {
 	t.Logf("building %s; the first time takes minutes", name)
 	program := cached(t, "bin/"+name)
-	cmd := exec.Command("go", "build", "-tags", "remove_all_sd", "-o", program, pkg)
+	const quickly = "-gcflags=all=-N -l -dwarf=false" // This nearly halves the time, and the load here is light.
+	cmd := exec.Command("go", "build", "-tags", "remove_all_sd", quickly, "-ldflags=-s -w", "-o", program, pkg)
 	cmd.Dir, cmd.Env = "../backends/"+name, append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
