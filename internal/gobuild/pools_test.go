@@ -23,16 +23,16 @@ var libraries = [][]string{
 // Each is the start of its line, and then parts of that. A part after "!" must be absent.
 var poolScenes = map[string][][]string{
 	"two pools": {
-		{`lock.wait main.store.db@sql.go:44 under "lookup" link=report `, "lock.kind=pool ", "lock.capacity=1 ",
+		{`lock.wait main.store.db@sql.go:46 under "lookup" link=report `, "lock.kind=pool ", "lock.capacity=1 ",
 			"code.function.name=main.lookup ", "lock.holder.caller=main.report ",
 			"lock.holder.ended=false", "!lock.acquired"},
-		{`lock.wait main.store.db@sql.go:45 under "lookup" link=report `},
+		{`lock.wait main.store.db@sql.go:47 under "lookup" link=report `},
 	},
 	"leak": {
 		{`lock.wait main.init.leaky under "starved" link=begin `, "lock.acquired=false ", "lock.holder.ended=true ",
-			"lock.holder.span_name=leaker ", "lock.holder.function=main.forget ", "main.forget host/sql.go:39 "},
+			"lock.holder.span_name=leaker ", "lock.holder.function=main.forget ", "main.forget host/sql.go:41 "},
 		{"lock.stuck main.init.leaky ", "lock.holder.ended=true ", "lock.holder.caller=main.forget "},
-		{"lock.held main.init.leaky ", "lock.holder.count=1 ", "main.forget host/sql.go:39 "},
+		{"lock.held main.init.leaky ", "lock.holder.count=1 ", "main.forget host/sql.go:41 "},
 	},
 	"short span": {{`lock.wait main.init.db under "starved" link=begin `, "lock.holder.ended=false "}},
 	"deadlock": {
