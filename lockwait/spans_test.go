@@ -325,13 +325,14 @@ func TestBrokenSpanProcessorNeverReachesTheLock(t *testing.T) {
 			sdk := plugintest.Register(t, otelstats.WithSpanLimit(1e9, 512))
 			sdk.Tracers.RegisterSpanProcessor(hook{tracetest.NewSpanRecorder(), onEnd})
 			ctx, _ := request(sdk)
-			var m lockwait.Mutex
+			m := lockwait.Mutex{Name: "around"}
 			contend(ctx, ctx, sdk, &m, time.Millisecond)
 			for range 10_000 { // which fills the queue, though the budget admits only a million a second
 				lockwait.Record(ctx, lockwait.Wait{Name: "flood", Duration: time.Millisecond})
 			}
 			contend(ctx, ctx, sdk, &m, time.Millisecond)
 			fixture.Equal(t, "waits", sdk.Collect().Count("lock.wait.duration", "lock.name=flood"), 10_000)
+			fixture.Equal(t, "the mutex's waits", sdk.Collect().Count("lock.wait.duration", "lock.name=around"), 2)
 			fixture.Eventually(t, "counted drops", func() bool { return sdk.Collect().Value("otelstats.spans.dropped", "error.type="+cause) > 0 })
 			if cause == "queue_full" {
 				close(release)
@@ -359,6 +360,7 @@ func TestSpanLimit(t *testing.T) {
 		record(ctx, 1, time.Second)
 		points := sdk.Collect()
 		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name=1ms"), 100)
+		fixture.Equal(t, "long waits", points.Count("lock.wait.duration", "lock.name=1s"), 1)
 		fixture.Equal(t, "dropped", points.Value("otelstats.spans.dropped", "error.type=rate_limited"), 90)
 		fixture.Equal(t, "spans", []int{len(sdk.Finish("lock.wait 1ms")), len(sdk.Spans("lock.wait 1s"))}, []int{10, 1})
 	})

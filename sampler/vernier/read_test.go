@@ -163,10 +163,12 @@ func (e *endless) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestAStringThatWouldFillTheMemoryIsRefusedEarly(t *testing.T) {
-	rest := &endless{text: "x"}
-	_, err := vernier.Read(io.MultiReader(strings.NewReader(`{"meta":{"x":"`), rest))
-	if !errors.Is(err, lines.ErrLimit) || rest.read > 40<<20 {
-		t.Errorf("got %v after %d bytes", err, rest.read)
+func TestWhatWouldFillTheMemoryIsRefusedEarly(t *testing.T) {
+	for start, filler := range map[string]string{`{"meta":{"x":"`: "x", `{"x":`: "1", `{"threads":[`: "{},"} {
+		rest := &endless{text: filler}
+		_, err := vernier.Read(io.MultiReader(strings.NewReader(start), rest))
+		if !errors.Is(err, lines.ErrLimit) || rest.read > 40<<20 {
+			t.Errorf("%s gave %v after %d bytes", start, err, rest.read)
+		}
 	}
 }
