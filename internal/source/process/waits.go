@@ -69,13 +69,15 @@ func (w *Watcher) readLock(p *process) {
 }
 
 // endLock takes the last figures of a program that has ended, or that has called exec.
-func (w *Watcher) endLock(p *process) {
+// It reports whether there were any.
+func (w *Watcher) endLock(p *process) bool {
 	p.lock.subject.Close()
-	if p.lock.subject != nil && p.service != nil {
-		w.readLock(p)
-		w.remarks.record(p)
-		w.update(p)
+	if p.lock.subject == nil || p.service == nil {
+		return false
 	}
+	w.readLock(p)
+	w.remarks.record(p)
+	return true
 }
 
 // Claim leaves the spans of one process's waits to the caller, in place of any other's that it has claimed.

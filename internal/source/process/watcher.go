@@ -150,8 +150,8 @@ func (w *Watcher) scan() (fresh, ended []*process, ok bool) {
 }
 
 func (w *Watcher) read(p *process) {
-	if hasCalledExec := p.stack != p.firstStack; hasCalledExec {
-		w.endLock(p)
+	if hasCalledExec := p.stack != p.firstStack; hasCalledExec && w.endLock(p) {
+		w.update(p)
 	}
 	switch err := p.sample(w.ancestorsOf); {
 	case isGone(err):

@@ -67,7 +67,10 @@ func (p *Pool) Release(weight int64) {
 	}
 
 	defer p.lock().Unlock()
-	if p.releaseAmong(sameRequest, weight) || p.releaseAmong(sameGoroutine, weight) {
+	if isTraced && p.releaseAmong(sameRequest, weight) {
+		return
+	}
+	if p.releaseAmong(sameGoroutine, weight) {
 		return
 	}
 	if i := slices.IndexFunc(p.former, isSelf); i >= 0 {
