@@ -14,7 +14,6 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/version"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
-	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
 // The page's prose is written by hand. The table under each of these headings comes from the schema.
@@ -66,6 +65,8 @@ func signalRows() map[string]string {
 	return rows
 }
 
+var readme = filepath.FromSlash("../../../README.md")
+
 func pages(t *testing.T) []string {
 	docs, err := filepath.Glob("../../../docs/*.md")
 	fixture.Check(t, err)
@@ -111,12 +112,8 @@ var snippetImports = map[string]string{
 
 var goBlock = regexp.MustCompile("(?s)```go\r?\n(.*?)```")
 
-// snippetFile completes a snippet. That is a whole file if it starts with a package clause, declarations if it has
-// one at the start of a line, and the body of a function otherwise.
+// snippetFile completes a snippet, which is the body of a function unless a line starts with a declaration.
 func snippetFile(snippet string) string {
-	if strings.HasPrefix(snippet, "package ") {
-		return snippet
-	}
 	code, imports := regexp.MustCompile(`(?m)^import .*$`).ReplaceAllString(snippet, ""), ""
 	if !regexp.MustCompile(`(?m)^(func|type) `).MatchString(code) {
 		code = "func _(ctx context.Context, exporter sdkmetric.Exporter, tp trace.TracerProvider) {\n" + code + "}"
@@ -134,8 +131,8 @@ func TestGoSnippetsCompile(t *testing.T) {
 	packages := make(map[string][]string) // by the directory of their module
 	for _, page := range pages(t) {
 		for _, m := range goBlock.FindAllStringSubmatch(string(fixture.Read(t, page)), -1) {
-			if filepath.Base(page) == "recipes.md" {
-				continue // TestRecipesAreTested covers these.
+			if filepath.Base(page) == "recipes.md" || page == readme {
+				continue // These are excerpts of programs, and have tests of their own.
 			}
 			module := fixture.Root()
 			if strings.Contains(m[1], "otelwazero.") {
@@ -170,21 +167,7 @@ func TestRecipesAreTested(t *testing.T) {
 	}
 }
 
-func TestTheReadmesProgramExportsAllFourFamilies(t *testing.T) {
-	dir := t.TempDir()
-	source := fixture.Write(t, filepath.Join(dir, "main.go"), goBlock.FindSubmatch(fixture.Read(t, "../../../README.md"))[1])
-	server := otlptest.Start(t, otlptest.Config{})
-	fixture.Run(t, fixture.Root(), "go", "run", source)
-
-	fixture.Equal(t, "code", server.Value("jit.memory.allocated", "jit.name=myvm", "jit.memory.type=code"), 3000)
-	fixture.Equal(t, "usage", server.Value("jit.memory.usage", "jit.name=myvm"), 4096)
-	bytes, units := server.Total("jit.trace.size", "jit.name=myvm")
-	fixture.Equal(t, "the sum of sizes", bytes, 4096)
-	fixture.Equal(t, "the number of sizes", units, 1)
-	fixture.Equal(t, "samples", server.Value("sampler.samples", "sampler.name=cpu", "sampler.outcome=stored"), 1)
-	waits, requests := server.Spans("lock.wait cache"), server.Spans("request")
-	if len(waits) != 1 || len(requests) != 1 {
-		t.Fatalf("got %d waits and %d requests, want one of each", len(waits), len(requests))
-	}
-	fixture.Equal(t, "the wait's parent", waits[0].Parent, requests[0].ID)
+func TestTheReadmeQuotesTheQuickstart(t *testing.T) {
+	unindented := strings.ReplaceAll(readText(t, "../../../examples/quickstart/main.go"), "\n\t", "\n")
+	fixture.Contains(t, unindented, goBlock.FindStringSubmatch(readText(t, readme))[1])
 }

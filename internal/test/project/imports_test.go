@@ -17,7 +17,7 @@ import (
 var layout = map[string]string{
 	".":               "benchmarks cmd e2e examples internal jitmetrics lockwait otelstats otelstatsreceiver otelwazero sampler",
 	"cmd":             "otelstats",
-	"examples":        "collector",
+	"examples":        "collector quickstart",
 	"internal":        "agent gobuild plugin test",
 	"internal/agent":  "child hooked peek process report runtimes waitsampler",
 	"internal/plugin": "callsite emit export files goruntime mappings metrics requesttime schema text version wait waitotel wiring",
