@@ -24,7 +24,7 @@ type Config struct {
 	_ struct{} // so that fields can be added
 }
 
-// ProcessesConfig says which processes to watch. It takes either All or Match.
+// ProcessesConfig selects the processes to monitor. It takes either All or Match.
 type ProcessesConfig struct {
 	// All finds every process with a JIT.
 	All bool `mapstructure:"all"`
@@ -58,13 +58,13 @@ type MetricConfig struct {
 	_ struct{}
 }
 
-// FilesConfig says which files to follow.
+// FilesConfig selects the files to follow.
 type FilesConfig struct {
 	// Paths are files and directories, which need not exist yet.
 	Paths []string `mapstructure:"paths"`
-	// SkipExisting leaves out what is there when the receiver starts.
+	// SkipExisting skips what the files hold when the receiver starts.
 	SkipExisting bool `mapstructure:"skip_existing"`
-	// InputFormat is pystats, julia, vernier or perfmap. If it is empty, the content tells.
+	// InputFormat is pystats, julia, vernier or perfmap. If it is empty, it is detected.
 	InputFormat string `mapstructure:"input_format"`
 	// AllocationInterval is the allocation_interval that Vernier ran with, which its profiles do not hold.
 	AllocationInterval int64 `mapstructure:"allocation_interval"`

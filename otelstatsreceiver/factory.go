@@ -2,11 +2,13 @@ package otelstatsreceiver
 
 import (
 	"context"
+	"fmt"
 	"sync"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/receiver"
+	"go.opentelemetry.io/collector/receiver/receiverhelper"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent"
 	"github.com/otelstatsgo/otelstats-go/otelstatsreceiver/internal/metadata"
@@ -14,7 +16,7 @@ import (
 
 // NewFactory returns a factory for receivers of the type "otelstats".
 func NewFactory() receiver.Factory {
-	f := &factory{unstarted: make(map[*Config]*statsReceiver)}
+	f := new(factory)
 	return receiver.NewFactory(metadata.Type,
 		func() component.Config { return &Config{CollectionInterval: agent.DefaultInterval} },
 		receiver.WithMetrics(f.createMetrics, metadata.MetricsStability),
@@ -24,55 +26,43 @@ func NewFactory() receiver.Factory {
 
 // A factory gives the metrics and the traces of one configuration the same receiver, so that each file is read once.
 type factory struct {
-	mu        sync.Mutex
-	unstarted map[*Config]*statsReceiver // those that have one signal, and can still take the other
+	unstarted sync.Map // *Config to *statsReceiver
 }
 
 func (f *factory) createMetrics(
 	_ context.Context, set receiver.Settings, config component.Config, next consumer.Metrics,
 ) (receiver.Metrics, error) {
-	return f.create(set, config.(*Config), func(r *statsReceiver) bool { return fill(&r.metrics, next) })
+	r, err := f.receiver(set, config.(*Config))
+	if err != nil {
+		return nil, err
+	}
+	r.metrics = next
+	return r, nil
 }
 
 func (f *factory) createTraces(
 	_ context.Context, set receiver.Settings, config component.Config, next consumer.Traces,
 ) (receiver.Traces, error) {
-	return f.create(set, config.(*Config), func(r *statsReceiver) bool { return fill(&r.traces, next) })
-}
-
-// fill sets a place that is empty, and reports whether it was.
-func fill[T comparable](place *T, value T) bool {
-	var empty T
-	if *place != empty {
-		return false
-	}
-	*place = value
-	return true
-}
-
-// create returns the configuration's receiver if connect succeeds with that, and otherwise a new one.
-func (f *factory) create(
-	set receiver.Settings, config *Config, connect func(*statsReceiver) bool,
-) (component.Component, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if r := f.unstarted[config]; r != nil && connect(r) {
-		r.unstarted.Add(1)
-		return r, nil
-	}
-	r, err := newReceiver(set, config)
+	r, err := f.receiver(set, config.(*Config))
 	if err != nil {
 		return nil, err
 	}
-	connect(r)
-	r.unstarted.Add(1)
-	f.unstarted[config] = r
-	r.unshare = func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		if f.unstarted[config] == r {
-			delete(f.unstarted, config)
-		}
-	}
+	r.traces = next
 	return r, nil
+}
+
+// receiver returns the configuration's receiver, which is a new one unless that has yet to be started or shut down.
+func (f *factory) receiver(set receiver.Settings, config *Config) (*statsReceiver, error) {
+	settings := receiverhelper.ObsReportSettings{ReceiverID: set.ID, ReceiverCreateSettings: set}
+	reports, err := receiverhelper.NewObsReport(settings)
+	if err != nil {
+		return nil, fmt.Errorf("creating the receiver's own telemetry: %w", err)
+	}
+	r := &statsReceiver{
+		id: set.ID, config: config, logger: set.Logger, reports: reports,
+		health: health{logger: set.Logger, failures: make(map[string]error)},
+	}
+	r.unshare = func() { f.unstarted.CompareAndDelete(config, r) }
+	shared, _ := f.unstarted.LoadOrStore(config, r)
+	return shared.(*statsReceiver), nil
 }

@@ -148,7 +148,7 @@ func checkSpansAddUp(t *testing.T, p *pipeline, statements float64) {
 	}
 }
 
-func TestRefusalCostsOnlySpans(t *testing.T) {
+func TestRefusalLosesOnlySpans(t *testing.T) {
 	const statements = 2000
 	p := newPipeline(t)
 	p.refusing.Store(true)
@@ -161,7 +161,7 @@ func TestRefusalCostsOnlySpans(t *testing.T) {
 	checkSpansAddUp(t, p, statements)
 }
 
-func TestBlockedSpansCostNoTotalsAndNoShutdown(t *testing.T) {
+func TestBlockedSpansDelayNeitherTotalsNorShutdown(t *testing.T) {
 	const statements = 20_000
 	p := newPipeline(t)
 	p.spansGate.Lock()
@@ -175,7 +175,7 @@ func TestBlockedSpansCostNoTotalsAndNoShutdown(t *testing.T) {
 	checkSpansAddUp(t, p, statements)
 }
 
-func TestASlowConsumerCostsNoTotals(t *testing.T) {
+func TestASlowConsumerLosesNoTotals(t *testing.T) {
 	const statements = 20_000
 	p := newPipeline(t)
 	p.spanDelay = 300 * time.Millisecond
@@ -185,7 +185,7 @@ func TestASlowConsumerCostsNoTotals(t *testing.T) {
 	checkSpansAddUp(t, p, statements) // which wants some dropped, as they would not be if reading had waited
 }
 
-func TestBlockedMetricsCostNoTotalsAndNoShutdown(t *testing.T) {
+func TestBlockedMetricsLoseNoTotalsAndAllowShutdown(t *testing.T) {
 	dir, p := t.TempDir(), newPipeline(t)
 	p.metricsGate.Lock()
 	p.start(fmt.Sprintf("files: {paths: ['%s']}", dir))

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// health tells the Collector's status and its log when a task begins to fail, and when all work again.
+// health updates the Collector's status, and logs, when a task begins to fail, and when all work again.
 // It is safe for concurrent use.
 type health struct {
 	logger *zap.Logger
@@ -20,10 +20,6 @@ type health struct {
 	mu       sync.Mutex
 	hosts    []component.Host // one for each signal
 	failures map[string]error
-}
-
-func newHealth(logger *zap.Logger) *health {
-	return &health{logger: logger, failures: make(map[string]error)}
 }
 
 func (h *health) add(host component.Host) {

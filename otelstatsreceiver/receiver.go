@@ -2,14 +2,12 @@ package otelstatsreceiver
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/consumer"
-	"go.opentelemetry.io/collector/receiver"
 	"go.opentelemetry.io/collector/receiver/receiverhelper"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -23,33 +21,23 @@ import (
 // shutdownTime bounds the reading of what is left and its delivery, whatever the consumers do.
 const shutdownTime = 2 * time.Second
 
-// A statsReceiver runs the command's agent, and passes what that reads to the Collector.
+// A statsReceiver runs the same agent as the CLI, and passes what that reads to the Collector.
 type statsReceiver struct {
 	id      component.ID
 	config  *Config
 	logger  *zap.Logger
 	reports *receiverhelper.ObsReport
-	health  *health
+	health  health
+	unshare func() // makes the factory forget the receiver
 
-	// The factory sets these. One of the consumers can be nil.
+	// One of the consumers can be nil.
 	metrics consumer.Metrics
 	traces  consumer.Traces
-	unshare func()
 
 	// The Collector starts and stops the receiver once for each signal.
-	unstarted atomic.Int32 // the signals that have yet to start
-	stopping  sync.Once
-	agent     *agent.Agent // nil if it was never started
-}
-
-func newReceiver(set receiver.Settings, config *Config) (*statsReceiver, error) {
-	settings := receiverhelper.ObsReportSettings{ReceiverID: set.ID, ReceiverCreateSettings: set}
-	reports, err := receiverhelper.NewObsReport(settings)
-	if err != nil {
-		return nil, fmt.Errorf("creating the receiver's own telemetry: %w", err)
-	}
-	r := &statsReceiver{id: set.ID, config: config, logger: set.Logger, reports: reports, health: newHealth(set.Logger)}
-	return r, nil
+	starts   atomic.Int32
+	stopping sync.Once
+	agent    *agent.Agent // nil if it was never started
 }
 
 // Start implements [component.Component]. Only the last call starts the agent, which sends at once:
@@ -57,23 +45,23 @@ func newReceiver(set receiver.Settings, config *Config) (*statsReceiver, error) 
 func (r *statsReceiver) Start(_ context.Context, host component.Host) (err error) {
 	r.unshare()
 	r.health.add(host)
-	if r.unstarted.Add(-1) != 0 {
+	if hasBothSignals := r.metrics != nil && r.traces != nil; r.starts.Add(1) == 1 && hasBothSignals {
 		return nil
 	}
 	a := r.config.agent()
 	a.Name, a.Health = r.id.String(), r.health.set
 	a.Warn = func(message string) { r.logger.Warn(message) }
 	if r.metrics != nil {
-		a.Metrics = r.passOnMetrics
+		a.Metrics = r.consumeMetrics
 	}
 	if r.traces != nil {
-		a.Spans = r.passOnSpans
+		a.Spans = r.consumeSpans
 	}
 	r.agent, err = a.Start()
 	return err
 }
 
-func (r *statsReceiver) passOnMetrics(ctx context.Context, collected []*metricdata.ResourceMetrics) error {
+func (r *statsReceiver) consumeMetrics(ctx context.Context, collected []*metricdata.ResourceMetrics) error {
 	metrics := convert.Metrics(collected, r.config.isEnabled)
 	ctx, points := r.reports.StartMetricsOp(ctx), metrics.DataPointCount()
 	err := r.metrics.ConsumeMetrics(ctx, metrics)
@@ -81,7 +69,7 @@ func (r *statsReceiver) passOnMetrics(ctx context.Context, collected []*metricda
 	return err
 }
 
-func (r *statsReceiver) passOnSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (r *statsReceiver) consumeSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	ctx = r.reports.StartTracesOp(ctx)
 	err := r.traces.ConsumeTraces(ctx, convert.Spans(spans))
 	r.reports.EndTracesOp(ctx, metadata.Type.String(), len(spans), err)
@@ -89,7 +77,7 @@ func (r *statsReceiver) passOnSpans(ctx context.Context, spans []sdktrace.ReadOn
 }
 
 // Shutdown implements [component.Component].
-// What could not be delivered in time is logged, and is no error of the Collector's.
+// What could not be delivered in time is logged, and is not returned as an error.
 func (r *statsReceiver) Shutdown(ctx context.Context) error {
 	r.stopping.Do(func() {
 		r.unshare()
