@@ -14,7 +14,7 @@ import (
 )
 
 // A console writes the command's messages. It is safe for concurrent use, and no text from an input
-// can move the cursor through it. A failure to write has nowhere to be told.
+// can move the cursor through it. A failure to write cannot be reported anywhere.
 type console struct {
 	mu      sync.Mutex
 	w       io.Writer

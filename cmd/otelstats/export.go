@@ -13,10 +13,9 @@ import (
 )
 
 type exportOptions struct {
-	output               otlp.Config
-	format               inputFormat
-	follow, skipExisting bool
-	allocationInterval   int64
+	output otlp.Config
+	inputs agent.Files
+	follow bool
 }
 
 func (a *app) exportCommand() *cobra.Command {
@@ -34,42 +33,40 @@ The standard OTEL_* variables configure the export, and the flags override them.
   otelstats export --endpoint https://otlp.example.com --protocol http/protobuf profile.json.gz`,
 		Args: needs("a file, a directory, or - for standard input"),
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if o.skipExisting && !o.follow {
+			if o.inputs.SkipExisting && !o.follow {
 				return errors.New("--skip-existing needs --follow")
 			}
-			if o.allocationInterval < 0 {
+			if o.inputs.AllocationInterval < 0 {
 				return errors.New("--allocation-interval must not be negative")
 			}
-			a.fail(a.export(cmd.Context(), o, paths))
+			o.inputs.Paths = paths
+			a.fail(a.export(cmd.Context(), o))
 			return nil
 		},
 	}
 	outputFlags(cmd, &o.output)
-	o.format.flag(cmd)
+	inputFormatFlag(cmd, &o.inputs.Format)
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "keep reading new files and lines until interrupted")
-	cmd.Flags().BoolVar(&o.skipExisting, "skip-existing", false, "with --follow, skip what is already there")
-	cmd.Flags().Int64Var(&o.allocationInterval, "allocation-interval", 0,
+	cmd.Flags().BoolVar(&o.inputs.SkipExisting, "skip-existing", false, "with --follow, skip what is already there")
+	cmd.Flags().Int64Var(&o.inputs.AllocationInterval, "allocation-interval", 0,
 		"the allocation_interval that Vernier ran with, which its profiles do not record")
 	return cmd
 }
 
-func (a *app) export(ctx context.Context, o exportOptions, paths []string) error {
-	o.output.DefaultService, o.output.DefaultInstance = "otelstats", files.InstanceOf(paths)
-	o.output.OneShot = !o.follow && !slices.Contains(paths, files.Stdin) // a stream can outlast an outage
+func (a *app) export(ctx context.Context, o exportOptions) error {
+	o.output.DefaultService, o.output.DefaultInstance = "otelstats", files.InstanceOf(o.inputs.Paths)
+	o.output.OneShot = !o.follow && !slices.Contains(o.inputs.Paths, files.Stdin) // a stream can outlast an outage
 	e, err := a.newAgent(ctx, o.output)
 	if err != nil {
 		return err
 	}
 	interrupted, stop := interruptible(ctx)
 	defer stop()
-	inputs := agent.Files{
-		Paths: paths, Format: string(o.format), SkipExisting: o.skipExisting, AllocationInterval: o.allocationInterval,
-	}
 	var reading *agent.Reading
 	if o.follow {
-		reading = e.Follow(inputs, a.stdin)
+		reading = e.Follow(o.inputs, a.stdin)
 	} else {
-		reading = e.Read(inputs, a.stdin, !o.output.OneShot)
+		reading = e.Read(o.inputs, a.stdin, !o.output.OneShot)
 	}
 	summary := func() string { return reading.Tally().String() + "; " + delivered(e) }
 	stopProgress := a.console.progress(summary)
@@ -81,13 +78,13 @@ func (a *app) export(ctx context.Context, o exportOptions, paths []string) error
 	stopProgress()
 
 	a.fail(err)
-	a.judge(reading.Tally(), o.follow)
+	a.checkTally(reading.Tally(), o.follow)
 	a.console.printf("%s", summary())
 	return nil
 }
 
-// judge fails the command if something could not be read, or if there was nothing to read.
-func (a *app) judge(t files.Tally, mayBeEmpty bool) {
+// checkTally fails the command if something could not be read, or if there was nothing to read.
+func (a *app) checkTally(t files.Tally, mayBeEmpty bool) {
 	if t.Problems > 0 {
 		a.status = exitFailed
 	} else if t.Files == 0 && !mayBeEmpty {

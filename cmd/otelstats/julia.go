@@ -26,18 +26,18 @@ import (
 // juliaRun is the part of run that is about Julia, the one runtime whose command line it adds to.
 type juliaRun struct {
 	*launch.Launch
-	// tables is for the report. It is set as the agent closes.
-	tables []report.Table
+	// report is set as the agent closes.
+	report report.Report
 }
 
 // prepareJulia returns nil for a command that is to be started as it is. Otherwise, the caller must close the result.
-func (a *app) prepareJulia(ctx context.Context, command []string, o runOptions, w *process.Monitor) *juliaRun {
+func (a *app) prepareJulia(ctx context.Context, command []string, o *runOptions) *juliaRun {
 	program := programIn(command)
 	isJulia := catalog.Recognise(cmp.Or(o.runtime, filepath.Base(command[program])), nil) == julia.Runtime
 	if _, err := exec.LookPath(command[0]); err != nil || !isJulia {
 		return nil
 	}
-	w.Expect(julia.Runtime)
+	o.processes.Probed = julia.Runtime
 	l, err := launch.Prepare(ctx, command, program, !o.noProbe)
 	if err != nil {
 		a.console.print(fmt.Errorf("running without a compile trace: %w", err))
@@ -48,7 +48,7 @@ func (a *app) prepareJulia(ctx context.Context, command []string, o runOptions, 
 }
 
 // follow reads the trace, the probe and the jitdump of the process, until the agent closes.
-func (j *juliaRun) follow(to *agent.Agent, w *process.Monitor, pid int) {
+func (j *juliaRun) follow(to *agent.Agent, m *process.Monitor, pid int) {
 	attrs := []attribute.KeyValue{schema.PID.Int(pid)}
 	parent := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier{
 		"traceparent": os.Getenv("TRACEPARENT"),
@@ -61,18 +61,15 @@ func (j *juliaRun) follow(to *agent.Agent, w *process.Monitor, pid int) {
 	exportNow := func() {
 		go func() { _ = to.Output.Meters.ForceFlush(context.Background()) }() // The pipeline counts any failure.
 	}
-	run := j.Follow(launch.Config{PID: pid, Sink: sinks, Losses: to.Engine.Losses, Claim: w.Claim, Started: exportNow})
+	run := j.Follow(launch.Config{PID: pid, Sink: sinks, Losses: to.Engine.Losses, Claim: m.Claim, Started: exportNow})
 	to.AtClose(func(ctx context.Context) error {
 		result := run.Finish(ctx)
-		if result.Probe != nil {
-			j.tables = append(j.tables, report.JuliaProbe(result.Probe))
-		}
-		j.tables = append(j.tables, summary.Report(result.Torn).Tables...)
+		j.report = report.Join(report.JuliaProbe(result.Probe), summary.Report(result.Torn))
 		return nil
 	})
 }
 
-// programIn returns the index of the program in a command, which may begin with env and some variables.
+// programIn returns the index of the program in a command, which may begin with env and environment variables.
 func programIn(command []string) int {
 	if filepath.Base(command[0]) != "env" {
 		return 0

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -17,9 +16,9 @@ import (
 // liveOptions are those that run and attach share.
 type liveOptions struct {
 	output       otlp.Config
-	processes    agent.Processes
+	processes    process.Config
 	report       bool
-	reportFormat reportFormat
+	reportFormat string
 }
 
 func (o *liveOptions) flags(cmd *cobra.Command) {
@@ -27,26 +26,11 @@ func (o *liveOptions) flags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&o.report, "report", false,
 		"print a summary on stderr at the end; with no endpoint configured, send nothing")
-	o.reportFormat.flag(cmd, "report-format")
+	reportFormatFlag(cmd, &o.reportFormat, "report-format")
 	flags.BoolVar(&o.processes.Waits, "waits", false,
 		"estimate the waits for Python's GIL, Ruby's GVL and Julia's compiler, by sampling")
 	o.processes.Budget = waitsampler.DefaultBudget
 	flags.Var((*budget)(&o.processes.Budget), "waits-cpu", "CPU limit for sampling waits, as a `percent` of one core")
-}
-
-// A budget is the value of --waits-cpu.
-type budget waitsampler.Budget
-
-func (b *budget) String() string { return fmt.Sprint(float64(*b), "%") }
-func (*budget) Type() string     { return "percent" }
-
-func (b *budget) Set(text string) error {
-	percent, err := agent.ParsePercent(text)
-	if err != nil {
-		return err
-	}
-	*b = budget(percent)
-	return waitsampler.Budget(percent).Check()
 }
 
 // newLiveAgent builds the agent of run or attach.
@@ -63,15 +47,14 @@ func (a *app) newLiveAgent(ctx context.Context, o liveOptions) (*agent.Agent, er
 }
 
 // processReport describes what a monitor has seen.
-func processReport(w *process.Monitor) (r report.Report) {
-	records, dropped := w.Records()
-	r.Tables, r.Notes = report.Processes(records, dropped, defaultTop)
-	return r
+func processReport(m *process.Monitor) report.Report {
+	records, dropped := m.Records()
+	return report.Processes(records, dropped, defaultTop)
 }
 
 // printReport reports whether there was anything to print.
-func (a *app) printReport(format reportFormat, r report.Report) bool {
+func (a *app) printReport(format string, r report.Report) bool {
 	r = r.Top(defaultTop)
-	a.console.write(string(format.render(r)), false)
+	a.console.write(string(report.Formats[format](r)), false)
 	return len(r.Tables)+len(r.Notes) > 0
 }

@@ -14,7 +14,7 @@ import (
 type goLocks struct {
 	program  string
 	build    hooked.Build
-	gatherer *hooked.Gatherer // nil if it could not start, or has finished
+	gatherer *hooked.Gatherer // nil if it could not start
 	env      []string         // what to add to the program's environment
 	result   *hooked.Result
 }
@@ -37,11 +37,10 @@ func (a *app) gatherLocks(program string, e *export.Engine) *goLocks {
 	return g
 }
 
-// finish may be called more than once.
+// finish sets the result.
 func (g *goLocks) finish(context.Context) (err error) {
 	if g.gatherer != nil {
 		g.result, err = g.gatherer.Finish()
-		g.gatherer = nil
 	}
 	return err
 }

@@ -36,7 +36,7 @@ func startGuest(m *fixture.Machine, name string) *fixture.Guest {
 func testDiscovery(t *testing.T, otelstats string, server *endpoint) {
 	m := server.machine()
 	attach := m.Start("sh", "-c", `"$0" attach --interval 20ms --match 'guest (shop|web)'; exit`, otelstats)
-	fixture.Eventually(t, "a word", func() bool { return strings.Contains(attach.Stderr(), "found no process with a JIT yet") })
+	fixture.Eventually(t, "a message", func() bool { return strings.Contains(attach.Stderr(), "found no process with a JIT yet") })
 
 	shop := startGuest(m, "shop")
 	startGuest(m, "web")
@@ -124,9 +124,9 @@ func testFirstProcess(t *testing.T, otelstats string, server *endpoint) {
 	fixture.Check(t, stdin.Close())
 	p.Await("parent 1\n", 1)
 	fixture.Equal(t, "status", p.Status(), 7)
-	fixture.Contains(t, p.Printed(), "goes on monitoring it")
-	own, watched := server.History("otelstats.spans.dropped"), server.History("jit.memory.usage")
-	fixture.Equal(t, "the resource of run's own metrics", own[len(own)-1].Resource, watched[0].Resource)
+	fixture.Contains(t, p.Printed(), "continues to monitor it")
+	own, monitored := server.History("otelstats.spans.dropped"), server.History("jit.memory.usage")
+	fixture.Equal(t, "the resource of run's own metrics", own[len(own)-1].Resource, monitored[0].Resource)
 }
 
 func testReportTotal(t *testing.T, otelstats string, server *endpoint) {
@@ -136,5 +136,5 @@ func testReportTotal(t *testing.T, otelstats string, server *endpoint) {
 		return slices.ContainsFunc(server.History("jit.process.count"), func(p otlptest.Point) bool { return p.Value == 12 })
 	})
 	run.Stop(syscall.SIGTERM)
-	fixture.Contains(t, run.Stderr(), "The peaks of 12 processes add up to 12582912 bytes.\nThe table leaves out the smallest 2.")
+	fixture.Contains(t, run.Stderr(), "The peaks of 12 processes add up to 12582912 bytes.\nThe table omits the smallest 2.")
 }

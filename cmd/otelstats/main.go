@@ -98,10 +98,3 @@ func needs(what string) cobra.PositionalArgs {
 		return nil
 	}
 }
-
-func complete(cmd *cobra.Command, flag string, values ...string) {
-	completions := cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)
-	if err := cmd.RegisterFlagCompletionFunc(flag, completions); err != nil {
-		panic(err) // the flag's name is misspelled
-	}
-}

@@ -53,7 +53,7 @@ func TestCommand(t *testing.T) {
 		"run outlives a hanging collector":           testHangingCollector,
 		"follow sends what it has read of a backlog": testBacklog,
 		"follow obeys the delay of spans":            testSpanDelay,
-		"run watches descendants":                    testDescendants,
+		"run monitors descendants":                   testDescendants,
 		"run adopts orphans":                         testOrphans,
 		"run as the first process":                   testFirstProcess,
 		"run summarizes many processes":              testReportTotal,
@@ -94,7 +94,7 @@ func testPassThrough(t *testing.T, otelstats string, server *endpoint) {
 	for _, flags := range [][]string{{}, {"--endpoint", server.URL}} {
 		p := server.command(slices.Concat([]string{otelstats, "run"}, flags, []string{"true"})...).Launch()
 		p.Status()
-		fixture.Equal(t, fmt.Sprint("told that nothing is sent, with ", flags), strings.Contains(p.Printed(), "no metrics are sent"), len(flags) == 0)
+		fixture.Equal(t, fmt.Sprint("warned that nothing is sent, with ", flags), strings.Contains(p.Printed(), "no metrics are sent"), len(flags) == 0)
 	}
 
 	server.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "soon")
@@ -177,7 +177,7 @@ func testAttach(t *testing.T, otelstats string, server *endpoint) {
 	fixture.Equal(t, "status", gone.Status(), 1)
 	fixture.Contains(t, gone.Printed(), "there is no process "+pid)
 
-	// The command is to read this process, and lack the right.
+	// The command is to read this process, and lack permission.
 	stranger := server.command(otelstats, "attach", strconv.Itoa(os.Getpid()))
 	if os.Getuid() == 0 {
 		for dir := filepath.Dir(otelstats); dir != os.TempDir(); dir = filepath.Dir(dir) {

@@ -21,7 +21,7 @@ func invoke(stdin io.Reader, args ...string) result {
 	return result{status, stdout.String(), stderr.String()}
 }
 
-// want runs the command, and checks its exit status and what it says on stderr.
+// want runs the command, and checks its exit status and its messages.
 func want(t *testing.T, status int, args []string, messages ...string) result {
 	t.Helper()
 	r := invoke(strings.NewReader(""), args...)
@@ -41,12 +41,12 @@ func TestWrongUsage(t *testing.T) {
 		"export --endpoint ftp://x x":       "neither an http or https URL",
 		"export --skip-existing x":          "needs --follow",
 		"export --allocation-interval -1 x": "must not be negative",
-		"report --format pdf x":             "text, markdown or json",
+		"report --format pdf x":             "one of text, markdown, json",
 		"report --top 0 x":                  "from 1 to 1000",
 		"report --base - -":                 "both sides",
-		"attach me":                         "no process id",
+		"attach me":                         `invalid process ID "me"`,
 		"attach --interval 0s 1":            "at least 10ms",
-		"attach":                            "needs a process id, --all or --match",
+		"attach":                            "needs a process ID, --all or --match",
 		"attach --all 1":                    "only one of the three",
 		"attach --all --match x":            "only one of the three",
 		"attach --match (":                  "--match: error parsing regexp",

@@ -15,34 +15,11 @@ import (
 
 const defaultTop = 10
 
-// A reportFormat is the value of a flag that names one of [report.Formats].
-type reportFormat string
-
-func (f *reportFormat) flag(cmd *cobra.Command, name string) {
-	*f = "text"
-	cmd.Flags().Var(f, name, "print the report as text, markdown or json")
-	complete(cmd, name, "text", "markdown", "json")
-}
-
-func (f *reportFormat) String() string { return string(*f) }
-func (*reportFormat) Type() string     { return "string" }
-
-func (f *reportFormat) Set(name string) error {
-	if report.Formats[name] == nil {
-		return errors.New("must be text, markdown or json")
-	}
-	*f = reportFormat(name)
-	return nil
-}
-
-func (f *reportFormat) render(r report.Report) []byte { return report.Formats[string(*f)](r) }
-
 func (a *app) reportCommand() *cobra.Command {
 	var (
-		format reportFormat
-		inputs inputFormat
-		base   []string
-		top    int
+		format, inputFormat string
+		base                []string
+		top                 int
 	)
 	cmd := &cobra.Command{
 		Use:   "report [flags] PATH...",
@@ -60,32 +37,32 @@ their totals, histograms and rankings. It needs no collector.`,
 			case slices.Contains(base, files.Stdin) && slices.Contains(paths, files.Stdin):
 				return errors.New("standard input cannot be both sides of a comparison")
 			}
-			r := a.summarise(cmd.Context(), paths, inputs)
+			r := a.summarize(cmd.Context(), paths, inputFormat)
 			if len(base) > 0 {
-				before := a.summarise(cmd.Context(), base, inputs)
+				before := a.summarize(cmd.Context(), base, inputFormat)
 				if len(before.Tables) == 0 || len(r.Tables) == 0 {
 					return nil // That has been reported, and half a comparison would mislead.
 				}
 				r = report.Compare(before, r)
 			}
-			if _, err := a.stdout.Write(format.render(r.Top(top))); err != nil {
+			if _, err := a.stdout.Write(report.Formats[format](r.Top(top))); err != nil {
 				a.fail(fmt.Errorf("writing the report: %w", err))
 			}
 			return nil
 		},
 	}
-	format.flag(cmd, "format")
+	reportFormatFlag(cmd, &format, "format")
 	cmd.Flags().StringArrayVar(&base, "base", nil, "compare with the run at this `PATH`; can be repeated")
 	cmd.Flags().IntVar(&top, "top", defaultTop, "rows in each ranking")
-	inputs.flag(cmd)
+	inputFormatFlag(cmd, &inputFormat)
 	return cmd
 }
 
-func (a *app) summarise(ctx context.Context, paths []string, format inputFormat) report.Report {
+func (a *app) summarize(ctx context.Context, paths []string, format string) report.Report {
 	var summary report.Summary
 	reader := &files.Reader{
 		Sink:    &summary,
-		Format:  string(format),
+		Format:  format,
 		Stdin:   a.stdin,
 		Note:    a.console.print,
 		Problem: func(_ string, err error) { a.console.print(err) },
@@ -94,7 +71,7 @@ func (a *app) summarise(ctx context.Context, paths []string, format inputFormat)
 	reader.Read(ctx, paths)
 	stop()
 	tally := reader.Tally()
-	a.judge(tally, false)
+	a.checkTally(tally, false)
 	if tally.Problems > 0 {
 		a.console.printf("%v", tally)
 	}

@@ -173,7 +173,7 @@ func TestFileNamedTwiceIsReadOnce(t *testing.T) {
 	fixture.Equal(t, "dumps", reportOf(t, file, filepath.Dir(file), file).value("pystats.totals", "dumps"), 1)
 }
 
-func TestLongLineCostsOnlyItself(t *testing.T) {
+func TestLongLineLosesOnlyItself(t *testing.T) {
 	const statement = "precompile(Tuple{A})\n"
 	r := invoke(strings.NewReader(statement+strings.Repeat("x", lines.MaxLine+1)+"\n"+statement+statement), "report", "-")
 	fixture.Equal(t, "status", r.status, exitFailed)

@@ -88,12 +88,15 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 	if err != nil {
 		return child.Exit{Code: exitFailed}, err
 	}
-	family := e.NewFamily(o.processes)
+	if e.Output.ExportingMetrics() {
+		if err := process.MarkExporting(); err != nil {
+			a.console.print(fmt.Errorf("an agent on this host would export the program a second time: %w", err))
+		}
+	}
 	locks := a.gatherLocks(command[programIn(command)], e.Engine)
-	defer func() { a.console.print(locks.finish(ctx)) }()
 	e.AtClose(locks.finish)
 	env := append(os.Environ(), locks.env...)
-	julia := a.prepareJulia(ctx, command, o, family.Monitor)
+	julia := a.prepareJulia(ctx, command, &o)
 	if julia != nil {
 		defer func() { a.console.print(julia.Close()) }()
 		command, env = julia.Command, append(env, julia.Variables...)
@@ -101,25 +104,23 @@ func (a *app) run(ctx context.Context, o runOptions, command []string) (child.Ex
 
 	program, err := child.Start(command, env)
 	if err != nil {
+		a.console.print(locks.finish(ctx))
 		return failedStart(err)
 	}
-	_ = family.Add(program.PID) // That fails only if the program has ended already.
-	family.AddOrphans()
-	e.MonitorFamily(family)
+	o.processes.PIDs = []int{program.PID}
+	monitor := e.Monitor(o.processes)
 	if julia != nil {
-		julia.follow(e, family.Monitor, program.PID)
+		julia.follow(e, monitor, program.PID)
 	}
-	stopSampling := family.SampleEarly(e.Schedule)
 	exit := program.Wait()
-	stopSampling()
 	a.console.print(e.Close(ctx, o.exitTimeout))
 
-	if left := family.Survivors(); len(left) > 0 {
+	if pid := monitor.Survivor(); pid != 0 {
 		a.console.printf("the program has ended, but left process %d running with a JIT; "+
-			"'otelstats attach %[1]d' goes on monitoring it", left[0])
+			"'otelstats attach %[1]d' continues to monitor it", pid)
 	}
 	if o.report {
-		a.printRunReport(o.reportFormat, locks, family.Monitor, julia)
+		a.printRunReport(o.reportFormat, locks, monitor, julia)
 	}
 	return exit, nil
 }
@@ -137,7 +138,7 @@ func (a *app) newRunAgent(ctx context.Context, o *runOptions, command []string) 
 	if o.processes.Host, err = process.NewHost(""); err != nil {
 		return nil, err
 	}
-	o.processes.SoleName, o.processes.AreOurs = filepath.Base(command[0]), true
+	o.processes.SoleName, o.processes.IsParent = filepath.Base(command[0]), true
 	o.output.Insist = o.output.Endpoint != ""
 	if e, err = a.newLiveAgent(ctx, o.liveOptions); err == nil {
 		return e, nil
@@ -148,10 +149,10 @@ func (a *app) newRunAgent(ctx context.Context, o *runOptions, command []string) 
 }
 
 // printRunReport is given nil for a program that is not Julia.
-func (a *app) printRunReport(format reportFormat, locks *goLocks, w *process.Monitor, julia *juliaRun) {
-	r := report.Join(report.Endpoints(locks.result.Endpoints), report.Locks(locks.result, defaultTop), processReport(w))
+func (a *app) printRunReport(format string, locks *goLocks, m *process.Monitor, julia *juliaRun) {
+	r := report.Join(report.Endpoints(locks.result.Endpoints), report.Locks(locks.result, defaultTop), processReport(m))
 	if julia != nil {
-		r.Tables = append(r.Tables, julia.tables...)
+		r = report.Join(r, julia.report)
 	}
 	hasAny := a.printReport(format, r)
 	if reason := locks.explainSilence(); reason != "" {

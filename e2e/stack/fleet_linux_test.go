@@ -90,11 +90,11 @@ func (f *fleet) await(stage string) (instances map[string]string) {
 	t, began := f.t, time.Now()
 	t.Helper()
 	byService := func(expr string) map[string]float64 {
-		figures := make(map[string]float64)
+		values := make(map[string]float64)
 		for _, s := range f.query(t, "sum by (host_name, job) ("+expr+" * on (job, instance) group_left (host_name) target_info)") {
-			figures[s.Metric["host_name"]+" "+s.Metric["job"]] = s.number()
+			values[s.Metric["host_name"]+" "+s.Metric["job"]] = s.number()
 		}
-		return figures
+		return values
 	}
 	var got, want map[string]float64
 	defer func() {
@@ -184,7 +184,7 @@ func TestFleet(t *testing.T) {
 }
 
 // This is how deploy/daemonset.yaml and the systemd unit run: with two capabilities, and here outside the services' pid namespace too.
-func TestFleetWithLeastRights(t *testing.T) {
+func TestFleetWithLeastPrivilege(t *testing.T) {
 	if os.Getuid() != 0 {
 		fixture.Missing(t, "only root can hand out capabilities")
 	}
@@ -193,21 +193,21 @@ func TestFleetWithLeastRights(t *testing.T) {
 	for dir := filepath.Dir(otelstats); dir != os.TempDir(); dir = filepath.Dir(dir) {
 		fixture.Check(t, os.Chmod(dir, 0o755))
 	}
-	look := func(capabilities ...uintptr) (got *monitor.Received, output string) {
+	attachWith := func(capabilities ...uintptr) (got *monitor.Received, output string) {
 		got = monitor.StartCollector(t, "grpc")
 		attach := exec.Command("timeout", "--preserve-status", "2", otelstats, "attach", "--all", "--root-path", h.Root())
 		attach.Dir, attach.SysProcAttr = "/", &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}, AmbientCaps: capabilities}
-		out, _ := attach.CombinedOutput() // the values tell
+		out, _ := attach.CombinedOutput() // the values show any failure
 		return got, string(out)
 	}
-	both, output := look(traceCapability, readCapability)
+	both, output := attachWith(traceCapability, readCapability)
 	fixture.Contains(t, output, "found 3 services (Hot.java, hot.js, shop)")
 	fixture.Equal(t, "the JVM's series", len(both.Series("jit.memory.usage", "jit.source=hotspot"))+len(both.Series("jit.compilations")), 2)
 
-	traceAlone, output := look(traceCapability)
+	traceAlone, output := attachWith(traceCapability)
 	fixture.Contains(t, output, "code cache and counters cannot be read", "CAP_DAC_READ_SEARCH")
-	fixture.Equal(t, "the JVM's series without the right to read", len(traceAlone.Series("jit.compilations")), 0)
+	fixture.Equal(t, "the JVM's series without permission to read", len(traceAlone.Series("jit.compilations")), 0)
 	fixture.Equal(t, "processes with permission to trace alone", len(traceAlone.Series("jit.memory.committed", "jit.source=procmaps")), 5)
-	readAlone, _ := look(readCapability)
+	readAlone, _ := attachWith(readCapability)
 	fixture.Equal(t, "series without permission to trace", len(readAlone.Series("jit.memory.usage")), 0)
 }

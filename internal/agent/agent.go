@@ -1,22 +1,16 @@
-// Package agent joins sources to a pipeline, for the command and for the Collector's receiver.
+// Package agent joins sources to a pipeline, for the CLI and for the Collector's receiver.
 package agent
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/otelstatsgo/otelstats-go/internal/agent/process"
-	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
-	"github.com/otelstatsgo/otelstats-go/internal/agent/waitsampler"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export/shutdown"
 )
@@ -40,10 +34,6 @@ func ParsePercent(text string) (float64, error) {
 type Agent struct {
 	Engine *export.Engine
 	Output *export.Pipeline
-	// Schedule describes the pipeline's collections.
-	Schedule process.Schedule
-	// SpanDelay is how long spans gather before they are sent.
-	SpanDelay time.Duration
 	// Patience is how long the reading of a live input waits for a batch of spans to be taken. The default is a second.
 	Patience time.Duration
 
@@ -57,9 +47,7 @@ func New(p *export.Pipeline) (*Agent, error) {
 	if err != nil {
 		return nil, errors.Join(err, p.EndMetrics(context.Background()))
 	}
-	c := p.Config()
-	schedule := process.Schedule{Interval: c.Interval, Exporting: p.ExportingMetrics()}
-	return &Agent{Engine: engine, Output: p, Schedule: schedule, SpanDelay: c.SpanDelay}, nil
+	return &Agent{Engine: engine, Output: p}, nil
 }
 
 // AtClose adds the step that ends a source. The last to be added is taken first.
@@ -76,58 +64,15 @@ func (a *Agent) Close(ctx context.Context, limit time.Duration) error {
 	return errors.Join(err, shutdown.Do(ctx, a.monitor.Close))
 }
 
-// Processes says how processes are watched. Only Host is required.
-type Processes struct {
-	Host *process.Host
-	// SoleName is as for [process.Config].
-	SoleName string
-	// Waits asks for the waits for the locks inside runtimes, and Budget bounds what sampling those may cost.
-	Waits  bool
-	Budget waitsampler.Budget
-	// AreOurs says that we start them ourselves. Some locks are then sampled without being asked for.
-	AreOurs bool
-}
-
-// Discover watches the processes with a JIT, or if match is not nil those among them that match.
-func (a *Agent) Discover(p Processes, match *regexp.Regexp) *process.Discovery {
-	d := process.Discover(a.monitorConfig(p), match)
-	d.Sample()
-	a.watch(d.Monitor, d)
-	return d
-}
-
-// NewFamily returns an empty family of processes. The caller fills it, and gives it to [Agent.MonitorFamily].
-func (a *Agent) NewFamily(p Processes) *process.Family {
-	a.Schedule.SeeksLocks = p.Waits
-	if p.AreOurs && a.Schedule.Exporting {
-		if err := process.MarkExporting(); err != nil {
-			a.Engine.Losses.Warn(fmt.Errorf("an agent on this host would export the program a second time: %w", err))
-		}
-	}
-	return process.NewFamily(a.monitorConfig(p))
-}
-
-// MonitorFamily starts to report a family.
-func (a *Agent) MonitorFamily(f *process.Family) { a.watch(f.Monitor, f) }
-
-func (a *Agent) watch(w *process.Monitor, services export.Services) {
-	a.monitor = w
-	a.Output.Watch(services)
-	a.AtClose(func(ctx context.Context) error { return shutdown.Do(ctx, w.Finish) })
-}
-
-func (a *Agent) monitorConfig(p Processes) process.Config {
-	waits := process.Waits{
-		Sampler: waitsampler.New(p.Budget, a.Engine.Losses.Warn),
-		Wants: func(lock *runtimes.Lock) bool {
-			isUnasked := p.AreOurs && lock.IsSampledUnderRun
-			return p.Waits || isUnasked
-		},
-		Span: func(service attribute.Set, w emit.SampledWait) {
-			w.Record(export.WithService(context.Background(), service), a.Engine.Tracer)
-		},
-	}
-	return process.Config{
-		Host: p.Host, Losses: a.Engine.Losses, Given: a.Output.Config().Given, SoleName: p.SoleName, Waits: waits,
-	}
+// Monitor starts to report processes. An Agent has at most one monitor.
+func (a *Agent) Monitor(c process.Config) *process.Monitor {
+	pipeline := a.Output.Config()
+	a.monitor = process.NewMonitor(c, process.Output{
+		Losses: a.Engine.Losses, Tracer: a.Engine.Tracer, Given: pipeline.Given,
+		Interval: pipeline.Interval, Collects: a.Output.ExportingMetrics(),
+	})
+	a.Output.Watch(a.monitor)
+	a.monitor.Start()
+	a.AtClose(func(ctx context.Context) error { return shutdown.Do(ctx, a.monitor.Finish) })
+	return a.monitor
 }

@@ -43,7 +43,7 @@ func (b *backlog) beforeCollection() {
 	}
 }
 
-// continueTotals gives the files' totals their start time, or leaves them out if they are incomplete.
+// continueTotals gives the files' totals their start time, or omits them if they are incomplete.
 // The receiver's own losses do start afresh.
 func (b *backlog) continueTotals(own *metricdata.ResourceMetrics) {
 	isOfFiles := func(m metricdata.Metrics) bool {
@@ -64,7 +64,7 @@ func (b *backlog) continueTotals(own *metricdata.ResourceMetrics) {
 	}
 }
 
-// setStart leaves alone data that has another type of number.
+// setStart ignores data that has another type of number.
 func setStart[N int64 | float64](data metricdata.Aggregation) {
 	switch data := data.(type) {
 	case metricdata.Sum[N]:

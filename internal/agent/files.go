@@ -14,12 +14,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
-// Files says which to read, and how.
+// Files describes the inputs to read.
 type Files struct {
 	Paths []string
 	// Format, if not empty, is that of them all.
 	Format string
-	// SkipExisting leaves out what is there when following begins.
+	// SkipExisting skips what the files hold when following begins.
 	SkipExisting bool
 	// AllocationInterval is the one that Vernier ran with, or 0.
 	AllocationInterval int64
@@ -41,7 +41,7 @@ type Reading struct {
 func (a *Agent) newSink(c replay.Config) *replay.Sink {
 	e := a.Engine
 	c.Tracer, c.JIT, c.Waits, c.Losses, c.HasProducer = e.Tracer, e.JIT, e.Waits, e.Losses, true
-	c.BatchInterval, c.Pacing.Flush = a.SpanDelay, a.Output.FlushSpans
+	c.BatchInterval, c.Pacing.Flush = a.Output.Config().SpanDelay, a.Output.FlushSpans
 	sink := replay.New(c)
 	e.Counted.Add(sink.Histograms)
 	return sink

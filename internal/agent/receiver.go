@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -28,7 +27,7 @@ import (
 )
 
 // A Receiver describes the agent of a Collector's receiver.
-// It takes nothing from the OTEL_* variables, which are about the Collector itself.
+// It takes nothing from the OTEL_* environment variables, which configure the Collector itself.
 type Receiver struct {
 	// Name distinguishes it from the Collector's other receivers.
 	Name     string
@@ -80,7 +79,7 @@ func (r *Receiver) Validate() error {
 	err := waitsampler.Budget(r.WaitsCPU).Check()
 	check(r.WaitsCPU != 0 && err != nil, "processes::waits_cpu: %w", err)
 	if r.hasProcesses() || r.RootPath != "" {
-		_, _, err := r.processes()
+		_, err := r.processConfig()
 		problems = append(problems, err)
 	}
 
@@ -95,32 +94,32 @@ func (r *Receiver) Validate() error {
 
 func (r *Receiver) hasProcesses() bool { return r.All || r.Match != "" }
 
-func (r *Receiver) processes() (p Processes, match *regexp.Regexp, err error) {
-	p = Processes{Waits: r.Waits, Budget: waitsampler.Budget(r.WaitsCPU)}
+func (r *Receiver) processConfig() (c process.Config, err error) {
+	c = process.Config{
+		Waits: r.Waits, Budget: waitsampler.Budget(r.WaitsCPU),
+		OnScan: func(err error) { r.Health("monitoring processes", err) },
+	}
 	if r.Match != "" {
-		if match, err = process.ParseMatch(r.Match); err != nil {
-			return p, nil, fmt.Errorf("processes::match: %w", err)
+		if c.Match, err = process.ParseMatch(r.Match); err != nil {
+			return c, fmt.Errorf("processes::match: %w", err)
 		}
 	}
-	if p.Host, err = process.NewHost(r.RootPath); err != nil {
-		return p, nil, fmt.Errorf("root_path: %w", err)
+	if c.Host, err = process.NewHost(r.RootPath); err != nil {
+		return c, fmt.Errorf("root_path: %w", err)
 	}
-	if r.HostName != "" {
-		p.Host.SetName(r.HostName)
-	}
-	return p, match, nil
+	c.Host.Name = cmp.Or(r.HostName, c.Host.Name)
+	return c, nil
 }
 
 // Start starts the agent. The caller must call [Agent.Close].
 func (r *Receiver) Start() (a *Agent, err error) {
-	var processes Processes
-	var match *regexp.Regexp
+	var processes process.Config
 	switch {
 	case !r.hasProcesses():
 	case r.Metrics == nil:
 		r.Warn("No processes are monitored, since the receiver is in no metrics pipeline")
 	default:
-		if processes, match, err = r.processes(); err != nil {
+		if processes, err = r.processConfig(); err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +133,7 @@ func (r *Receiver) Start() (a *Agent, err error) {
 	// A healthy consumer only puts spans into a queue. A slower one loses them, so that the totals do not fall behind.
 	a.Patience = 100 * time.Millisecond
 	if processes.Host != nil {
-		a.Output.Watch(reportingDiscovery{a.Discover(processes, match), r.Health})
+		a.Monitor(processes)
 	}
 	if len(r.Files.Paths) > 0 {
 		if reading := a.Follow(r.Files, nil); existing != nil {
@@ -145,7 +144,7 @@ func (r *Receiver) Start() (a *Agent, err error) {
 	return a, nil
 }
 
-// pipelineConfig is given a nil host if no processes are watched, and a nil backlog if there is none.
+// pipelineConfig is given a nil host if no processes are monitored, and a nil backlog if there is none.
 func (r *Receiver) pipelineConfig(host *process.Host, existing *backlog) export.PipelineConfig {
 	to := export.Destination{Name: "the next consumer", Timeout: export.NoTimeout, SDKTimeout: export.NoTimeout}
 	tasks := map[export.Signal]string{export.Metrics: "passing on metrics", export.Traces: "passing on spans"}
@@ -173,9 +172,9 @@ func (r *Receiver) pipelineConfig(host *process.Host, existing *backlog) export.
 
 // resource returns the resource of the files' metrics and spans, and of the receiver's own losses.
 func (r *Receiver) resource(host *process.Host) *resource.Resource {
-	hostName, _ := os.Hostname() // It is left out if it is not known.
+	hostName, _ := os.Hostname() // It is omitted if it is not known.
 	if host != nil {
-		hostName = host.Name()
+		hostName = host.Name
 	}
 	hostName = cmp.Or(r.HostName, hostName)
 	instance := uuid.NewSHA1(uuid.NameSpaceURL, []byte("otelcol://"+hostName+"/"+r.Name)).String()
@@ -192,20 +191,8 @@ func (r *Receiver) resource(host *process.Host) *resource.Resource {
 	return export.ServiceResource(attribute.NewSet(attrs...))
 }
 
-// A reportingDiscovery reports after each collection whether the processes could be listed.
-type reportingDiscovery struct {
-	*process.Discovery
-	health func(task string, err error)
-}
-
-func (d reportingDiscovery) Collect() []*metrics.Service {
-	services := d.Discovery.Collect()
-	d.health("monitoring processes", d.Err())
-	return services
-}
-
 // A metricConsumer is an [export.CollectionExporter]. Every point is cumulative,
-// so the next collection makes up for one that the consumer refuses.
+// so the next collection makes up for one that the consumer rejects.
 type metricConsumer struct {
 	consume func(context.Context, []*metricdata.ResourceMetrics) error
 	backlog *backlog // nil if there is none

@@ -50,7 +50,7 @@ func totalsOf(all []*metricdata.ResourceMetrics) map[string]int64 {
 
 func TestAllServicesOfAHostAreInOneCollection(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("processes are watched only on Linux")
+		t.Skip("processes are monitored only on Linux")
 	}
 	host := fixture.NewHost(t, "one")
 	host.Put(

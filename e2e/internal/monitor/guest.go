@@ -51,7 +51,7 @@ func (g *Guest) ReadyWords() []string {
 	return nil
 }
 
-// Ready returns the attribute of the process that next says so, and its values.
+// Ready returns the attribute of the next process that is ready, and its values.
 func (g *Guest) Ready() (pid string, values []float64) {
 	g.t.Helper()
 	words := g.ReadyWords()

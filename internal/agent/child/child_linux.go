@@ -82,7 +82,7 @@ func (c *Child) forward(s os.Signal) {
 
 func (c *Child) spawn(command, env []string) error {
 	cmd := exec.Command(command[0], command[1:]...)
-	if errors.Is(cmd.Err, exec.ErrDot) { // the user's PATH says so, and a shell would obey
+	if errors.Is(cmd.Err, exec.ErrDot) { // the user's PATH has that directory, and a shell would use it
 		cmd.Err = nil
 	}
 	cmd.Env = env

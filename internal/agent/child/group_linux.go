@@ -13,8 +13,8 @@ import (
 type group struct {
 	id     int
 	leader bool // of the session, which cannot move
-	// isParents says that the group is that of a script, or another program, which has started us.
-	// Any shell then watches that, and not us.
+	// isParents means that the group is that of a script, or another program, which has started us.
+	// Any shell then waits for that program, and not for us.
 	isParents bool
 }
 

@@ -10,27 +10,21 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
-// A description is what a process shows of itself. What cannot be read is left empty.
+// A description identifies the program that a process runs. What cannot be read is left empty.
 type description struct {
 	program, project string        // the second distinguishes a generic program from unrelated ones
 	given            attribute.Set // by its own OTEL_* variables
 	container        string
 	product, version string // of its runtime
-	// isWorker says that its parent has started it for its own work, with a command line that names no program.
+	// isWorker means that its parent has started it for its own work, with a command line that names no program.
 	isWorker bool
-}
-
-func (d *description) equals(other *description) bool {
-	isSameRuntime := d.product == other.product && d.version == other.version
-	return d.isSameProgram(other) && isSameRuntime && d.container == other.container && d.given.Equals(&other.given)
 }
 
 func (d *description) isSameProgram(other *description) bool {
 	return d.program == other.program && d.project == other.project
 }
 
-// isApartFrom reports whether a process is in another container
-// than the other one, or gives itself another name or instance.
+// isApartFrom reports whether a process is in another container than other, or sets another name or instance.
 func (d *description) isApartFrom(other *description) bool {
 	key := metrics.KeyOf(d.given)
 	namesItselfApart := key != (metrics.ServiceKey{}) && key != metrics.KeyOf(other.given)
@@ -76,10 +70,9 @@ func (p *process) controlGroups() (paths []string) {
 	return paths
 }
 
-// containerPath matches a cgroup that is a container's, or lies inside one.
-// Of nested containers, it takes the innermost.
-// The forms are those of Docker, containerd, CRI-O and Podman, under the systemd driver and the cgroupfs one.
-// The monitor that CRI-O runs beside a container, in crio-conmon-ID, is not in it.
+// containerPath matches a cgroup that is a container's, or lies inside one. Of nested containers, it takes
+// the innermost. The forms are those of Docker, containerd, CRI-O and Podman, under the systemd driver and the
+// cgroupfs one. The monitor that CRI-O runs beside a container, in crio-conmon-ID, is not in it.
 var containerPath = regexp.MustCompile(
 	`^.*[/:](?:(?:docker|cri-containerd|containerd|nerdctl|crio|libpod)-)?([0-9a-f]{64})(?:\.scope)?(?:/|$)`)
 

@@ -33,7 +33,7 @@ func (p *process) isWanted(variable string) bool {
 	return name+"=" == nameVariable || name+"=" == attributesVariable || slices.Contains(p.Runtime.Variables, name)
 }
 
-// givenResource returns what the process says of itself.
+// givenResource returns the resource attributes that the process sets for itself.
 func (p *process) givenResource(args []string) attribute.Set {
 	variables := p.variables(args)
 	if p.Runtime.Settings == nil {
@@ -89,7 +89,7 @@ func (p *process) movedVariables() (found []string) {
 	return nil
 }
 
-// resourceIn reads the two variables as an SDK would, but passes over a malformed attribute in silence: it is not ours.
+// resourceIn reads the two variables as an SDK would, but silently skips a malformed attribute: it is not ours.
 func resourceIn(variables []string) attribute.Set {
 	var attrs, name []attribute.KeyValue
 	for _, variable := range variables {

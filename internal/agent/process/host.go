@@ -23,9 +23,12 @@ const tick = 10 * time.Millisecond
 
 // A Host is a machine's processes, as its /proc shows them.
 type Host struct {
+	// Name is empty if it is unknown. It can be replaced before the Host is used.
+	Name string
+
 	root, proc string
 	files      procfs.FS
-	name, boot string    // empty if unknown
+	boot       string    // the boot ID; empty if unknown
 	booted     time.Time // in whole seconds; zero if unknown
 }
 
@@ -45,9 +48,9 @@ func NewHost(rootPath string) (*Host, error) {
 		h.booted = time.Unix(int64(stat.BootTime), 0)
 	}
 	if h.root == "/" {
-		h.name, _ = os.Hostname()
+		h.Name, _ = os.Hostname()
 	} else { // The kernel would give the name of our own container.
-		h.name = firstLine(filepath.Join(h.root, "etc/hostname"))
+		h.Name = firstLine(filepath.Join(h.root, "etc/hostname"))
 	}
 	return h, nil
 }
@@ -59,12 +62,6 @@ func firstLine(path string) string {
 	return strings.TrimSpace(line)
 }
 
-// Name returns the machine's name, or "".
-func (h *Host) Name() string { return h.name }
-
-// SetName gives the machine another name. It must be called before the Host is used.
-func (h *Host) SetName(name string) { h.name = name }
-
 func (h *Host) dir(pid int) string { return h.proc + "/" + strconv.Itoa(pid) }
 
 // self returns the pid that this process has on the host, or zero if it is not among the host's.
@@ -74,7 +71,7 @@ func (h *Host) self() int {
 	return pid
 }
 
-// Check reports why a process cannot be watched, if it cannot.
+// Check reports why a process cannot be monitored, if it cannot.
 func (h *Host) Check(pid int) error {
 	s, err := h.status(pid)
 	if err == nil && s.zombie {
@@ -85,7 +82,7 @@ func (h *Host) Check(pid int) error {
 	return explain(pid, err)
 }
 
-// errReplaced says that a process became another program while it was read.
+// errReplaced means that a process became another program while it was read.
 var errReplaced = errors.New("it has called exec")
 
 // isGone reports whether err means that the process, or the program that it ran, has ended.
@@ -137,7 +134,7 @@ func (h *Host) started(id identity) time.Time {
 	return now.Add(time.Duration(id.start)*tick - time.Duration(uptime*float64(time.Second)) - 3*tick)
 }
 
-// seriesStart returns a time just before a process began, which every monitor works out alike.
+// seriesStart returns a time just before a process began, which every monitor computes alike.
 // To a backend, a total with another start is another series, which it would count again.
 func (h *Host) seriesStart(id identity) time.Time {
 	if h.booted.IsZero() {

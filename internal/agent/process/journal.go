@@ -17,12 +17,13 @@ import (
 const (
 	// warmUp is how long a runtime may go without JIT memory before the user gets a hint.
 	warmUp = 10 * time.Second
-	// maxRecords bounds the processes that are kept for the report, and maxMessages the problems that are logged.
-	maxRecords, maxMessages = 1024, 32
+	// maxRecords bounds the processes that are kept for the report, and maxProblems the problems that are logged.
+	maxRecords, maxProblems = 1024, 32
 )
 
 // A Record is what a report needs of one process.
 type Record struct {
+	PID              int
 	Service, Process string
 	// Peak is the most that its mappings held, or that its runtime has reported, which may have more than code.
 	Peak int64
@@ -36,31 +37,26 @@ type Record struct {
 	Lock  string
 }
 
-// A journal turns snapshots into messages while the processes run, and into records for a report at the end.
+// A journal turns snapshots into warnings while the processes run, and into records for a report at the end.
 type journal struct {
-	host     *Host
-	losses   *metrics.Ledger
-	records  map[string]*Record
-	dropped  int // records
-	refusals int
-	logged   map[string]bool
-	noHint   map[*runtimes.Runtime]bool  // it has shown JIT memory, or the hint has been given
-	idle     map[*runtimes.Runtime]idler // the oldest process of each of the others
+	host       *Host
+	losses     *metrics.Ledger
+	records    map[string]*Record
+	dropped    int // records
+	unreadable int // processes
+	problems   int // that have been logged
+	logged     map[string]bool
+	noHint     map[*runtimes.Runtime]bool      // it has shown JIT memory, or the hint has been given
+	idle       map[*runtimes.Runtime]*snapshot // the oldest process of each of the others
 }
 
-// An idler is a process that has shown no JIT memory.
-type idler struct {
-	*snapshot
-	age time.Duration
-}
-
-func newJournal(c Config) *journal {
+func newJournal(host *Host, losses *metrics.Ledger) *journal {
 	return &journal{
-		host: c.Host, losses: c.Losses,
+		host: host, losses: losses,
 		records: make(map[string]*Record),
 		logged:  make(map[string]bool),
 		noHint:  make(map[*runtimes.Runtime]bool),
-		idle:    make(map[*runtimes.Runtime]idler),
+		idle:    make(map[*runtimes.Runtime]*snapshot),
 	}
 }
 
@@ -69,15 +65,15 @@ func (j *journal) review(before, s *snapshot) {
 	j.record(before, s)
 	j.reportProblem(s, &before.jit, &s.jit)
 	j.reportProblem(s, &before.waits, &s.waits)
-	switch rt, age := s.runtime, time.Since(s.found); {
+	switch rt := s.runtime; {
 	case isJITOn(&s.jit):
 		j.noHint[rt] = true
 	case j.noHint[rt]:
 	case rt.Unmapped != "":
 		j.noHint[rt] = true
 		j.losses.Warn(fmt.Errorf("%v %s", s, rt.Unmapped))
-	case s.jit.Hint != "" && age >= j.idle[rt].age:
-		if j.idle[rt] = (idler{s, age}); age >= warmUp {
+	case s.jit.Hint != "" && s.age >= cmp.Or(j.idle[rt], s).age:
+		if j.idle[rt] = s; s.age >= warmUp {
 			j.hint(rt)
 		}
 	}
@@ -95,50 +91,49 @@ func (j *journal) reportProblem(s *snapshot, before, now *runtimes.Reading) {
 		cause = "unreadable"
 	}
 	j.losses.Errors(now.Source, cause).Add(1)
-	if j.isFirst(problem) {
-		j.losses.Warn(fmt.Errorf("in %v, %w", s, problem))
+	if j.logged[problem.Error()] || j.problems == maxProblems {
+		return
 	}
+	j.logged[problem.Error()] = true
+	if j.problems++; j.problems == maxProblems {
+		problem = fmt.Errorf("%w (further problems are only counted)", problem)
+	}
+	j.losses.Warn(fmt.Errorf("in %v, %w", s, problem))
 }
 
-// hasEnded reports whether a problem comes of the end of the process.
+// hasEnded reports whether a problem is caused by the end of the process.
 func (j *journal) hasEnded(s *snapshot, problem error) bool {
 	return isGone(problem) || j.host.hasEnded(s.identity)
 }
 
-// refuse counts a process that cannot be read. An ordinary user can read few of a host's, so few are logged.
-func (j *journal) refuse(rt *runtimes.Runtime, err error, wasGiven bool) {
+// reportUnreadable counts a process that cannot be read. To an ordinary user most are, so only a few are logged.
+func (j *journal) reportUnreadable(rt *runtimes.Runtime, err error, wasGiven bool) {
 	maxLogged := 1
 	if wasGiven {
 		maxLogged = 10
 	}
 	j.noHint[rt] = true // Its JIT may well be on.
-	switch j.refusals++; {
-	case j.refusals == maxLogged:
+	switch j.unreadable++; {
+	case j.unreadable == maxLogged:
 		err = fmt.Errorf("%w (further processes like this are only counted)", err)
-	case j.refusals > maxLogged:
+	case j.unreadable > maxLogged:
 		err = nil
 	}
 	j.losses.Error("procmaps", "unreadable", err)
 }
 
 // report counts an error each time, and logs it once.
-func (j *journal) report(source, cause string, err error) {
-	j.losses.Errors(source, cause).Add(1)
+func (j *journal) report(cause string, err error) {
+	j.losses.Errors("procmaps", cause).Add(1)
 	j.warn(err)
 }
 
+// warn logs an error of the monitor as a whole, once. There are few of those, so no process can displace them.
 func (j *journal) warn(err error) {
-	if j.isFirst(err) {
+	if !j.logged[err.Error()] {
+		j.logged[err.Error()] = true
 		j.losses.Warn(err)
 	}
-}
-
-func (j *journal) isFirst(err error) bool {
-	if j.logged[err.Error()] || len(j.logged) == maxMessages {
-		return false
-	}
-	j.logged[err.Error()] = true
-	return true
 }
 
 func (j *journal) record(before, s *snapshot) {
@@ -148,8 +143,8 @@ func (j *journal) record(before, s *snapshot) {
 	name := s.String()
 	record := j.records[name]
 	if record == nil {
-		j.makeRoom()
-		record = &Record{Process: name}
+		j.evict()
+		record = &Record{PID: s.pid, Process: name}
 		j.records[name] = record
 	}
 	if earlier := j.records[before.String()]; earlier != nil { // After an exec, the totals move to the new name.
@@ -163,7 +158,7 @@ func (j *journal) record(before, s *snapshot) {
 		record.First = s.jit
 	}
 	if len(s.jit.Values) > 0 {
-		record.Latest, record.Monitored = s.jit, time.Since(s.found)
+		record.Latest, record.Monitored = s.jit, s.age
 	}
 	most, _ := record.Fullest.Sum(schema.JITUsage)
 	used, isKnown := s.jit.Sum(schema.JITUsage)
@@ -175,8 +170,8 @@ func (j *journal) record(before, s *snapshot) {
 	record.Peak = max(record.Peak, s.jit.Committed, int64(used))
 }
 
-// makeRoom drops the smaller half of the records, if there are too many.
-func (j *journal) makeRoom() {
+// evict drops the smaller half of the records, if there are too many.
+func (j *journal) evict() {
 	if len(j.records) < 2*maxRecords {
 		return
 	}

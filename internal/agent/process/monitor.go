@@ -1,10 +1,10 @@
 // Package process measures the JITs of other processes from outside, and determines the service of each.
 // It names no runtime: package runtimes has the rules for each.
 //
-// A sample has three stages. The table scans the host's processes. Each that a selector chooses is read: a [Family]
-// holds given processes and their descendants, and a [Discovery] finds them by itself. The selector then groups them
-// into services. The result is one snapshot for each process, from which the exporter makes series, and the journal
-// messages and a report.
+// A sample has three stages. The table scans the host's processes. Each that a selector chooses is read: a family
+// holds given processes and their descendants, and a discovery finds them by itself. The selector then groups them
+// into services. The result is one snapshot for each process, from which the series set makes points, and the journal
+// makes warnings and a report.
 package process
 
 import (
@@ -12,52 +12,54 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/waitsampler"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// Config holds a Monitor's settings. Host and Losses are required.
+// Config holds a Monitor's settings. Only Host is required.
 type Config struct {
-	Host   *Host
-	Losses *metrics.Ledger
-	// Given holds the resource attributes that the user has set, which win over those of any process.
-	Given []attribute.KeyValue
-	// SoleName, if not empty, means that a [Family] is just one service.
+	Host *Host
+	// PIDs selects these processes and their descendants. If it is empty, the processes with a JIT are discovered.
+	PIDs []int
+	// Match, if not nil, limits discovery to the processes whose command line matches, and their descendants.
+	Match *regexp.Regexp
+	// SoleName, if not empty, means that the only PID is just one service.
 	// It is that service's default name, unless unrelated programs would share it.
 	SoleName string
-	Waits    Waits
+	// IsParent means that this process has started the only PID. The orphans that it adopts, as a subreaper
+	// or as pid 1, then belong to the sole service, and some locks are sampled even without Waits.
+	IsParent bool
+	// Waits turns on the sampling of the locks inside runtimes, and Budget limits its overhead.
+	Waits  bool
+	Budget waitsampler.Budget
+	// Probed, if not nil, is a runtime that is measured by other means, so that the user needs no hint about its JIT.
+	Probed *runtimes.Runtime
+	// OnScan, if not nil, is called with the result of each attempt to list the processes.
+	OnScan func(error)
 }
 
-// Waits selects the locks inside the processes that are sampled. With the zero value, none is.
-type Waits struct {
-	Sampler *waitsampler.Sampler
-	// Wants reports whether a runtime's lock is to be sampled.
-	Wants func(*runtimes.Lock) bool
-	// Span is given each long wait of a thread, with the resource of its service.
-	Span func(resource attribute.Set, w emit.SampledWait)
-}
-
-func (w *Waits) includes(r *runtimes.Runtime) bool {
-	return r.Lock != nil && w.Wants != nil && w.Wants(r.Lock)
-}
-
-// A Schedule says how often the processes are sampled.
-type Schedule struct {
+// Output describes the pipeline that a Monitor reports to.
+type Output struct {
+	Losses *metrics.Ledger
+	Tracer trace.Tracer
+	// Given holds the resource attributes that the user has set, which win over those of any process.
+	Given []attribute.KeyValue
+	// Interval is the longest time between two samples. Collects means that the pipeline takes one that often.
 	Interval time.Duration
-	// Exporting means that an export takes a sample at each interval, so that no other is needed that often.
-	Exporting bool
-	// SeeksLocks means that a new process is to be found soon, since its waits count only from then.
-	SeeksLocks bool
+	Collects bool
 }
 
 // A selector decides which processes are read, and which service each belongs to. The Monitor's lock is held.
@@ -68,30 +70,33 @@ type selector interface {
 	group(read []*process) map[*process][]*process
 }
 
-// A Monitor samples processes. It is the part that a [Family] and a [Discovery] share, and is safe for concurrent use.
+// A Monitor samples processes. It is safe for concurrent use.
 type Monitor struct {
-	config   Config
-	selector selector
-	// isFamily means that the user has named the processes, so that even one without a JIT is of interest.
-	isFamily bool
-	began    time.Time
+	config  Config
+	output  Output
+	began   time.Time
+	sampler *waitsampler.Sampler
+	sole    *process // the root of the only service, or nil
+
+	polling     sync.WaitGroup
+	stopPolling context.CancelFunc
 
 	mu       sync.Mutex
+	selector selector
 	table    *table
-	members  []*snapshot // of all services, at the latest sample
-	failure  error       // of the latest scan
+	members  []*snapshot // of all services, at the latest sample, which replaces the slice
 	claimed  int         // the pid whose waits the caller of Claim makes spans of
-	exporter exporter
+	series   seriesSet
 	journal  *journal
 }
 
-// A snapshot is one member of a service at one sample. It is not changed once it has been made.
+// A snapshot is one member of a service at one sample. It is immutable.
 type snapshot struct {
 	identity
 	service    *service
 	runtime    *runtimes.Runtime
 	executable string
-	found      time.Time
+	age        time.Duration // since the process was found
 
 	hasJIT, isMeasured bool
 	jit, waits         runtimes.Reading
@@ -100,141 +105,147 @@ type snapshot struct {
 
 func (s *snapshot) String() string { return fmt.Sprintf("%s (pid %d)", s.executable, s.pid) }
 
-func newMonitor(c Config, s selector) *Monitor {
-	if c.SoleName == "" { // One instance id for all would merge the replicas.
+// NewMonitor returns a Monitor that has taken no sample yet.
+func NewMonitor(c Config, out Output) *Monitor {
+	if c.SoleName == "" { // One instance ID for all would merge the replicas.
 		isInstance := func(kv attribute.KeyValue) bool { return kv.Key == schema.ServiceInstance }
-		c.Given = slices.DeleteFunc(slices.Clone(c.Given), isInstance)
+		out.Given = slices.DeleteFunc(slices.Clone(out.Given), isInstance)
 	}
-	return &Monitor{config: c, selector: s, began: time.Now(), table: newTable(c.Host), journal: newJournal(c)}
+	m := &Monitor{
+		config: c, output: out, began: time.Now(), sampler: waitsampler.New(c.Budget, out.Losses.Warn),
+		stopPolling: func() {}, table: newTable(c.Host), journal: newJournal(c.Host, out.Losses),
+	}
+	m.journal.noHint[c.Probed] = true
+	if m.isFamily() {
+		m.selector = newFamily(m)
+	} else {
+		m.selector = &discovery{Monitor: m, self: c.Host.self(), hadJITOn: make(map[string]bool)}
+	}
+	return m
 }
 
-// Err returns why the latest sample could not list the processes, if it could not.
-func (w *Monitor) Err() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.failure
+// isFamily reports whether the user has named the processes, so that even one without a JIT is of interest.
+func (m *Monitor) isFamily() bool { return len(m.config.PIDs) > 0 }
+
+// samplesLock reports whether the waits for a runtime's lock are to be sampled.
+func (m *Monitor) samplesLock(r *runtimes.Runtime) bool {
+	return r.Lock != nil && (m.config.Waits || m.config.IsParent && r.Lock.IsSampledUnderRun)
 }
 
 // Close closes the files that are being followed, and ends the sampling of locks.
 // The Monitor must not sample after that.
-func (w *Monitor) Close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, p := range w.table.byPID {
+func (m *Monitor) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, p := range m.table.byPID {
 		p.perf.close()
 		p.subject.Close()
 	}
 }
 
-// Sample measures every process now.
-func (w *Monitor) Sample() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.sample()
-}
-
-func (w *Monitor) sample() {
-	fresh, ended, ok := w.scan()
-	if !ok {
+// sample measures every process now.
+func (m *Monitor) sample() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	fresh, ended, err := m.table.scan()
+	if m.config.OnScan != nil {
+		m.config.OnScan(err)
+	}
+	if err != nil {
+		m.journal.report("unreadable", err)
 		return
+	}
+	if m.table.scans == 1 && len(m.table.byPID) == 0 {
+		m.journal.warn(fmt.Errorf("%s has no processes at all; is the host's /proc mounted there?", m.config.Host.proc))
 	}
 	perfDeadline := time.Now().Add(perfBudget)
 	for _, p := range ended {
-		p.perf.finish(p, w.config.Losses, perfDeadline)
-		w.endProgram(p)
+		p.perf.finish(perfDeadline)
+		m.endProgram(p)
 	}
 
-	chosen := w.selector.choose(fresh)
-	// A forked process is read after the one that it is a copy of.
-	slices.SortFunc(chosen, oldestFirst)
+	chosen := m.selector.choose(fresh)
+	slices.SortFunc(chosen, oldestFirst) // A forked process is read after the one that it is a copy of.
 	for _, p := range chosen {
-		w.read(p, perfDeadline)
+		m.read(p, perfDeadline)
 	}
 
-	w.members = nil
-	for root, members := range w.selector.group(chosen) {
-		service := w.describe(root, mainOf(members))
+	m.members = nil
+	for root, members := range m.selector.group(chosen) {
+		service := m.updateService(root, mainOf(members))
 		for _, p := range members {
-			w.findLock(p)
-			w.members = append(w.members, w.snapshot(p, service))
+			m.findLock(p)
+			m.members = append(m.members, m.snapshot(p, service))
 		}
 	}
-	if w.exporter.update(w.members) {
-		w.journal.report("procmaps", "queue_full", errEndingsLost)
+	if m.series.update(m.members) {
+		m.journal.report("queue_full", errEndingsLost)
 	}
 }
 
 func oldestFirst(a, b *process) int { return cmp.Or(cmp.Compare(a.start, b.start), a.pid-b.pid) }
 
-func (w *Monitor) scan() (fresh, ended []*process, ok bool) {
-	fresh, ended, w.failure = w.table.scan()
-	if w.failure != nil {
-		w.journal.report("procmaps", "unreadable", w.failure)
-	} else if w.table.scans == 1 && len(w.table.byPID) == 0 {
-		w.journal.warn(fmt.Errorf("%s has no processes at all; is the host's /proc mounted there?", w.config.Host.proc))
-	}
-	return fresh, ended, w.failure == nil
-}
-
 // read brings the reading of a process up to date.
-func (w *Monitor) read(p *process, perfDeadline time.Time) {
+func (m *Monitor) read(p *process, perfDeadline time.Time) {
 	if hasCalledExec := p.stack != p.firstStack; hasCalledExec && p.subject != nil {
-		w.endProgram(p)
+		m.endProgram(p)
 	}
 	err := p.measure()
-	if err == nil && (w.isFamily || p.hasJIT()) {
-		p.followPerfMap(w.config.Losses, perfDeadline)
+	if err == nil && (m.isFamily() || p.hasJIT()) {
+		p.followPerfMap(m.output.Losses, perfDeadline)
 	}
 	if err == nil {
-		err = p.readRuntime(w.table)
+		err = p.readRuntime(m.table)
 	}
 	if err == nil || isGone(err) {
 		return
 	}
 	p.isMeasured, p.reading = false, runtimes.Reading{}
-	if !p.isRefused {
-		p.isRefused = true
-		w.journal.refuse(p.Runtime, explain(p.pid, err), w.isFamily)
+	if !p.isUnreadable {
+		p.isUnreadable = true
+		m.journal.reportUnreadable(p.Runtime, explain(p.pid, err), m.isFamily())
 	}
 }
 
 // endProgram takes the last values of a program that has ended, or that has called exec.
-func (w *Monitor) endProgram(p *process) {
+func (m *Monitor) endProgram(p *process) {
 	p.subject.Close()
 	if p.latest != nil {
-		w.exporter.amend(w.snapshot(p, p.latest.service), p.hasEnded, w.isFamily)
+		m.series.amend(m.snapshot(p, p.latest.service), p.hasEnded, m.isFamily())
 	}
 }
 
 // snapshot returns the present state of a member, which the journal has reviewed. It also sends the spans of its waits.
-func (w *Monitor) snapshot(p *process, service *service) *snapshot {
+func (m *Monitor) snapshot(p *process, service *service) *snapshot {
 	s := &snapshot{
-		identity: p.identity, service: service, runtime: p.Runtime, executable: p.Executable, found: p.found,
+		identity: p.identity, service: service, runtime: p.Runtime, executable: p.Executable, age: time.Since(p.found),
 		hasJIT: p.hasJIT(), isMeasured: p.isMeasured, jit: p.reading,
 		waits: runtimes.Reading{Source: waitsampler.Source, Problem: p.lockProblem},
 	}
 	if p.perf != nil {
-		s.perfSizes = counted(&p.perf.sizes, p.perf.began, s.attrs("perfmap"))
+		s.perfSizes = s.counted("perfmap", &p.perf.sizes, p.perf.began)
 	}
 	if p.subject != nil {
 		s.waits = p.subject.Reading()
 	}
-	if p.subject != nil && p.pid != w.claimed {
+	if p.subject != nil && p.pid != m.claimed {
+		ctx := export.WithService(context.Background(), service.resource)
 		phases, _ := p.subject.TakePhases()
 		for _, phase := range phases {
 			if phase.IsLongWait() {
-				w.config.Waits.Span(service.resource, phase.Span(p.subject.Lock(), p.pid))
+				wait := phase.Span(p.subject.Lock(), p.pid)
+				wait.Record(ctx, m.output.Tracer)
 			}
 		}
 	}
-	w.journal.review(cmp.Or(p.latest, new(snapshot)), s)
+	m.journal.review(cmp.Or(p.latest, new(snapshot)), s)
 	p.latest = s
 	return s
 }
 
 // findLock starts to sample the lock of a member, if that is wanted.
-func (w *Monitor) findLock(p *process) {
-	if !w.config.Waits.includes(p.Runtime) {
+func (m *Monitor) findLock(p *process) {
+	if !m.samplesLock(p.Runtime) {
 		return
 	}
 	host, pid := p.host, p.pid
@@ -244,7 +255,7 @@ func (w *Monitor) findLock(p *process) {
 	}
 	subject, err := p.lock.Get(&p.Target, func(t *runtimes.Target, _ *peek.Memory) (*waitsampler.Subject, error) {
 		p.subject.Close()
-		return w.config.Waits.Sampler.Add(waitsampler.Process{Target: t, IsStopped: isStopped, Earlier: p.subject})
+		return m.sampler.Add(waitsampler.Process{Target: t, IsStopped: isStopped, Earlier: p.subject})
 	})
 	if !errors.Is(err, runtimes.ErrNotRunning) {
 		p.subject, p.lockProblem = subject, runtimes.Explain(p.Runtime.Lock.Title, err)
@@ -253,65 +264,86 @@ func (w *Monitor) findLock(p *process) {
 
 // Claim leaves the spans of one process's waits to the caller, in place of any other's that it has claimed.
 // It returns the lock of that process, or nil while that has not been found.
-func (w *Monitor) Claim(pid int) *waitsampler.Subject {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.claimed = pid
-	if p := w.table.byPID[pid]; p != nil {
+func (m *Monitor) Claim(pid int) *waitsampler.Subject {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.claimed = pid
+	if p := m.table.byPID[pid]; p != nil {
 		return p.subject
 	}
 	return nil
 }
 
 // Collect takes a sample, and returns the values of each service. The caller calls [Monitor.Delivered] if they arrive.
-func (w *Monitor) Collect() []*metrics.Service {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.sample()
-	return w.exporter.collect()
+func (m *Monitor) Collect() []*metrics.Service {
+	m.sample()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.series.collect()
 }
 
 // Delivered records that all of the latest collection has arrived, so that its last zeros need not be sent again.
-func (w *Monitor) Delivered() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.exporter.delivered()
+func (m *Monitor) Delivered() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.series.delivered()
 }
 
-// Expect records that a runtime is measured by other means, so that the user needs no hint.
-func (w *Monitor) Expect(rt *runtimes.Runtime) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.journal.noHint[rt] = true
+// Sole returns the resource of the only service, if there is just one.
+func (m *Monitor) Sole() (resource attribute.Set, ok bool) {
+	if m.sole == nil {
+		return resource, false
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sole.founded.resource, true
 }
 
-// Finish takes a sample, and gives the hints that are still due. The next collection is the last.
-func (w *Monitor) Finish() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.sample()
-	w.exporter.isFinished = true
-	for rt := range w.journal.idle {
-		w.journal.hint(rt)
+// Finish stops polling, takes a sample, and logs the hints that are still due. The next collection is the last.
+func (m *Monitor) Finish() {
+	m.stopPolling()
+	m.polling.Wait()
+	m.sample()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.series.isFinished = true
+	for rt := range m.journal.idle {
+		m.journal.hint(rt)
 	}
 }
 
-// Records returns those of the processes that have shown anything, and how many small ones were not kept.
-func (w *Monitor) Records() (records []Record, dropped int) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, record := range w.journal.records {
+// Records returns those of the processes that had any value, and how many small ones were dropped.
+func (m *Monitor) Records() (records []Record, dropped int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, record := range m.journal.records {
 		records = append(records, *record)
 	}
-	return records, w.journal.dropped
+	return records, m.journal.dropped
 }
 
-// sleep reports whether the whole time has passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+// latestMembers returns the processes that were alive at the latest sample.
+func (m *Monitor) latestMembers() []*snapshot {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.members
+}
+
+// Services returns the name of each service at the latest sample, in order.
+func (m *Monitor) Services() []string {
+	names := make(map[*service]string)
+	for _, s := range m.latestMembers() {
+		names[s.service] = s.service.name()
 	}
+	return slices.Sorted(maps.Values(names))
+}
+
+// Survivor returns the lowest pid that had a JIT at the latest sample, or 0 if none had.
+func (m *Monitor) Survivor() (pid int) {
+	for _, s := range m.latestMembers() {
+		if s.hasJIT && (pid == 0 || s.pid < pid) {
+			pid = s.pid
+		}
+	}
+	return pid
 }

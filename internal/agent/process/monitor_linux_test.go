@@ -14,7 +14,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
-	"github.com/otelstatsgo/otelstats-go/internal/agent/waitsampler"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
@@ -24,19 +23,14 @@ type proc = fixture.Process
 
 var containerA, containerB = strings.Repeat("a", 64), strings.Repeat("b", 64)
 
-func configOf(t *testing.T, root *fixture.Host) Config {
-	host, err := NewHost(root.Path)
+// open returns a Monitor of a fake host. The given attributes are the user's.
+func open(t *testing.T, root *fixture.Host, c Config, given ...attribute.KeyValue) *Monitor {
+	var err error
+	c.Host, err = NewHost(root.Path)
 	fixture.Check(t, err)
-	return Config{Host: host, Losses: &metrics.Ledger{Handle: func(err error) { t.Log(err) }}}
-}
-
-func watch(t *testing.T, c Config, pids ...int) *Family {
-	w := NewFamily(c)
-	t.Cleanup(w.Close)
-	for _, pid := range pids {
-		fixture.Check(t, w.Add(pid))
-	}
-	return w
+	m := NewMonitor(c, Output{Losses: &metrics.Ledger{Handle: func(err error) { t.Log(err) }}, Given: given})
+	t.Cleanup(m.Close)
+	return m
 }
 
 func value(attrs attribute.Set, key attribute.Key) string {
@@ -60,16 +54,13 @@ func pages(services []*metrics.Service) (lines []string) {
 	return lines
 }
 
-func export(w interface {
-	Collect() []*metrics.Service
-	Delivered()
-}) []string {
-	defer w.Delivered()
-	return pages(w.Collect())
+func deliver(m *Monitor) []string {
+	defer m.Delivered()
+	return pages(m.Collect())
 }
 
-func resources(w *Discovery) (all []string) {
-	for _, s := range w.Collect() {
+func resources(m *Monitor) (all []string) {
+	for _, s := range m.Collect() {
 		all = append(all, s.Resource.Encoded(attribute.DefaultEncoder()))
 	}
 	slices.Sort(all)
@@ -122,14 +113,14 @@ func TestDiscovery(t *testing.T) {
 		if pattern != "" {
 			match = regexp.MustCompile(pattern)
 		}
-		w := Discover(configOf(t, root), match)
-		fixture.Equal(t, "services for "+pattern, export(w), want)
-		first := resources(w)
+		m := open(t, root, Config{Match: match})
+		fixture.Equal(t, "services for "+pattern, deliver(m), want)
+		first := resources(m)
 		for range 2 * lazyScans {
-			w.Sample()
+			m.sample()
 		}
-		fixture.Equal(t, "resources later", resources(w), first)
-		fixture.Equal(t, "resources of a new watcher", resources(Discover(configOf(t, root), match)), first)
+		fixture.Equal(t, "resources later", resources(m), first)
+		fixture.Equal(t, "resources of a new monitor", resources(open(t, root, Config{Match: match})), first)
 	}
 }
 
@@ -139,15 +130,13 @@ func TestAScriptThatNamesItselfIsAService(t *testing.T) {
 		proc{PID: 5, Command: "python3|cron.py"},
 		proc{PID: 6, Command: "python3|app.py", Environment: []string{"OTEL_SERVICE_NAME=shop"}},
 	)
-	fixture.Equal(t, "services", export(Discover(configOf(t, root), nil)), []string{"shop 6=0"})
+	fixture.Equal(t, "services", deliver(open(t, root, Config{})), []string{"shop 6=0"})
 }
 
 func TestWaitsFindPythonWithItsJITOff(t *testing.T) {
 	root := fixture.NewHost(t, "one")
 	root.Put(proc{PID: 5, Command: "python3|threads.py"}, proc{PID: 6, Command: "sleep|9"})
-	c := configOf(t, root)
-	c.Waits = Waits{Sampler: waitsampler.New(0, c.Losses.Warn), Wants: func(*runtimes.Lock) bool { return true }}
-	fixture.Equal(t, "services", export(Discover(c, nil)), []string{"threads.py 5=0"})
+	fixture.Equal(t, "services", deliver(open(t, root, Config{Waits: true})), []string{"threads.py 5=0"})
 }
 
 func TestUnrelatedProgramsHaveDifferentNames(t *testing.T) {
@@ -168,16 +157,16 @@ func TestUnrelatedProgramsHaveDifferentNames(t *testing.T) {
 		root := fixture.NewHost(t, "one")
 		root.Put(proc{PID: 5, Command: c.command, Directory: c.directory, Code: 1})
 		fixture.Write(t, filepath.Join(root.Dir(5), "root/app/package.json"), []byte(`{"name": "@acme/cart"}`))
-		fixture.Equal(t, c.command, export(Discover(configOf(t, root), nil)), []string{c.want + " 5=1"})
+		fixture.Equal(t, c.command, deliver(open(t, root, Config{})), []string{c.want + " 5=1"})
 
-		given := configOf(t, root)
+		given := Config{PIDs: []int{5}}
 		given.SoleName, _, _ = strings.Cut(c.command, "|")
-		fixture.Equal(t, c.command+" by its pid", export(watch(t, given, 5)), []string{c.want + " 5=1"})
+		fixture.Equal(t, c.command+" by its pid", deliver(open(t, root, given)), []string{c.want + " 5=1"})
 	}
 }
 
 func TestUsageHasOneSource(t *testing.T) {
-	var e exporter
+	var e seriesSet
 	in := &service{}
 	collect := func(own ...runtimes.Value) (values []string) {
 		jit := runtimes.Reading{Source: "own", Committed: 8, Values: own}
@@ -212,10 +201,10 @@ func TestEveryProcessOfAMassExitGetsItsZero(t *testing.T) {
 		root.Put(proc{PID: pid, Command: "node|a.js", Code: 1})
 		pids = append(pids, pid)
 	}
-	w := Discover(configOf(t, root), nil)
-	export(w)
+	m := open(t, root, Config{})
+	deliver(m)
 	root.End(pids...)
-	fixture.Equal(t, "zeros", strings.Count(fmt.Sprint(export(w)), "=0"), workers)
+	fixture.Equal(t, "zeros", strings.Count(fmt.Sprint(deliver(m)), "=0"), workers)
 }
 
 func TestThePatternDoesNotFindItsOwnCommandLine(t *testing.T) {
@@ -226,31 +215,59 @@ func TestThePatternDoesNotFindItsOwnCommandLine(t *testing.T) {
 		proc{PID: 3, Parent: 1, Command: "node|web.js", Code: 1},
 	)
 	fixture.Check(t, os.Symlink("2", filepath.Join(root.Path, "proc/self")))
-	fixture.Equal(t, "matching", export(Discover(configOf(t, root), regexp.MustCompile("puma"))), nil)
-	fixture.Equal(t, "all", export(Discover(configOf(t, root), nil)), []string{"drive.py 1=1", "web.js 3=1"})
+	fixture.Equal(t, "matching", deliver(open(t, root, Config{Match: regexp.MustCompile("puma")})), nil)
+	fixture.Equal(t, "all", deliver(open(t, root, Config{})), []string{"drive.py 1=1", "web.js 3=1"})
+}
+
+func TestAProgramUnderRunCountsOnce(t *testing.T) {
+	root := fixture.NewHost(t, "one")
+	root.Put(
+		proc{PID: 10, Command: "npm start", Executable: "node", Code: 1},
+		proc{PID: 11, Parent: 10, Command: "otelstats|run|node|web.js"},
+		proc{PID: 12, Parent: 11, Command: "node|web.js", Code: 2},
+	)
+	fixture.Equal(t, "if run only reports", deliver(open(t, root, Config{})), []string{"web.js 10=1 12=2"})
+	mark := "7f0000000000-7f0000001000 rw-s 00000000 00:01 9 /memfd:" + exportMark + " (deleted)\n"
+	fixture.Write(t, filepath.Join(root.Dir(11), "maps"), []byte(mark))
+	fixture.Equal(t, "if run exports", deliver(open(t, root, Config{})), []string{"npm 10=1"})
+}
+
+func TestTheLastLoggedProblemAnnouncesTheLimit(t *testing.T) {
+	root := fixture.NewHost(t, "one")
+	root.Put(proc{PID: 5, Command: "node|a.js", Code: 1})
+	m := open(t, root, Config{})
+	m.sample()
+	var logged []string
+	m.output.Losses.Handle = func(err error) { logged = append(logged, err.Error()) }
+	for i := range 2 * maxProblems {
+		m.journal.reportProblem(m.members[0], new(runtimes.Reading), &runtimes.Reading{Problem: fmt.Errorf("problem %d", i)})
+	}
+	m.journal.report("queue_full", errEndingsLost)
+	fixture.Equal(t, "the last warnings", logged[maxProblems-1:],
+		[]string{"in node (pid 5), problem 31 (further problems are only counted)", errEndingsLost.Error()})
 }
 
 func TestProcessesAreFoundLater(t *testing.T) {
 	root := fixture.NewHost(t, "one")
 	root.Put(proc{PID: 5, Command: "sh|wait-for-db.sh"}, proc{PID: 6, Command: "python3|cold.py"})
-	w := Discover(configOf(t, root), nil)
-	fixture.Equal(t, "at first", export(w), nil)
+	m := open(t, root, Config{})
+	fixture.Equal(t, "at first", deliver(m), nil)
 
 	root.Put(proc{PID: 6, Command: "python3|cold.py", Code: 1}, proc{PID: 7, Command: "sh|start.sh"})
-	fixture.Equal(t, "a JIT that has begun", export(w), []string{"cold.py 6=1"})
+	fixture.Equal(t, "a JIT that has begun", deliver(m), []string{"cold.py 6=1"})
 	root.Put(proc{PID: 7, Command: "node|new.js", Code: 2}, proc{PID: 5, Command: "node|old.js", Code: 3})
-	fixture.Contains(t, fmt.Sprint(export(w)), "new.js 7=2")
+	fixture.Contains(t, fmt.Sprint(deliver(m)), "new.js 7=2")
 	for range lazyScans {
-		w.Sample()
+		m.sample()
 	}
-	fixture.Equal(t, "after an old shell's exec", export(w), []string{"cold.py 6=1", "new.js 7=2", "old.js 5=3"})
+	fixture.Equal(t, "after an old shell's exec", deliver(m), []string{"cold.py 6=1", "new.js 7=2", "old.js 5=3"})
 
-	w.table.byPID[7].isSettled = true
+	m.table.byPID[7].isSettled = true
 	root.Put(proc{PID: 7, Command: "api", Executable: "node", Code: 2})
 	for range idleSamples {
-		w.Sample()
+		m.sample()
 	}
-	fixture.Equal(t, "after a late title", export(w), []string{"api 7=2", "cold.py 6=1", "new.js 7=0", "old.js 5=3"})
+	fixture.Equal(t, "after a late title", deliver(m), []string{"api 7=2", "cold.py 6=1", "new.js 7=0", "old.js 5=3"})
 }
 
 func TestEndsAreSentUntilTheyArrive(t *testing.T) {
@@ -259,19 +276,19 @@ func TestEndsAreSentUntilTheyArrive(t *testing.T) {
 		return proc{PID: pid, Parent: 10, Start: start, Command: "python3|app.py", ForkOf: 10, Code: 2}
 	}
 	root.Put(proc{PID: 10, Command: "python3|app.py", Code: 1}, worker(11, 11), worker(12, 12))
-	w := Discover(configOf(t, root), nil)
-	export(w)
+	m := open(t, root, Config{})
+	deliver(m)
 
 	root.End(11)
 	root.Put(worker(12, 500), worker(13, 501))
 	recycled := []string{"app.py 10=1 11=0 12=2 13=2"}
-	fixture.Equal(t, "an export that fails", pages(w.Collect()), recycled)
-	fixture.Equal(t, "the next", export(w), recycled)
-	fixture.Equal(t, "after that", export(w), []string{"app.py 10=1 12=2 13=2"})
+	fixture.Equal(t, "an export that fails", pages(m.Collect()), recycled)
+	fixture.Equal(t, "the next", deliver(m), recycled)
+	fixture.Equal(t, "after that", deliver(m), []string{"app.py 10=1 12=2 13=2"})
 
 	root.End(10, 12, 13)
 	root.Put(proc{PID: 10, Start: 600, Command: "python3|app.py", Code: 5})
-	services := w.Collect()
+	services := m.Collect()
 	fixture.Equal(t, "a restart", pages(services), []string{"app.py 10=0 12=0 13=0", "app.py 10=5"})
 	var counts []int64
 	for _, s := range services {
@@ -283,11 +300,11 @@ func TestEndsAreSentUntilTheyArrive(t *testing.T) {
 	}
 	slices.Sort(counts)
 	fixture.Equal(t, "processes", counts, []int64{0, 1})
-	w.Delivered()
+	m.Delivered()
 
 	root.Put(proc{PID: 10, Start: 600, Command: "sleep|100"})
-	fixture.Equal(t, "an exec", export(w), []string{"app.py 10=0"})
-	fixture.Equal(t, "at last", export(w), nil)
+	fixture.Equal(t, "an exec", deliver(m), []string{"app.py 10=0"})
+	fixture.Equal(t, "at last", deliver(m), nil)
 }
 
 func TestResource(t *testing.T) {
@@ -298,13 +315,12 @@ func TestResource(t *testing.T) {
 	}}
 	one.Put(p)
 	two.Put(p)
-	c := configOf(t, one)
-	c.Given = []attribute.KeyValue{attribute.String("stage", "ours"), schema.ServiceInstance.String("for all")}
-	got := Discover(c, nil).Collect()[0].Resource
+	given := []attribute.KeyValue{attribute.String("stage", "ours"), schema.ServiceInstance.String("for all")}
+	got := open(t, one, Config{}, given...).Collect()[0].Resource
 	instance := value(got, schema.ServiceInstance)
 	fixture.Equal(t, "resource", got.Encoded(attribute.DefaultEncoder()),
 		"container.id="+containerB+",host.name=one,process.runtime.name=nodejs,service.instance.id="+instance+",service.name=shop,stage=ours,team=a b")
-	if other := value(Discover(configOf(t, two), nil).Collect()[0].Resource, schema.ServiceInstance); len(instance) != 36 || other == instance {
+	if other := value(open(t, two, Config{}).Collect()[0].Resource, schema.ServiceInstance); len(instance) != 36 || other == instance {
 		t.Errorf("the instances on two hosts are %q and %q", instance, other)
 	}
 }
@@ -326,12 +342,11 @@ func TestNamesOfGivenProcesses(t *testing.T) {
 		{[]int{11, 10, 61}, "", "", []string{"org.example.Main 61=1", "shop-gunicorn 10=0 11=2 12=3"}},
 		{[]int{51, 61}, "", "mine", []string{"mine 51=0", "mine 61=1"}},
 	} {
-		config := configOf(t, root)
-		config.SoleName = c.sole
+		var given []attribute.KeyValue
 		if c.given != "" {
-			config.Given = []attribute.KeyValue{schema.ServiceName.String(c.given)}
+			given = []attribute.KeyValue{schema.ServiceName.String(c.given)}
 		}
-		fixture.Equal(t, fmt.Sprint(c), export(watch(t, config, c.pids...)), c.want)
+		fixture.Equal(t, fmt.Sprint(c), deliver(open(t, root, Config{PIDs: c.pids, SoleName: c.sole}, given...)), c.want)
 	}
 }
 
@@ -341,51 +356,51 @@ func TestFamily(t *testing.T) {
 		return proc{PID: pid, Parent: parent, Start: start, Command: "node|a.js", Code: 1}
 	}
 	root.Put(node(10, 1, 100), node(11, 10, 101), node(5, 11, 102), node(20, 1, 50))
-	w := watch(t, configOf(t, root), 10)
-	fixture.Equal(t, "descendants", export(w), []string{"a.js 10=1 11=1 5=1"})
+	m := open(t, root, Config{PIDs: []int{10}})
+	fixture.Equal(t, "descendants", deliver(m), []string{"a.js 10=1 11=1 5=1"})
 
 	root.Put(node(5, 1, 102), node(11, 1, 200))
-	fixture.Equal(t, "an orphan stays, and a pid's next owner does not", export(w), []string{"a.js 10=1 11=0 5=1"})
+	fixture.Equal(t, "an orphan stays, and a pid's next owner does not", deliver(m), []string{"a.js 10=1 11=0 5=1"})
 
 	root.Put(node(20, 10, 300))
 	for range lazyScans {
-		w.Sample()
+		m.sample()
 	}
-	fixture.Equal(t, "a stranger's pid passes to a child", export(w), []string{"a.js 10=1 20=1 5=1"})
+	fixture.Equal(t, "a stranger's pid passes to a child", deliver(m), []string{"a.js 10=1 20=1 5=1"})
 }
 
 func TestAWorkerIsSentAfterItsEndOnlyIfItNeverWas(t *testing.T) {
 	root := fixture.NewHost(t, "one")
 	ruby := func(pid, parent int) proc { return proc{PID: pid, Parent: parent, Command: "ruby|a.rb", Code: 1} }
 	root.Put(ruby(10, 1), ruby(11, 10))
-	w := watch(t, configOf(t, root), 10)
-	export(w)
+	m := open(t, root, Config{PIDs: []int{10}})
+	deliver(m)
 	root.Put(ruby(12, 10))
-	w.Sample()
+	m.sample()
 	root.End(11, 12)
-	fixture.Equal(t, "the next export", export(w), []string{"a.rb 10=1 11=0 12=1"})
-	fixture.Equal(t, "the one after", export(w), []string{"a.rb 10=1 12=0"})
+	fixture.Equal(t, "the next export", deliver(m), []string{"a.rb 10=1 11=0 12=1"})
+	fixture.Equal(t, "the one after", deliver(m), []string{"a.rb 10=1 12=0"})
 }
 
 func TestOnlyABriefProgramKeepsItsLastValue(t *testing.T) {
 	for age, want := range map[time.Duration]string{0: "a.rb 10=3", briefLife: "a.rb 10=0"} {
 		root := fixture.NewHost(t, "one")
 		root.Put(proc{PID: 10, Command: "ruby|a.rb", Code: 3})
-		w := watch(t, configOf(t, root), 10)
-		w.Sample()
-		w.table.byPID[10].found = time.Now().Add(-age)
+		m := open(t, root, Config{PIDs: []int{10}})
+		m.sample()
+		m.table.byPID[10].found = time.Now().Add(-age)
 		root.End(10)
-		w.Finish()
-		fixture.Equal(t, fmt.Sprint("after ", age), export(w), []string{want})
+		m.Finish()
+		fixture.Equal(t, fmt.Sprint("after ", age), deliver(m), []string{want})
 	}
 }
 
 func TestPerfMapStaysInsideTheRoot(t *testing.T) {
 	root := fixture.NewHost(t, "one")
 	root.Put(proc{PID: 10, Command: "node|a.js", Code: 1})
-	w := watch(t, configOf(t, root), 10)
+	m := open(t, root, Config{PIDs: []int{10}})
 	sizes := func() (sum int64) {
-		for _, c := range w.Collect()[0].Counted {
+		for _, c := range m.Collect()[0].Counted {
 			sum += c.Sum
 		}
 		return sum

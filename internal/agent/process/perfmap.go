@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// perfChunk is how much of a map is in memory at once. A longer line is no entry.
+	// perfChunk is how much of a map is in memory at once. A longer line is malformed.
 	perfChunk = 1 << 20
 	// perfBudget is how long one sample reads all maps together, so that they cannot hold up the other metrics.
 	// After that each gets one read of perfShare bytes, and the rest waits for the next sample.
@@ -30,7 +30,9 @@ const (
 // A perfMap follows the file in which a process lists its code.
 // The process owns that file, so it is opened through [peek].
 type perfMap struct {
-	path string // inside the process's root
+	owner  *process
+	losses *metrics.Ledger
+	path   string // inside the process's root
 	// hostRoot, if not empty, has the same /tmp as the process.
 	// The map can still be opened there once the process has ended.
 	hostRoot string
@@ -43,12 +45,11 @@ type perfMap struct {
 
 	sizes          metrics.Histogram
 	began          time.Time // when sizes was last empty
-	trampoline     string    // begins the names of the runtime's, if it has any
 	hasTrampolines bool
 }
 
-func newPerfMap(p *process) *perfMap {
-	m := &perfMap{path: fmt.Sprintf("/tmp/perf-%d.map", p.host.ownPID(p.pid))}
+func newPerfMap(p *process, losses *metrics.Ledger) *perfMap {
+	m := &perfMap{owner: p, losses: losses, path: fmt.Sprintf("/tmp/perf-%d.map", p.host.ownPID(p.pid))}
 	theirs, theirErr := os.Lstat(p.dir() + "/root/tmp")
 	hosts, hostErr := os.Lstat(p.host.root + "/tmp")
 	if theirErr == nil && hostErr == nil && os.SameFile(theirs, hosts) {
@@ -60,16 +61,16 @@ func newPerfMap(p *process) *perfMap {
 // followPerfMap reads what the process has added to its perf map, if it writes one.
 func (p *process) followPerfMap(losses *metrics.Ledger, deadline time.Time) {
 	if p.perf == nil {
-		p.perf = newPerfMap(p)
+		p.perf = newPerfMap(p, losses)
 	}
-	p.perf.follow(p, p.Dir+"/root", losses, deadline)
+	p.perf.follow(p.Dir+"/root", deadline)
 	p.HasTrampolines = p.perf.hasTrampolines
 }
 
 // finish reads the rest of the map of a process that has ended. It does nothing for nil.
-func (m *perfMap) finish(p *process, losses *metrics.Ledger, deadline time.Time) {
+func (m *perfMap) finish(deadline time.Time) {
 	if m != nil {
-		m.follow(p, m.hostRoot, losses, deadline)
+		m.follow(m.hostRoot, deadline)
 		m.close()
 	}
 }
@@ -80,27 +81,25 @@ func (m *perfMap) close() {
 	}
 }
 
-func (m *perfMap) follow(p *process, root string, losses *metrics.Ledger, deadline time.Time) {
-	m.trampoline = p.Runtime.Trampoline
-	if canOpen := root != "" && m.file == nil; canOpen || !p.hasEnded {
-		m.open(root, p)
+// follow reads what is new. The root is empty if the map can no longer be opened.
+func (m *perfMap) follow(root string, deadline time.Time) {
+	if canOpen := root != "" && m.file == nil; canOpen || !m.owner.hasEnded {
+		m.open(root)
 	}
 	if m.file == nil {
 		return
 	}
-	if err := m.read(p.hasEnded, deadline, losses); err != nil {
-		losses.Error("perfmap", "unreadable", m.once(fmt.Errorf("the perf map of process %d: %w", p.pid, err)))
+	if err := m.read(deadline); err != nil {
+		m.fail("unreadable", fmt.Errorf("the perf map of process %d: %w", m.owner.pid, err))
 	}
 }
 
 // open takes the file that now has the map's name, unless that is open already.
 // A process can get another /tmp at any time.
-func (m *perfMap) open(root string, p *process) {
+func (m *perfMap) open(root string) {
+	p := m.owner
 	info, err := os.Lstat(root + m.path)
-	if err != nil {
-		return
-	}
-	if m.file != nil && os.SameFile(info, m.info) {
+	if err != nil || m.file != nil && os.SameFile(info, m.info) {
 		return
 	}
 	if info.ModTime().Before(p.host.started(p.identity)) { // A map outlives its process, and the pid is used again.
@@ -124,8 +123,8 @@ func (m *perfMap) restart() {
 	m.sizes, m.began = metrics.Histogram{}, time.Now()
 }
 
-// read counts the whole lines that are new, and at the end the rest too.
-func (m *perfMap) read(final bool, deadline time.Time, losses *metrics.Ledger) error {
+// read counts the whole lines that are new, and the rest too once the process has ended.
+func (m *perfMap) read(deadline time.Time) error {
 	info, err := m.file.Stat()
 	if err != nil {
 		return err
@@ -149,7 +148,7 @@ func (m *perfMap) read(final bool, deadline time.Time, losses *metrics.Ledger) e
 			return err
 		}
 		whole := bytes.LastIndexByte(buffer[:n], '\n') + 1
-		isLastLine := final && m.offset+int64(n) == info.Size()
+		isLastLine := m.owner.hasEnded && m.offset+int64(n) == info.Size()
 		mustTake := isLastLine || n == perfChunk
 		if whole == 0 && mustTake {
 			whole = n
@@ -157,27 +156,26 @@ func (m *perfMap) read(final bool, deadline time.Time, losses *metrics.Ledger) e
 		if whole == 0 {
 			break
 		}
-		m.count(buffer[:whole], losses)
+		m.count(buffer[:whole])
 		m.offset += int64(whole)
 	}
-	if final && m.offset < info.Size() {
+	if m.owner.hasEnded && m.offset < info.Size() {
 		return errors.New("the process has ended, and the rest of its map was too long to read in time")
 	}
 	return nil
 }
 
-func (m *perfMap) count(chunk []byte, losses *metrics.Ledger) {
+func (m *perfMap) count(chunk []byte) {
 	in := lines.NewReader(bytes.NewReader(chunk))
 	defer in.Release()
-	r := perfmap.NewReader(in)
+	r, trampoline := perfmap.NewReader(in), m.owner.Runtime.Trampoline
 	for {
 		switch entry, err := r.Next(); {
 		case errors.Is(err, perfmap.ErrMalformed):
-			problem := fmt.Errorf("%s has lines that are no entries, which are left out", m.path)
-			losses.Error("perfmap", "malformed", m.once(problem))
+			m.fail("malformed", fmt.Errorf("%s has malformed lines, which are skipped", m.path))
 		case err != nil:
 			return
-		case m.trampoline != "" && strings.HasPrefix(entry.Name, m.trampoline):
+		case trampoline != "" && strings.HasPrefix(entry.Name, trampoline):
 			m.hasTrampolines = true
 		case files.IsCompiledCode(&entry):
 			m.sizes.Record(entry.Size)
@@ -185,11 +183,11 @@ func (m *perfMap) count(chunk []byte, losses *metrics.Ledger) {
 	}
 }
 
-// once returns err for the map's first problem, and nil for the others, which are only counted.
-func (m *perfMap) once(err error) error {
+// fail counts an error, and logs it if it is the map's first.
+func (m *perfMap) fail(cause string, err error) {
 	if m.hasFailed {
-		return nil
+		err = nil
 	}
 	m.hasFailed = true
-	return err
+	m.losses.Error("perfmap", cause, err)
 }

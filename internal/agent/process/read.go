@@ -49,8 +49,8 @@ func (p *program) hasJIT() bool { return p.Runtime != runtimes.Unknown || p.hadJ
 // name returns that of what the process runs: a script if it is known, or else the executable.
 func (p *program) name() string { return cmp.Or(p.description.program, p.Executable) }
 
-// runs reports whether the process has not called exec since it was
-// recognised. Any address that was found in it holds until then.
+// runs reports whether the process has not called exec since it was recognised.
+// Any address that was found in it is valid until then.
 func (p *process) runs(executable string) bool {
 	return executable == p.Executable && p.stack == p.firstStack
 }
@@ -136,7 +136,7 @@ func (p *process) readMappings() error {
 	if err == nil && code.Total() == 0 && !p.hasJIT() {
 		return nil
 	}
-	// The mappings of a process that exits, or becomes another program, while they are read are cut short.
+	// The mappings of a process that exits, or becomes another program, while they are read are truncated.
 	switch after, afterErr := p.host.Executable(p.thread); {
 	case afterErr != nil:
 		return afterErr
@@ -150,7 +150,7 @@ func (p *process) readMappings() error {
 	return nil
 }
 
-// recognise looks into the executable itself only while the program is young, and only if it has code like a JIT's.
+// recognise inspects the executable itself only while the program is young, and only if it has code like a JIT's.
 func (p *process) recognise(executable string, list mappings.List, isYoung bool) *runtimes.Runtime {
 	r := catalog.Recognise(executable, list)
 	if r == runtimes.Unknown && isYoung && list.Code().Total() > 0 {

@@ -24,10 +24,10 @@ const (
 var errEndingsLost = errors.New("processes ended faster than their last zeros were delivered, " +
 	"so a backend may show their last values for some minutes")
 
-// An exporter turns snapshots into points. A series that ends gets a last zero, which is sent until it has arrived.
+// A seriesSet turns snapshots into points. A series that ends gets a last zero, which is sent until it has arrived.
 // A backend would otherwise keep the last value in its sums, which Prometheus does for five minutes.
 // The zero value is ready to use.
-type exporter struct {
+type seriesSet struct {
 	live     map[owner]*series
 	ended    []*series
 	mostLive int
@@ -61,26 +61,26 @@ type series struct {
 func (s *snapshot) isExported() bool { return s.hasJIT || s.perfSizes != nil }
 
 // amend takes the last snapshot of a program that has ended. In a family, a brief program that ends the monitoring
-// keeps its last values, since its user is about to look at them. A brief worker's are sent if no earlier ones were.
-func (e *exporter) amend(s *snapshot, hasExited, isFamily bool) {
-	last := e.live[s.owner()]
+// keeps its last values, since its user is about to query them. A brief worker's are sent if no earlier ones were.
+func (set *seriesSet) amend(s *snapshot, hasExited, isFamily bool) {
+	last := set.live[s.owner()]
 	if last == nil && !s.isExported() {
 		return
 	}
 	if last == nil { // Its perf map was found only now.
 		last = &series{isFresh: true}
-		e.live[s.owner()] = last
+		set.live[s.owner()] = last
 	}
 	last.hasExited = hasExited
-	isBrief := isFamily && hasExited && time.Since(s.found) < briefLife
+	isBrief := isFamily && hasExited && s.age < briefLife
 	last.snapshot, last.keepsLast = s, isBrief && s.service.root.hasEnded
 	last.sendsLast = isBrief && last.isFresh && (last.keepsLast || !last.wasCollected)
 }
 
 // update takes the members of a sample, and ends the series of all others. It reports whether an ending was lost.
-func (e *exporter) update(members []*snapshot) (hasLost bool) {
-	before := e.live
-	e.live = make(map[owner]*series, len(before))
+func (set *seriesSet) update(members []*snapshot) (hasLost bool) {
+	before := set.live
+	set.live = make(map[owner]*series, len(before))
 	for _, s := range members {
 		if !s.isExported() {
 			continue
@@ -90,22 +90,22 @@ func (e *exporter) update(members []*snapshot) (hasLost bool) {
 			next.wasCollected, next.usage = earlier.wasCollected, earlier.usage
 			delete(before, s.owner())
 		}
-		e.live[s.owner()] = next
+		set.live[s.owner()] = next
 	}
 	for _, s := range before {
 		if s.wasCollected || s.hasExited {
-			e.ended = append(e.ended, s)
+			set.ended = append(set.ended, s)
 		}
 	}
-	e.mostLive = max(e.mostLive, len(e.live))
-	excess := max(len(e.ended)-spareEndings-e.mostLive, 0)
-	e.ended = e.ended[excess:]
-	return excess > 0 && e.isCollected
+	set.mostLive = max(set.mostLive, len(set.live))
+	excess := max(len(set.ended)-spareEndings-set.mostLive, 0)
+	set.ended = set.ended[excess:]
+	return excess > 0 && set.isCollected
 }
 
 // collect returns the values of each service.
-func (e *exporter) collect() []*metrics.Service {
-	e.isCollected = true
+func (set *seriesSet) collect() []*metrics.Service {
+	set.isCollected = true
 	services, taken := make(map[metrics.ServiceKey]*metrics.Service), make(map[owner]bool)
 	add := func(s *series, points *metrics.Points) {
 		if taken[s.owner()] { // The series have passed to another process with the same pid.
@@ -120,15 +120,15 @@ func (e *exporter) collect() []*metrics.Service {
 		to.Points.Merge(points)
 		to.Counted = append(to.Counted, s.perfSizes...)
 		if seen := s.jit.Seen; seen != nil {
-			to.Counted = append(to.Counted, counted(&seen.Sizes, seen.Since, s.attrs(s.jit.Source))...)
+			to.Counted = append(to.Counted, s.counted(s.jit.Source, &seen.Sizes, seen.Since)...)
 		}
 	}
-	for _, s := range e.live {
+	for _, s := range set.live {
 		add(s, s.points())
 		s.isFresh, s.wasCollected = false, true
 	}
-	isLast := e.isFinished || len(e.live) == 0
-	for _, s := range slices.Backward(e.ended) {
+	isLast := set.isFinished || len(set.live) == 0
+	for _, s := range slices.Backward(set.ended) {
 		if s.sendsLast {
 			add(s, s.points())
 		} else {
@@ -140,9 +140,9 @@ func (e *exporter) collect() []*metrics.Service {
 }
 
 // delivered forgets the zeros that have arrived.
-func (e *exporter) delivered() {
-	e.ended = slices.DeleteFunc(e.ended, func(s *series) bool { return s.isOffered })
-	for _, s := range e.live {
+func (set *seriesSet) delivered() {
+	set.ended = slices.DeleteFunc(set.ended, func(s *series) bool { return s.isOffered })
+	for _, s := range set.live {
 		s.usage = slices.DeleteFunc(s.usage, func(p metrics.Point) bool { return p.Int == 0 })
 	}
 }
@@ -199,9 +199,9 @@ func totals(points *metrics.Points, hasZeros bool) *metrics.Points {
 }
 
 // counted returns nil for an empty histogram.
-func counted(sizes *metrics.Histogram, since time.Time, attrs []attribute.KeyValue) []metrics.Counted {
+func (s *snapshot) counted(source string, sizes *metrics.Histogram, since time.Time) []metrics.Counted {
 	if sizes.Count() == 0 {
 		return nil
 	}
-	return []metrics.Counted{{Attrs: metrics.NewAttrs(attrs), Start: since, Histogram: *sizes}}
+	return []metrics.Counted{{Attrs: metrics.NewAttrs(s.attrs(source)), Start: since, Histogram: *sizes}}
 }

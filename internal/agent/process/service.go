@@ -15,30 +15,16 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 )
 
-// A service is one instance of a program: a root process and its descendants. It is not changed once it is made.
+// A service is one instance of a program: a root process and its descendants. It is immutable.
 type service struct {
 	root     *process
 	instance string
 	start    time.Time
 	isOlder  bool // than the monitor
-	// defaultName, if not empty, is its name in place of its program's, unless unrelated programs would share it.
-	defaultName string
 
 	// These follow the main process.
-	main     *process
-	from     description
-	program  string
 	resource attribute.Set
 	key      metrics.ServiceKey
-}
-
-func (w *Monitor) newService(root *process, defaultName string) *service {
-	const uncertainty = 100 * time.Millisecond // of a process's start
-	return &service{
-		root: root, instance: instanceOf(root), defaultName: defaultName,
-		start:   root.host.seriesStart(root.identity),
-		isOlder: root.host.started(root.identity).Add(uncertainty).Before(w.began),
-	}
 }
 
 func (s *service) name() string {
@@ -46,13 +32,12 @@ func (s *service) name() string {
 	return name.AsString()
 }
 
-// instanceOf derives a service.instance.id from what no other
-// process on any machine shares, and every monitor sees alike.
+// instanceOf derives a service.instance.id from values that are unique to the process, and the same to any monitor.
 // Containers repeat pids, and two can start within one clock tick, so the pid's namespace is a part of it.
 func instanceOf(root *process) string {
 	h := root.host
 	namespace, _ := os.Readlink(root.dir() + "/ns/pid") // the rest will do
-	name := fmt.Sprintf("otelstats:%s/%s/%d/%d", cmp.Or(h.boot, h.name), namespace, h.ownPID(root.pid), root.start)
+	name := fmt.Sprintf("otelstats:%s/%s/%d/%d", cmp.Or(h.boot, h.Name), namespace, h.ownPID(root.pid), root.start)
 	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(name)).String()
 }
 
@@ -72,51 +57,53 @@ func mainOf(members []*process) *process {
 	})
 }
 
-// describe returns the service of a root, whose resource follows the main process.
+// updateService returns the service of a root, whose resource follows the main process.
 // While no member has a JIT, it stays as it was.
-func (w *Monitor) describe(root, main *process) *service {
+func (m *Monitor) updateService(root, main *process) *service {
+	const uncertainty = 100 * time.Millisecond // of a process's start
+	host := root.host
 	if root.founded == nil {
-		root.founded = w.newService(root, "")
-	}
-	s := *root.founded
-	isSame := main == s.main && main.name() == s.program && main.description.equals(&s.from)
-	hasLostItsJIT := s.main != nil && !main.hasJIT()
-	if isSame || hasLostItsJIT {
+		root.founded = &service{
+			root: root, instance: instanceOf(root), start: host.seriesStart(root.identity),
+			isOlder: !m.config.IsParent && host.started(root.identity).Add(uncertainty).Before(m.began),
+		}
+	} else if !main.hasJIT() {
 		return root.founded
 	}
-	s.main, s.from, s.program = main, main.description, main.name()
-
+	s, d, name := *root.founded, &main.description, main.serviceName()
+	if root == m.sole && (!main.hasJIT() || !main.isSharedName(m.config.SoleName)) {
+		name = m.config.SoleName
+	}
 	attrs := []attribute.KeyValue{
-		schema.ServiceName.String(text.NameOrUnknown(s.derivedName())), schema.ServiceInstance.String(s.instance),
+		schema.ServiceName.String(text.NameOrUnknown(name)), schema.ServiceInstance.String(s.instance),
 	}
 	for key, value := range map[attribute.Key]string{
-		schema.HostName:       main.host.name,
-		schema.ContainerID:    s.from.container,
-		schema.RuntimeName:    s.from.product,
-		schema.RuntimeVersion: s.from.version,
+		schema.HostName:       host.Name,
+		schema.ContainerID:    d.container,
+		schema.RuntimeName:    d.product,
+		schema.RuntimeVersion: d.version,
 	} {
 		if value != "" {
 			attrs = append(attrs, key.String(text.Name(value)))
 		}
 	}
-	// The last value of a key counts.
-	s.resource = attribute.NewSet(slices.Concat(attrs, s.from.given.ToSlice(), w.config.Given)...)
+	s.resource = attribute.NewSet(slices.Concat(attrs, d.given.ToSlice(), m.output.Given)...) // The last value wins.
 	s.key = metrics.KeyOf(s.resource)
-	root.founded = new(s)
-	return root.founded
+	root.founded = &s
+	return &s
 }
 
-// derivedName returns the name of a service that nobody has named.
-func (s *service) derivedName() string {
-	interpreter := s.main.Runtime.Executable
-	isInterpreter := interpreter != nil && interpreter.MatchString(s.defaultName) && s.from.program != ""
-	isShared := isInterpreter || isWrapper(s.defaultName) || generic.MatchString(s.defaultName)
-	hasBetterName := isShared && s.main.hasJIT()
-	switch {
-	case s.defaultName != "" && !hasBetterName:
-		return s.defaultName
-	case s.from.project != "":
-		return s.from.project + "-" + s.program
+// serviceName returns the default name of a service whose main process runs p.
+func (p *program) serviceName() string {
+	if p.description.project == "" {
+		return p.name()
 	}
-	return s.program
+	return p.description.project + "-" + p.name()
+}
+
+// isSharedName reports whether unrelated programs would be started by the same command as p.
+func (p *program) isSharedName(command string) bool {
+	interpreter := p.Runtime.Executable
+	isInterpreter := interpreter != nil && interpreter.MatchString(command) && p.description.program != ""
+	return isInterpreter || isWrapper(command) || generic.MatchString(command)
 }

@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// An identity names one process for good, though its pid may be used again.
+// An identity names one process permanently, though its pid may be used again.
 type identity struct {
 	pid   int
 	start uint64 // in clock ticks since boot
@@ -25,7 +25,7 @@ type status struct {
 	cpu             uint64 // in clock ticks
 	zombie, kernel  bool
 	stopped         bool // by a signal, or by a debugger
-	// forked says that it has not called exec. It then has the stack address of the process that it is a copy of.
+	// forked means that it has not called exec. It then has the stack address of the process that it is a copy of.
 	forked   bool
 	stack    uint64
 	activity activity
@@ -34,7 +34,7 @@ type status struct {
 // An activity changes whenever a process maps, unmaps or first touches memory, as it must to compile.
 type activity struct{ minorFaults, majorFaults, mapped, resident uint64 }
 
-// status reads a process's stat file. Package procfs does that too, but at over twice the cost, for thousands of them.
+// status reads a process's stat file. Package procfs does that too, but takes over twice as long.
 func (h *Host) status(pid int) (status, error) {
 	s, err := h.threadStatus(pid)
 	if err != nil || !s.zombie || s.threads <= 1 {
@@ -81,9 +81,8 @@ func readStart(path string, buffer []byte) ([]byte, error) {
 	return buffer[:n], nil
 }
 
-// readOnlyCode returns the kernel's count of the kilobytes that
-// a process can run but not write, outside its executable.
-// It is zero if that is not known.
+// readOnlyCode returns the kernel's count of the kilobytes that a process can run but not write, outside its
+// executable. It is zero if that is not known.
 func (h *Host) readOnlyCode(pid int) uint64 {
 	var buffer [2 << 10]byte
 	data, _ := readStart(h.dir(pid)+"/status", buffer[:])
@@ -96,7 +95,7 @@ func (h *Host) readOnlyCode(pid int) uint64 {
 	return kilobytes
 }
 
-var errNoStatus = errors.New("it is cut short")
+var errNoStatus = errors.New("it is truncated")
 
 // parseStatus reads all but the pid. The fields are numbered as in proc_pid_stat(5).
 func parseStatus(line []byte) (status, error) {

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MarkExporting marks this process as one that exports the metrics of its descendants, so that a [Discovery] leaves
-// them out. The mark is an empty mapping, which an agent can see from outside a container and no program inherits.
+// MarkExporting marks this process as one that exports the metrics of its descendants, so that discovery skips
+// them. The mark is an empty mapping, which an agent can see from outside a container and no program inherits.
 func MarkExporting() error {
 	file, err := unix.MemfdCreate(exportMark, unix.MFD_CLOEXEC)
 	if err != nil {

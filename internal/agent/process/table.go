@@ -32,15 +32,16 @@ type process struct {
 
 	// The read stage writes these.
 	program
-	changes   changes
-	perf      *perfMap             // nil until it is looked for
-	subject   *waitsampler.Subject // nil until a lock has been found. Its totals outlast an exec.
-	isRefused bool                 // it could not be read, and that has been reported
+	changes      changes
+	perf         *perfMap             // nil until it is first followed
+	subject      *waitsampler.Subject // nil until a lock has been found. Its totals outlast an exec.
+	isUnreadable bool                 // which has been reported
 
 	// The group stage writes these.
 	chosenBy *process  // the given or matching process in its lineage, or nil
 	founded  *service  // the one whose root it is, or nil
 	latest   *snapshot // nil until it is a member
+	mark     mark
 }
 
 // isForkOf reports whether p is a copy of another process, as a server's worker is.
@@ -76,7 +77,7 @@ func (t *table) scan() (fresh, ended []*process, err error) {
 		}
 		s, err := t.host.status(pid)
 		switch {
-		case err != nil && !isGone(err) && p != nil: // The fault may be ours, such as a lack of file handles.
+		case err != nil && !isGone(err) && p != nil: // The cause may be ours, such as a lack of file descriptors.
 			s = p.status
 		case err != nil || s.zombie:
 			continue

@@ -18,7 +18,7 @@ type column struct {
 }
 
 // columns lays out t. Names from the input come last, since they can be of any width.
-func (t *Table) columns(compared bool) []column {
+func (t Table) columns(compared bool) []column {
 	var columns []column
 	put := func(c column, heading string, cell func(Row) string) {
 		c.cells = []string{heading}
@@ -65,7 +65,7 @@ func (t *Table) columns(compared bool) []column {
 }
 
 // furtherColumns returns the first [Cell] of each column.
-func (t *Table) furtherColumns() (first []Cell) {
+func (t Table) furtherColumns() (first []Cell) {
 	for _, r := range t.Rows {
 		for _, c := range r.Cells {
 			if !slices.ContainsFunc(first, func(known Cell) bool { return known.Column == c.Column }) {
@@ -130,7 +130,7 @@ func change(r Row) string {
 }
 
 // bar returns a function that draws a row's value against the table's largest.
-func (t *Table) bar() func(Row) string {
+func (t Table) bar() func(Row) string {
 	const width = 30
 	var most int64 = 1
 	for _, r := range t.Rows {

@@ -13,10 +13,7 @@ import (
 
 // Endpoints describes where the time of Go programs' sampled requests went.
 func Endpoints(endpoints summary.Endpoints) Report {
-	t := Table{
-		ID: "go.endpoints", Title: "The slowest endpoints, by the mean time of their sampled requests", Kind: Ranking,
-		name: "Endpoint", value: "Mean", count: "Requests",
-	}
+	var rows []Row
 	for name, e := range endpoints {
 		var total float64
 		for _, seconds := range e.States {
@@ -32,12 +29,10 @@ func Endpoints(endpoints summary.Endpoints) Report {
 			label("Time", mainStates(e, total)),
 			label("Blocked at", mainLine(e, total)),
 		}
-		t.Rows = append(t.Rows, r)
+		rows = append(rows, r)
 	}
-	if len(t.Rows) == 0 {
-		return Report{}
-	}
-	rank(t.Rows)
+	const title = "The slowest endpoints, by the mean time of their sampled requests"
+	t := ranking("go.endpoints", title, "Endpoint", "Mean", rank(rows)).withCounts("Requests")
 	return Report{Tables: []Table{t}}
 }
 

@@ -29,8 +29,9 @@ type compilations struct {
 	slowest, longest leaders
 
 	// These are known only of a Julia that is running.
-	methods           amount
-	largest, inTheWay leaders
+	methods amount
+	largest leaders
+	holders map[string]int64 // the waits that each signature caused. All are kept, since any may yet lead.
 }
 
 func (c *compilations) add(s *juliatrace.Statement) {
@@ -73,8 +74,11 @@ func (c *compilations) addWait(w *replay.CompileWait) {
 	if w.Waiting != nil {
 		c.longest.offer(w.Waiting.Signature, waited)
 	}
+	if c.holders == nil {
+		c.holders = make(map[string]int64)
+	}
 	if w.Holding != nil {
-		c.inTheWay.add(w.Holding.Signature, waited)
+		c.holders[text.Cut(w.Holding.Signature, emit.MaxSignature)] += waited
 	}
 }
 
@@ -82,8 +86,8 @@ func (c *compilations) tables(torn int) []Table {
 	if c.statements == 0 && torn == 0 {
 		return nil
 	}
-	counts := Table{ID: "julia.counts", Title: "Julia compilations", Kind: Fixed, value: "Count"}
-	times := Table{ID: "julia.time", Title: "Julia compile time, summed over threads", Kind: Fixed, value: "Time"}
+	counts := fixed("julia.counts", "Julia compilations", "Count")
+	times := fixed("julia.time", "Julia compile time, summed over threads", "Time")
 	put := func(t *Table, known bool, r Row) {
 		if known {
 			t.Rows = append(t.Rows, r)
@@ -111,15 +115,20 @@ func (c *compilations) tables(torn int) []Table {
 
 	return []Table{
 		counts, times,
-		c.slowest.table("julia.slowest", "Slowest methods", "Signature", "Time", Nanoseconds),
-		c.largest.table("julia.largest", "Largest methods", "Signature", "Bytes", Bytes),
-		c.longest.table("julia.longest_waits", "Longest waits for the codegen lock", "Signature", "Wait", Nanoseconds),
-		c.inTheWay.table("julia.holders", "Methods that other threads waited for", "Signature", "Wait", Nanoseconds),
+		ranking("julia.slowest", "Slowest methods", "Signature", "Time", c.slowest.rows(Nanoseconds)),
+		ranking("julia.largest", "Largest methods", "Signature", "Bytes", c.largest.rows(Bytes)),
+		ranking("julia.longest_waits", "Longest waits for the codegen lock", "Signature", "Wait",
+			c.longest.rows(Nanoseconds)),
+		ranking("julia.holders", "Methods that other threads waited for", "Signature", "Wait",
+			ranked(c.holders, Nanoseconds, 0)),
 	}
 }
 
-// JuliaProbe returns the table of what the probe inside a Julia has seen.
-func JuliaProbe(s *launch.Summary) Table {
+// JuliaProbe describes the values of the probe inside a Julia, which are nil if it had none.
+func JuliaProbe(s *launch.Summary) Report {
+	if s == nil {
+		return Report{}
+	}
 	rows := []Row{row("JIT bytes", Bytes, s.JITBytes), row("compile time", Nanoseconds, s.CompileNanoseconds)}
 	if s.Limit > 0 {
 		peak := "profile buffer, peak bytes"
@@ -132,7 +141,7 @@ func JuliaProbe(s *launch.Summary) Table {
 			row("profile samples", Count, s.Samples),
 		)
 	}
-	return Table{ID: "julia.probe", Title: "Julia", Kind: Fixed, value: "Total", Rows: rows}
+	return Report{Tables: []Table{fixed("julia.probe", "Julia", "Total", rows...)}}
 }
 
 // leaders keeps the highest value of each of the top names. The zero value is empty.
@@ -159,27 +168,7 @@ func (l *leaders) offer(name string, value int64) {
 	}
 }
 
-// add sums a name's values. It keeps every name, since any may yet lead. It must not be mixed with offer.
-func (l *leaders) add(name string, value int64) {
-	if value <= 0 {
-		return
-	}
-	if l.best == nil {
-		l.best = make(map[string]int64)
-	}
-	l.best[text.Cut(name, emit.MaxSignature)] += value
-}
-
-// table returns the ranking, with the given headings for its columns.
-func (l *leaders) table(id, title, name, value string, unit Unit) Table {
-	return Table{ID: id, Title: title, Kind: Ranking, name: name, value: value, Rows: l.rows(unit)}
-}
-
 func (l *leaders) rows(unit Unit) []Row {
-	rows := make([]Row, 0, len(l.best))
-	for name, value := range l.best {
-		rows = append(rows, row(name, unit, value))
-	}
-	rank(rows)
+	rows := ranked(l.best, unit, 0)
 	return rows[:min(len(rows), MaxRanked)]
 }

@@ -3,17 +3,27 @@ package report
 import (
 	"fmt"
 	"testing"
+	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
 func TestASumKeepsALateLeader(t *testing.T) {
-	var sums leaders
+	var s Summary
+	addWait := func(holder string, d time.Duration) {
+		w := &replay.CompileWait{Holding: new(replay.Compilation)}
+		w.End, w.Holding.Signature = w.Start.Add(d), holder
+		s.Wait(w)
+	}
 	for i := range 3 * MaxRanked {
-		sums.add(fmt.Sprint(i), 100)
+		addWait(fmt.Sprint(i), 100)
 	}
 	for range 1000 {
-		sums.add("late", 90)
+		addWait("late", 90)
 	}
-	fixture.Equal(t, "the first row", sums.rows(Count)[0], row("late", Count, 90_000))
+	s.Statement(new(juliatrace.Statement))
+	tables := s.Report(0).Top(1).Tables
+	fixture.Equal(t, "the holders", tables[len(tables)-1].Rows, []Row{row("late", Nanoseconds, 90_000)})
 }

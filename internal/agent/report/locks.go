@@ -18,6 +18,12 @@ import (
 // These keep the report on locks to about one screen.
 const explainedLocks, placesPerLock, groupsPerLock = 3, 3, 3
 
+// ordinals name the explained locks in notes, which cannot hold their names.
+var ordinals = [explainedLocks]string{"first", "second", "third"}
+
+// minUnheld is the least wait time without a holder that is worth a note. Brief waits seldom have one.
+const minUnheld = 100 * time.Millisecond
+
 // Locks describes the lock waits of Go programs. Its notes assume that the rankings are cut to top rows.
 func Locks(r *hooked.Result, top int) Report {
 	if !r.Connected {
@@ -27,33 +33,43 @@ func Locks(r *hooked.Result, top int) Report {
 	slices.SortFunc(locks, func(a, b *summary.Lock) int {
 		return cmp.Or(cmp.Compare(waited(b), waited(a)), cmp.Compare(a.Name, b.Name))
 	})
-	holders := Table{
-		ID: "go.holders", Title: "Holders of the worst locks", Kind: Ranking, name: "Holder", value: "Wait",
-	}
-	waiters := Table{
-		ID: "go.waiters", Title: "Waiters for the worst locks", Kind: Ranking, name: "Waiter", value: "Wait",
-	}
-	for _, l := range locks[:min(len(locks), explainedLocks)] {
-		holders.Rows = append(holders.Rows, shareRows(l, l.Holders)...)
-		waiters.Rows = append(waiters.Rows, shareRows(l, l.Waiters)...)
+	var out Report
+	var holders, waiters []Row
+	for i, l := range locks[:min(len(locks), explainedLocks)] {
+		holders, waiters = append(holders, shareRows(l, l.Holders)...), append(waiters, shareRows(l, l.Waiters)...)
+		total, unheld := waited(l), withoutHolder(l)
+		out.note(l.Kind == wait.Mutex && unheld > total/2 && unheld >= minUnheld,
+			"No holder is known for %.0f%% of the wait time of the %s lock. The likely cause is a lack of CPU, which "+
+				"leaves a lock free while its waiters wait to run: check the CPU limit and GOMAXPROCS.",
+			100*unheld.Seconds()/total.Seconds(), ordinals[i])
 	}
 	lasting, omitted := lastingTable(r.Lasting)
-	out := Report{Tables: []Table{lockTable(locks), holders, waiters, lasting}}
-
-	note := func(applies bool, format string, args ...any) {
-		if applies {
-			out.Notes = append(out.Notes, fmt.Sprintf(format, args...))
-		}
+	out.Tables = []Table{
+		lockTable(locks),
+		ranking("go.holders", "Holders of the worst locks", "Holder", "Wait", holders),
+		ranking("go.waiters", "Waiters for the worst locks", "Waiter", "Wait", waiters),
+		lasting,
 	}
+
 	omitted += r.Omitted + max(len(lasting.Rows)-top, 0)
-	note(len(locks)+len(r.Lasting) == 0, "No wait for a lock was seen.")
-	note(len(locks) > top, "Not listed: %s with less wait time.", text.Count(len(locks)-top, "lock"))
-	note(omitted > 0, "Not listed: %s of the waits that never ended.", text.Count(omitted, "more row"))
-	note(r.Unfinished > 0, "The last waits of %s may be missing, as after a signal, a fatal error or exec.",
+	out.note(len(locks)+len(r.Lasting) == 0, "No wait for a lock was seen.")
+	out.note(len(locks) > top, "Not listed: %s with less wait time.", text.Count(len(locks)-top, "lock"))
+	out.note(omitted > 0, "Not listed: %s of the waits that never ended.", text.Count(omitted, "more row"))
+	out.note(r.Unfinished > 0, "The last waits of %s may be missing, as after a signal, a fatal error or exec.",
 		text.Count(r.Unfinished, "program"))
-	note(r.Instrumented, "The lock report covers mutexes and known pools, and not channels, WaitGroup, Cond or I/O.")
-	note(!r.Instrumented, "The lock report covers only lockwait's locks. For all, build with 'otelstats go build'.")
+	out.note(r.Instrumented,
+		"The lock report covers mutexes and known pools, and not channels, WaitGroup, Cond or I/O.")
+	out.note(!r.Instrumented, "The lock report covers only lockwait's locks. For all, build with 'otelstats go build'.")
 	return out
+}
+
+// withoutHolder returns the part of a lock's wait time that is not attributed to a holder.
+func withoutHolder(l *summary.Lock) time.Duration {
+	rest := waited(l)
+	for _, s := range l.Holders {
+		rest -= s.Time
+	}
+	return rest
 }
 
 func waited(l *summary.Lock) time.Duration {
@@ -62,10 +78,7 @@ func waited(l *summary.Lock) time.Duration {
 }
 
 func lockTable(locks []*summary.Lock) Table {
-	t := Table{
-		ID: "go.locks", Title: "Locks, by the time that goroutines waited for them", Kind: Ranking,
-		name: "Lock", value: "Total", count: "Waits",
-	}
+	t := ranking("go.locks", "Locks, by the time that goroutines waited for them", "Lock", "Total", nil)
 	for _, l := range locks {
 		total, gaveUp := l.Total()
 		r := row(lockName(l.Lock), Nanoseconds, int64(total.Time))
@@ -76,7 +89,7 @@ func lockTable(locks []*summary.Lock) Table {
 		}
 		t.Rows = append(t.Rows, r)
 	}
-	return t
+	return t.withCounts("Waits")
 }
 
 // shareRows returns the places with the largest shares of a lock's wait time. What none explains counts as one.
@@ -105,15 +118,12 @@ func shareRows(l *summary.Lock, shares []summary.Share) (rows []Row) {
 		r.Cells = []Cell{label("Lock", lockName(l.Lock)), label("Request", place.Request)}
 		rows = append(rows, r)
 	}
-	rank(rows)
-	return rows[:min(len(rows), placesPerLock)]
+	return rank(rows)[:min(len(rows), placesPerLock)]
 }
 
-// lastingTable also returns the number of groups that it leaves out.
+// lastingTable also returns the number of groups that it omits.
 func lastingTable(lasting []summary.Lasting) (t Table, omitted int) {
-	t = Table{
-		ID: "go.unended", Title: "Waits that never ended", Kind: Ranking, name: "Stack", value: "Wait", count: "Count",
-	}
+	t = ranking("go.unended", "Waits that never ended", "Stack", "Wait", nil).withCounts("Count")
 	add := func(lock wait.Lock, role string, groups []summary.Group) {
 		omitted += max(len(groups)-groupsPerLock, 0)
 		for _, g := range groups[:min(len(groups), groupsPerLock)] {

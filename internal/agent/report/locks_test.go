@@ -40,3 +40,27 @@ func TestLocks(t *testing.T) {
 	}
 	fixture.Contains(t, string(Locks(&hooked.Result{Connected: true}, 10).Top(10).Text()), "No wait", "only lockwait's")
 }
+
+func TestAWaitWithoutAHolderPointsToALackOfCPU(t *testing.T) {
+	for _, c := range []struct {
+		kind         wait.Kind
+		waited, held time.Duration
+		hasNote      bool
+	}{
+		{wait.Mutex, 100 * time.Second, 3 * time.Second, true},
+		{wait.Mutex, 100 * time.Second, 90 * time.Second, false},
+		{wait.Mutex, time.Millisecond, 0, false},
+		{wait.Pool, 100 * time.Second, 3 * time.Second, false},
+	} {
+		l := &summary.Lock{Lock: wait.Lock{Name: "mu", Kind: c.kind}}
+		l.Acquired[wait.Exclusive] = summary.Histogram{c.waited: {Count: 1, Time: c.waited}}
+		l.Holders = []summary.Share{{Place: summary.Place{Site: callsite.Site{Function: "main.add"}}, Time: c.held}}
+		result := &hooked.Result{Connected: true}
+		result.Totals.Add(l)
+		printed := string(Locks(result, 10).Top(10).Text())
+		fixture.Equal(t, fmt.Sprint("a note for ", c), strings.Contains(printed, "lack of CPU"), c.hasNote)
+		if c.hasNote {
+			fixture.Contains(t, printed, "No holder is known for 97% of the wait time of the first lock.")
+		}
+	}
+}

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -12,48 +11,42 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 )
 
 // detailedPerService is how many processes of one service get tables of their own. A server's workers are much alike.
 const detailedPerService = 2
 
-// Processes returns the tables about monitored processes, with up to top rows in a ranking.
-// The notes say what those leave out, counting the records that were dropped before.
-func Processes(records []process.Record, dropped, top int) (tables []Table, notes []string) {
+// Processes describes monitored processes. Its notes assume that the rankings are cut to top rows,
+// and count the records that were dropped before.
+func Processes(records []process.Record, dropped, top int) (out Report) {
 	slices.SortFunc(records, worstFirst)
-	services, peaks := serviceTable(records), peakTable(records)
+	services := serviceTable(records)
 	if len(services.Rows) > 1 {
-		tables = append(tables, services)
+		out.Tables = append(out.Tables, services)
 	}
-	if left := len(services.Rows) - top; left > 0 {
-		notes = append(notes, fmt.Sprintf("The table of services leaves out the best %d.", left))
-	}
-	tables = append(tables, peaks)
-	tables = append(tables, waitTables(records)...)
-	notes = append(notes, describePeaks(peaks.Rows, dropped, top)...)
+	out.note(len(services.Rows) > top, "The table of services omits the best %d.", len(services.Rows)-top)
+	out = Join(out, peaks(records, dropped, top), Report{Tables: waitTables(records)})
 
-	detailed, left, byService := 0, 0, make(map[string]int)
+	detailed, omitted, byService, isWarned := 0, 0, make(map[string]int), make(map[string]bool)
 	for i := range records {
 		r := &records[i]
-		if isThrashing(r) && byService[r.Service] == 0 {
-			notes = append(notes, fmt.Sprintf("%s keeps flushing its code cache for lack of space: it compiled %.1f "+
-				"times what that holds. Raise -XX:ReservedCodeCacheSize.", text.Terminal(r.Process), turnover(r)))
+		if isThrashing(r) {
+			out.note(!isWarned[r.Service], "Process %d keeps flushing its code cache for lack of space: it compiled "+
+				"%.1f times what that holds. Raise -XX:ReservedCodeCacheSize.", r.PID, turnover(r))
+			isWarned[r.Service] = true
 		}
 		switch {
 		case !hasDetails(r):
 		case detailed == top || byService[r.Service] == detailedPerService:
-			left++
+			omitted++
 		default:
 			detailed++
 			byService[r.Service]++
-			tables = append(tables, details(r)...)
+			out.Tables = append(out.Tables, details(r)...)
 		}
 	}
-	if left > 0 {
-		notes = append(notes, fmt.Sprintf("The details of %d more are left out.", left))
-	}
-	return tables, notes
+	out.note(omitted > 0, "The details of %d more are omitted.", omitted)
+	return out
 }
 
 // hasDetails is false for a process that has shown no more than whether its JIT is on.
@@ -94,8 +87,7 @@ func worstFirst(a, b process.Record) int {
 
 // serviceTable has each service in the place of its worst process.
 func serviceTable(records []process.Record) Table {
-	t := Table{ID: "process.services", Title: "Services, the nearest to its limit first", Kind: Ranking}
-	t.name, t.value = "Service", "Peak bytes"
+	t := ranking("process.services", "Services, the nearest to its limit first", "Service", "Peak bytes", nil)
 	index, isOn := make(map[string]int), make(map[string]bool)
 	for i := range records {
 		r := &records[i]
@@ -134,47 +126,31 @@ func serviceRow(worst *process.Record) Row {
 	return r
 }
 
-func peakTable(records []process.Record) Table {
-	t := Table{ID: "process.peak", Title: "Peak JIT memory, as sampled", Kind: Ranking, name: "Process", value: "Bytes"}
-	for _, r := range records {
-		if r.Peak > 0 {
-			t.Rows = append(t.Rows, row(r.Process, Bytes, r.Peak))
-		}
-	}
-	rank(t.Rows)
-	return t
-}
-
-// describePeaks sums the peaks, which need not have been at one time.
-func describePeaks(peaks []Row, dropped, top int) (notes []string) {
+// peaks ranks the processes by their peaks, and sums those, which need not have been at one time.
+func peaks(records []process.Record, dropped, top int) (out Report) {
 	var total int64
-	for _, peak := range peaks {
-		total = metrics.Sum(total, *peak.Value)
+	byProcess := make(map[string]int64)
+	for _, r := range records {
+		byProcess[r.Process], total = r.Peak, metrics.Sum(total, r.Peak)
 	}
-	if len(peaks) > 1 {
-		notes = append(notes, fmt.Sprintf("The peaks of %d processes add up to %d bytes.", len(peaks), total))
-	}
-	if left := len(peaks) + dropped - top; left > 0 {
-		notes = append(notes, fmt.Sprintf("The table leaves out the smallest %d.", left))
-	}
-	return notes
+	rows := ranked(byProcess, Bytes, 0)
+	out.Tables = []Table{ranking("process.peak", "Peak JIT memory, as sampled", "Process", "Bytes", rows)}
+	out.note(len(rows) > 1, "The peaks of %d processes add up to %d bytes.", len(rows), total)
+	out.note(len(rows)+dropped > top, "The table omits the smallest %d.", len(rows)+dropped-top)
+	return out
 }
 
 func details(r *process.Record) []Table {
-	title := text.Terminal(r.Process + " of " + r.Service)
-	tables := []Table{{ID: "process.figures", Title: title, Kind: Fixed, value: "Total", Rows: valueRows(r)}}
+	values := fixed("process.figures", r.Process+" of "+r.Service, "Total", valueRows(r)...)
+	values.hasForeignTitle = true
+	tables := []Table{values}
 	if r.Latest.Seen != nil {
 		tables = append(tables, seenTables(r.Latest.Seen)...)
 	}
 	if r.Fullest.Seen != nil {
-		functions := Table{ID: "process.functions", Title: "Functions that held the most JIT memory", Kind: Ranking}
-		functions.name, functions.value = "Function", "Bytes"
 		used, _ := r.Fullest.Sum(schema.JITUsage)
-		for name, bytes := range r.Fullest.Seen.Functions {
-			functions.Rows = append(functions.Rows, row(name, Bytes, bytes).of(int64(used)))
-		}
-		rank(functions.Rows)
-		tables = append(tables, functions)
+		tables = append(tables, ranking("process.functions", "Functions that held the most JIT memory",
+			"Function", "Bytes", ranked(r.Fullest.Seen.Functions, Bytes, int64(used))))
 	}
 	return tables
 }
@@ -214,7 +190,7 @@ func valueRows(r *process.Record) (rows []Row) {
 		for _, key := range m.Attributes {
 			parts := sumBy(reading, m, key)
 			for _, part := range slices.Sorted(maps.Keys(parts)) {
-				rows = append(rows, metricRow("  "+text.Terminal(part), m, parts[part]).of(*total.Value))
+				rows = append(rows, metricRow("  "+part, m, parts[part]).of(*total.Value))
 			}
 		}
 	}
@@ -223,10 +199,10 @@ func valueRows(r *process.Record) (rows []Row) {
 
 func sumBy(reading *runtimes.Reading, m *schema.Metric, key attribute.Key) map[string]float64 {
 	sums := make(map[string]float64)
-	for _, f := range reading.Values {
-		for _, kv := range f.Attrs {
-			if f.Metric == m && kv.Key == key {
-				sums[kv.Value.AsString()] += f.Value
+	for _, v := range reading.Values {
+		for _, kv := range v.Attrs {
+			if v.Metric == m && kv.Key == key {
+				sums[kv.Value.AsString()] += v.Value
 			}
 		}
 	}
@@ -245,7 +221,7 @@ func metricRow(label string, m *schema.Metric, value float64) Row {
 
 // seenTables are those of a pystats dump that can be had from outside.
 func seenTables(seen *runtimes.Seen) []Table {
-	memory := Table{ID: "process.seen", Title: "JIT memory of the traces that were seen", Kind: Fixed, value: "Bytes"}
+	memory := fixed("process.seen", "JIT memory of the traces that were seen", "Bytes")
 	if seen.Sizes.Count() > 0 {
 		memory.Rows = []Row{row("total", Bytes, seen.Sizes.Sum).of(seen.Sizes.Sum)}
 	}

@@ -1,6 +1,8 @@
 package report
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/process"
@@ -8,6 +10,23 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
+
+func TestNamesStayTextAndEachThrashingServiceHasANote(t *testing.T) {
+	jvm := func(pid int, used, compiled float64) process.Record {
+		r := process.Record{PID: pid, Process: fmt.Sprintf("<b>java\x1b (pid %d)", pid), Service: "[shop](//x)"}
+		r.Latest.Add(schema.JITLimit, 1000)
+		r.Latest.Add(schema.JITAllocated, compiled)
+		r.Fullest.Add(schema.JITUsage, used)
+		return r
+	}
+	r := Processes([]process.Record{jvm(1, 900, 900), jvm(2, 600, 3000), jvm(3, 500, 4000)}, 0, 10).Top(10)
+	markdown := string(r.Markdown())
+	fixture.Contains(t, markdown, "## `<b>java\\x1b (pid 1) of [shop](//x)`\n", "\nProcess 2 keeps flushing", "3.0 times")
+	fixture.Equal(t, "notes on flushing", strings.Count(markdown, "keeps flushing"), 1)
+	for name, render := range Formats {
+		fixture.Equal(t, "escapes in "+name, strings.Contains(string(render(r)), "\x1b"), false)
+	}
+}
 
 func TestAServicesShareIsItsBytesOverItsLimit(t *testing.T) {
 	jvm := runtimes.Reading{Values: []runtimes.Value{

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -15,24 +14,25 @@ import (
 
 // waitTables sums the waits for the locks inside processes, by service and by the function that held the lock.
 func waitTables(records []process.Record) []Table {
-	var byService leaders
-	byHolder := make(holderWaits)
+	byService, byHolder := make(map[string]int64), make(holderWaits)
 	var isSampled bool
 	for i := range records {
 		r := &records[i]
 		seconds, found := r.Waits.Sum(schema.SampledWaitTime)
 		isSampled = isSampled || found
-		byService.add(fmt.Sprintf("%s, for %s", r.Service, r.Lock), nanoseconds(seconds))
-		for _, f := range r.Waits.Values {
-			byHolder.add(r.Service, attribute.NewSet(f.Attrs...), f.Value)
+		byService[r.Service+", for "+r.Lock] += nanoseconds(seconds)
+		for _, v := range r.Waits.Values {
+			byHolder.add(r.Service, attribute.NewSet(v.Attrs...), v.Value)
 		}
 	}
-	services := byService.table("process.waits", "Time that threads waited, as estimated by sampling",
-		"Service", "Wait", Nanoseconds)
-	if isSampled && len(services.Rows) == 0 {
-		services.Rows = []Row{row("no wait was seen", Nanoseconds, 0)}
+	services := ranked(byService, Nanoseconds, 0)
+	if isSampled && len(services) == 0 {
+		services = []Row{row("no wait was seen", Nanoseconds, 0)}
 	}
-	return []Table{services, byHolder.table()}
+	return []Table{
+		ranking("process.waits", "Time that threads waited, as estimated by sampling", "Service", "Wait", services),
+		ranking("process.holders", "Functions that held the lock meanwhile", "Function", "Wait", byHolder.rows()),
+	}
 }
 
 // A holder is a function that held a lock.
@@ -44,7 +44,7 @@ type holderPart struct{ line, innermost string }
 // holderWaits has the seconds of waiting that each part of each holder caused.
 type holderWaits map[holder]map[holderPart]float64
 
-// add leaves out the waits that have no one holder.
+// add skips the waits that have no single holder.
 func (w holderWaits) add(service string, attrs attribute.Set, seconds float64) {
 	get := func(key attribute.Key) string {
 		if value, found := attrs.Value(key); found {
@@ -62,9 +62,9 @@ func (w holderWaits) add(service string, attrs attribute.Set, seconds float64) {
 	w[h][holderPart{get(schema.Line), get(schema.HolderFunc)}] += seconds
 }
 
-// table has a row for each holder, which names its worst line and the worst function that ran there.
-func (w holderWaits) table() Table {
-	var ranking leaders
+// rows has a row for each holder, which names its worst line and the worst function that ran there.
+func (w holderWaits) rows() []Row {
+	totals := make(map[string]int64)
 	for h, parts := range w {
 		var total float64
 		byLine, byInnermost := make(map[string]float64), make(map[string]float64)
@@ -80,9 +80,9 @@ func (w holderWaits) table() Table {
 				byInnermost[part.innermost] += seconds
 			}
 		}
-		ranking.add(h.describe(holderPart{line, largest(byInnermost)}), nanoseconds(total))
+		totals[h.describe(holderPart{line, largest(byInnermost)})] += nanoseconds(total)
 	}
-	return ranking.table("process.holders", "Functions that held the lock meanwhile", "Function", "Wait", Nanoseconds)
+	return ranked(totals, Nanoseconds, 0)
 }
 
 // largest returns the key of the largest value, or "" if there is none.
@@ -95,7 +95,7 @@ func largest(values map[string]float64) (key string) {
 	return key
 }
 
-// describe gives the file's base name, since the function's name has its module, and a long row would be cut.
+// describe gives the file's base name, since the function's name has its module, and a long row would be truncated.
 func (h holder) describe(worst holderPart) string {
 	name := h.function
 	if h.file != "" {

@@ -55,7 +55,7 @@ func (s *Summary) Wait(w *replay.CompileWait) { s.julia.addWait(w) }
 // Close implements [files.Items].
 func (*Summary) Close() {}
 
-// Report returns the tables, with their rankings in full. Torn is the number of Julia statements that were lost.
+// Report returns the tables, in full. Torn is the number of Julia statements that were truncated or interleaved.
 func (s *Summary) Report(torn int) Report {
 	return Report{Tables: slices.Concat(s.dumpTables(), s.julia.tables(torn), s.profiles.tables(), s.codeTables())}
 }
@@ -65,8 +65,7 @@ func (s *Summary) dumpTables() []Table {
 	if d.Dumps == 0 {
 		return nil
 	}
-	totals := Table{ID: "pystats.totals", Title: "CPython", Kind: Fixed, value: "Count"}
-	totals.Rows = []Row{row("dumps", Count, int64(d.Dumps))}
+	totals := fixed("pystats.totals", "CPython", "Count", row("dumps", Count, int64(d.Dumps)))
 	if sizes := d.Histograms[pystats.TraceSize]; sizes != nil {
 		totals.Rows = append(totals.Rows, row("traces compiled", Count, sizes.Count()))
 	}
@@ -83,7 +82,7 @@ func (s *Summary) dumpTables() []Table {
 		}
 	}
 
-	memory := Table{ID: "pystats.memory", Title: "CPython JIT memory", Kind: Fixed, value: "Bytes"}
+	memory := fixed("pystats.memory", "CPython JIT memory", "Bytes")
 	total := d.Counters[pystats.Total]
 	for _, c := range []named{
 		{"total", pystats.Total}, {"code", pystats.Code}, {"trampoline", pystats.Trampoline},
@@ -98,22 +97,15 @@ func (s *Summary) dumpTables() []Table {
 	}
 
 	tables := []Table{totals, memory}
-	for _, h := range []struct {
-		id, title, bound string
-		key              pystats.Key
-	}{
-		{"pystats.trace_size", "CPython trace size", "Bytes up to", pystats.TraceSize},
-		{"pystats.trace_length", "CPython trace length", "Micro-ops up to", pystats.TraceLength},
-		{
-			"pystats.optimized_trace_length", "CPython optimized trace length", "Micro-ops up to",
-			pystats.OptimizedTraceLength,
-		},
-		{"pystats.trace_run_length", "CPython trace run length", "Micro-ops up to", pystats.TraceRunLength},
-	} {
-		if buckets := d.Histograms[h.key]; buckets != nil {
-			tables = append(tables, histogram(h.id, h.title, h.bound, buckets[:]))
+	add := func(id, title, bound string, key pystats.Key) {
+		if buckets := d.Histograms[key]; buckets != nil {
+			tables = append(tables, histogram("pystats."+id, "CPython "+title, bound+" up to", buckets[:]))
 		}
 	}
+	add("trace_size", "trace size", "Bytes", pystats.TraceSize)
+	add("trace_length", "trace length", "Micro-ops", pystats.TraceLength)
+	add("optimized_trace_length", "optimized trace length", "Micro-ops", pystats.OptimizedTraceLength)
+	add("trace_run_length", "trace run length", "Micro-ops", pystats.TraceRunLength)
 	return tables
 }
 
@@ -124,10 +116,9 @@ func (s *Summary) codeTables() []Table {
 	buckets := s.code.Buckets
 	buckets[0] += s.code.Zeros
 	return []Table{
-		{ID: "perfmap.totals", Title: "Perf maps", Kind: Fixed, value: "Total", Rows: []Row{
-			row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum),
-		}},
+		fixed("perfmap.totals", "Perf maps", "Total",
+			row("entries", Count, int64(s.code.Count())), row("bytes", Bytes, s.code.Sum)),
 		histogram("perfmap.size", "Perf map entry size", "Bytes up to", buckets[:]),
-		s.largest.table("perfmap.largest", "Largest perf map entries", "Entry", "Bytes", Bytes),
+		ranking("perfmap.largest", "Largest perf map entries", "Entry", "Bytes", s.largest.rows(Bytes)),
 	}
 }

@@ -28,7 +28,7 @@ type tables map[string][]report.Row
 
 func byID(r report.Report) tables {
 	all := make(tables)
-	for _, table := range r.Tables {
+	for _, table := range r.Top(report.MaxRanked).Tables {
 		all[table.ID] = table.Rows
 	}
 	return all
@@ -46,7 +46,7 @@ func (ts tables) row(id, name string) report.Row {
 
 func (ts tables) value(id, name string) int64 { return *ts.row(id, name).Value }
 
-// orNone is value for a row that the report leaves out where the input has no such thing.
+// orNone is value for a row that the report omits where the input has no such thing.
 func (ts tables) orNone(id, name string) int64 { return max(ts.value(id, name), 0) }
 
 func percent(r report.Row) string {

@@ -3,11 +3,12 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 )
 
-// A Unit says what a value counts. These are public, in the JSON form.
+// A Unit is what a value counts. These are public, in the JSON form.
 type Unit string
 
 // The units.
@@ -17,7 +18,7 @@ const (
 	Nanoseconds Unit = "ns"
 )
 
-// A Kind says how a table's rows are ordered, and how they are drawn.
+// A Kind determines how a table's rows are ordered, and how they are drawn.
 type Kind string
 
 // The kinds.
@@ -31,7 +32,7 @@ const (
 type Report struct {
 	Compared bool    `json:"compared"`
 	Tables   []Table `json:"tables"`
-	// Notes are sentences on what the tables leave out. They hold no text from an input.
+	// Notes are sentences on what the tables omit. They hold no text from an input.
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -43,6 +44,13 @@ func Join(reports ...Report) (all Report) {
 	return all
 }
 
+// note adds a note, if it applies.
+func (r *Report) note(applies bool, format string, args ...any) {
+	if applies {
+		r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
+	}
+}
+
 // A Table is one group of values.
 type Table struct {
 	ID    string `json:"id"`
@@ -52,6 +60,24 @@ type Table struct {
 
 	// The headings of the columns for Name, Value and Count.
 	name, value, count string
+	// hasForeignTitle means that the title holds names from the input.
+	hasForeignTitle bool
+}
+
+// fixed returns a table of rows in the given order. Value is the heading of their values.
+func fixed(id, title, value string, rows ...Row) Table {
+	return Table{ID: id, Title: title, Kind: Fixed, value: value, Rows: rows}
+}
+
+// ranking returns a table of rows that are in order already. Name and value are the headings of its columns.
+func ranking(id, title, name, value string, rows []Row) Table {
+	return Table{ID: id, Title: title, Kind: Ranking, name: name, value: value, Rows: rows}
+}
+
+// withCounts returns t with a column for the counts of its rows.
+func (t Table) withCounts(heading string) Table {
+	t.count = heading
+	return t
 }
 
 // A Row is one measurement. A value that the input lacks is nil.
@@ -64,8 +90,6 @@ type Row struct {
 	Base   *int64   `json:"base,omitempty"`
 	Change *int64   `json:"change,omitempty"`
 	Cells  []Cell   `json:"cells,omitempty"`
-
-	bucket int // in a histogram, the power of two that is its upper bound
 }
 
 // A Cell is a row's part of a further column. It has either a value or a text.
@@ -99,7 +123,8 @@ func value(p *int64) int64 {
 	return *p
 }
 
-// histogram returns the buckets from the first to the last that is not empty.
+// histogram returns a row for every bucket, so that two histograms can be compared row by row.
+// Bucket i has the values up to 1<<i.
 func histogram[N int64 | uint64](id, title, bound string, buckets []N) Table {
 	t := Table{ID: id, Title: title, Kind: Histogram, name: bound, value: "Count"}
 	var total int64
@@ -107,49 +132,56 @@ func histogram[N int64 | uint64](id, title, bound string, buckets []N) Table {
 		total += int64(n)
 	}
 	for i, n := range buckets {
-		if n > 0 {
-			t.Rows = append(t.Rows, bucketRow(i, int64(n)).of(total))
-		}
+		t.Rows = append(t.Rows, row(strconv.FormatUint(1<<i, 10), Count, int64(n)).of(total))
 	}
-	t.Rows = fillGaps(t.Rows, func(r Row) Row { return r.of(total) })
 	return t
 }
 
-func bucketRow(bucket int, n int64) Row {
-	r := row(strconv.FormatUint(1<<bucket, 10), Count, n)
-	r.bucket = bucket
-	return r
-}
-
-// fillGaps adds the empty buckets between sorted rows, each adjusted by fill.
-func fillGaps(rows []Row, fill func(Row) Row) (all []Row) {
-	for i, r := range rows {
-		for i > 0 && all[len(all)-1].bucket+1 < r.bucket {
-			all = append(all, fill(bucketRow(all[len(all)-1].bucket+1, 0)))
+// ranked returns a row for each positive value, largest first. The rows have shares, unless total is zero.
+func ranked(values map[string]int64, unit Unit, total int64) (rows []Row) {
+	for name, value := range values {
+		if value > 0 {
+			rows = append(rows, row(name, unit, value).of(total))
 		}
-		all = append(all, r)
 	}
-	return all
+	return rank(rows)
 }
 
-// rank sorts rows by the larger of their two values.
-func rank(rows []Row) {
+// size returns the larger of the row's two values.
+func (r Row) size() int64 { return max(value(r.Value), value(r.Base)) }
+
+// rank sorts rows by their size, and returns them.
+func rank(rows []Row) []Row {
 	slices.SortFunc(rows, func(a, b Row) int {
-		larger := func(r Row) int64 { return max(value(r.Value), value(r.Base)) }
-		return cmp.Or(cmp.Compare(larger(b), larger(a)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.size(), a.size()), cmp.Compare(a.Name, b.Name))
 	})
+	return rows
 }
 
-// Top cuts each ranking to n rows, and drops the tables that have none.
+// Top returns r as it is to be printed: with n rows in each ranking,
+// without the empty buckets at the ends of each histogram, and without the tables that have no rows.
 func (r Report) Top(n int) Report {
 	out := Report{Compared: r.Compared, Tables: []Table{}, Notes: r.Notes}
 	for _, t := range r.Tables {
 		if t.Kind == Ranking {
 			t.Rows = t.Rows[:min(n, len(t.Rows))]
 		}
+		if t.Kind == Histogram {
+			t.Rows = trimEmpty(t.Rows)
+		}
 		if len(t.Rows) > 0 {
 			out.Tables = append(out.Tables, t)
 		}
 	}
 	return out
+}
+
+func trimEmpty(rows []Row) []Row {
+	for len(rows) > 0 && rows[0].size() == 0 {
+		rows = rows[1:]
+	}
+	for len(rows) > 0 && rows[len(rows)-1].size() == 0 {
+		rows = rows[:len(rows)-1]
+	}
+	return rows
 }

@@ -54,18 +54,16 @@ func (a *amounts) addSites(sites []vernier.Site) {
 	}
 }
 
-// ranking fills in t. If t has a heading for counts, the rows get those too.
-func (a *amounts) ranking(t Table, unit Unit) Table {
-	t.Kind = Ranking
+// rows returns a ranking of the names, with their counts if those are wanted.
+func (a *amounts) rows(unit Unit, hasCounts bool) (rows []Row) {
 	for name, named := range a.byName {
 		r := row(name, unit, named.total).of(a.total)
-		if t.count != "" {
+		if hasCounts {
 			r.Count = &named.count
 		}
-		t.Rows = append(t.Rows, r)
+		rows = append(rows, r)
 	}
-	rank(t.Rows)
-	return t
+	return rank(rows)
 }
 
 func (p *profiles) add(profile *vernier.Profile) {
@@ -101,8 +99,7 @@ func (p *profiles) tables() []Table {
 	}
 	var retained amounts
 	retained.addSites(slices.Collect(p.snapshots.Sites()))
-	totals := Table{ID: "vernier.totals", Title: "Vernier", Kind: Fixed, value: "Total"}
-	totals.Rows = []Row{row("profiles", Count, p.wall+p.retaining)}
+	totals := fixed("vernier.totals", "Vernier", "Total", row("profiles", Count, p.wall+p.retaining))
 	if p.wall > 0 {
 		totals.Rows = append(totals.Rows,
 			row("samples", Count, p.ticks), row("allocation samples", Count, p.allocations.total),
@@ -117,17 +114,13 @@ func (p *profiles) tables() []Table {
 	}
 	return []Table{
 		totals,
-		p.stalls.ranking(Table{
-			ID: "vernier.stalls", Title: "GVL stalls by thread", name: "Thread", value: "Time", count: "Stalls",
-		}, Nanoseconds),
-		p.running.ranking(Table{
-			ID: "vernier.sample_sites", Title: "Top sites by wall-time samples", name: "Site", value: "Samples",
-		}, Count),
-		p.allocations.ranking(Table{
-			ID: "vernier.allocation_sites", Title: "Top allocation sites", name: "Site", value: "Samples",
-		}, Count),
-		retained.ranking(Table{
-			ID: "vernier.retained_sites", Title: "Top retained sites", name: "Site", value: "Bytes", count: "Objects",
-		}, Bytes),
+		ranking("vernier.stalls", "GVL stalls by thread", "Thread", "Time",
+			p.stalls.rows(Nanoseconds, true)).withCounts("Stalls"),
+		ranking("vernier.sample_sites", "Top sites by wall-time samples", "Site", "Samples",
+			p.running.rows(Count, false)),
+		ranking("vernier.allocation_sites", "Top allocation sites", "Site", "Samples",
+			p.allocations.rows(Count, false)),
+		ranking("vernier.retained_sites", "Top retained sites", "Site", "Bytes",
+			retained.rows(Bytes, true)).withCounts("Objects"),
 	}
 }

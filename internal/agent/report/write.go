@@ -15,74 +15,68 @@ import (
 // Formats holds the ways to print a report, by name.
 var Formats = map[string]func(Report) []byte{"text": Report.Text, "markdown": Report.Markdown, "json": Report.JSON}
 
-// maxName is the length at which names are cut for people to read.
+// maxName is the length at which names are truncated for people to read.
 const maxName = 160
 
 // Text returns r for a terminal.
-func (r Report) Text() []byte {
-	var out bytes.Buffer
-	for i, t := range r.Tables {
-		if i > 0 {
-			out.WriteByte('\n')
-		}
-		out.WriteString(t.Title + "\n")
-		lines := make([]string, len(t.Rows)+1)
-		for _, c := range t.columns(r.Compared) {
-			width := 0
-			for j := range c.cells {
-				if c.foreign {
-					c.cells[j] = text.Terminal(text.Cut(c.cells[j], maxName))
-				}
-				width = max(width, utf8.RuneCountInString(c.cells[j]))
-			}
-			for j, cell := range c.cells {
-				if c.right {
-					lines[j] += fmt.Sprintf("  %*s", width, cell)
-				} else {
-					lines[j] += fmt.Sprintf("  %-*s", width, cell)
-				}
-			}
-		}
-		for _, line := range lines {
-			out.WriteString(strings.TrimRight(line, " ") + "\n")
-		}
+func (r Report) Text() []byte { return r.render(Table.text) }
+
+// Markdown returns r as GitHub-flavored Markdown.
+func (r Report) Markdown() []byte { return r.render(Table.markdown) }
+
+// render returns the tables and then the notes, with blank lines between them.
+func (r Report) render(table func(t Table, compared bool) string) []byte {
+	var blocks []string
+	for _, t := range r.Tables {
+		blocks = append(blocks, table(t, r.Compared))
 	}
-	return r.appendNotes(out.Bytes())
+	if len(r.Notes) > 0 {
+		blocks = append(blocks, strings.Join(r.Notes, "\n")+"\n")
+	}
+	return []byte(strings.Join(blocks, "\n"))
 }
 
-func (r Report) appendNotes(out []byte) []byte {
-	if len(r.Notes) == 0 {
-		return out
+func (t Table) text(compared bool) string {
+	lines := make([]string, len(t.Rows)+1)
+	for _, c := range t.columns(compared) {
+		width := 0
+		for i := range c.cells {
+			if c.foreign {
+				c.cells[i] = text.Terminal(text.Cut(c.cells[i], maxName))
+			}
+			width = max(width, utf8.RuneCountInString(c.cells[i]))
+		}
+		if !c.right {
+			width = -width // which pads on the right
+		}
+		for i, cell := range c.cells {
+			lines[i] += fmt.Sprintf("  %*s", width, cell)
+		}
 	}
-	if len(out) > 0 {
-		out = append(out, '\n')
+	for i, line := range lines {
+		lines[i] = strings.TrimRight(line, " ")
 	}
-	return append(out, strings.Join(r.Notes, "\n")+"\n"...)
+	return text.Terminal(t.Title) + "\n" + strings.Join(lines, "\n") + "\n"
 }
 
-// Markdown returns r as GitHub-flavoured Markdown.
-func (r Report) Markdown() []byte {
-	var out bytes.Buffer
-	for i, t := range r.Tables {
-		if i > 0 {
-			out.WriteByte('\n')
-		}
-		lines, rule := make([]string, len(t.Rows)+1), ""
-		for _, c := range t.columns(r.Compared) {
-			rule += "|---"
-			if c.right {
-				rule += ":"
-			}
-			for j, cell := range c.cells {
-				if c.foreign && j > 0 && cell != "" {
-					cell = text.MarkdownCode(text.Cut(cell, maxName))
-				}
-				lines[j] += "| " + cell + " "
-			}
-		}
-		fmt.Fprintf(&out, "## %s\n\n%s|\n%s|\n%s|\n", t.Title, lines[0], rule, strings.Join(lines[1:], "|\n"))
+func (t Table) markdown(compared bool) string {
+	if t.hasForeignTitle {
+		t.Title = text.MarkdownCode(t.Title)
 	}
-	return r.appendNotes(out.Bytes())
+	lines, rule := make([]string, len(t.Rows)+1), ""
+	for _, c := range t.columns(compared) {
+		rule += "|---"
+		if c.right {
+			rule += ":"
+		}
+		for i, cell := range c.cells {
+			if c.foreign && i > 0 && cell != "" {
+				cell = text.MarkdownCode(text.Cut(cell, maxName))
+			}
+			lines[i] += "| " + cell + " "
+		}
+	}
+	return fmt.Sprintf("## %s\n\n%s|\n%s|\n%s|\n", t.Title, lines[0], rule, strings.Join(lines[1:], "|\n"))
 }
 
 // JSON returns r as JSON, which is safe to show in a terminal too.
