@@ -43,7 +43,7 @@ func (c *Compilation) start(r *Recorder) {
 	r.totals.active++
 	r.mu.Unlock()
 	c.recorder, c.started = r, time.Now()
-	if plugin := emit.Running().JIT; plugin != nil {
+	if plugin := emit.JIT.Load(); plugin != nil {
 		c.signals = &signals{plugin, emit.Compilation{Origin: emit.OriginOf(r.key), Start: c.started}}
 	}
 }
@@ -65,7 +65,7 @@ func (c *Compilation) End(size Size) *Code {
 	}
 	elapsed := time.Since(c.started)
 	bytes := c.recorder.count(elapsed, &size)
-	if plugin := emit.Running().JIT; c.signals == nil && plugin != nil && bytes > 0 {
+	if plugin := emit.JIT.Load(); c.signals == nil && plugin != nil && bytes > 0 {
 		plugin.Size(emit.OriginOf(c.recorder.key), bytes)
 	}
 	if s := c.signals; s != nil {

@@ -107,7 +107,7 @@ func (r *Recorder) add(size Size, compiled bool) (bytes int64) {
 	}
 	bytes = r.totals.addUnit(size, compiled)
 	r.mu.Unlock()
-	if plugin := emit.Running().JIT; plugin != nil && compiled && bytes > 0 {
+	if plugin := emit.JIT.Load(); plugin != nil && compiled && bytes > 0 {
 		plugin.Size(emit.OriginOf(r.key), bytes)
 	}
 	return bytes

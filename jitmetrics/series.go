@@ -73,7 +73,7 @@ func keyWith(parent *metrics.Key, more []attribute.KeyValue) *metrics.Key {
 	if slices.Equal(group, attrs) {
 		return recorders.NewKey(nil, attrs...)
 	}
-	return recorders.NewKey(recorders.NewKey(nil, group...), attrs...)
+	return recorders.NewKey(recorders.NewGroup(group...), attrs...)
 }
 
 // totals holds what one recorder has counted.

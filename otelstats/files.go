@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/replay"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
@@ -46,10 +46,10 @@ func WithAllocationInterval(objects int) Option {
 var filesProgress files.Progress
 
 // followFiles reads the files in the background, so that a large one never holds up a collection for long.
-func followFiles(p *Plugin, e *export.Engine) {
+func followFiles(p *Plugin, jit *emit.JITRecorder) {
 	o := p.config.files
 	sink := replay.New(replay.Config{
-		Tracer: e.Tracer, JIT: e.JIT, Waits: e.Waits, Losses: e.Losses,
+		Tracer: p.session.Tracer(), JIT: jit, Waits: p.session.Waits, Losses: &p.losses,
 		HasProducer:        p.pipeline != nil,
 		AllocationInterval: o.allocationInterval,
 		Pacing: replay.Pacing{
@@ -57,7 +57,7 @@ func followFiles(p *Plugin, e *export.Engine) {
 			DropsSilently: p.pipeline == nil || p.config.tracers != nil,
 			Flush: func(ctx context.Context) {
 				if err := forceFlush(p.TracerProvider())(ctx); err != nil && ctx.Err() == nil {
-					e.Losses.Error("files", "export_failed", err)
+					p.losses.Error("files", "export_failed", err)
 				}
 			},
 		},
@@ -72,16 +72,14 @@ func followFiles(p *Plugin, e *export.Engine) {
 	if p.pipeline != nil {
 		p.pipeline.Counted.Add(sink.Histograms)
 	} else {
-		p.counted = new(metrics.CountedSources)
-		p.counted.Add(sink.Histograms)
-		counted.Store(p.counted)
+		p.stops = append(p.stops, produceHistograms(sink.Histograms))
 	}
 
 	askForProducer := sync.OnceFunc(func() {
-		e.Losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: " +
+		p.losses.Warn(errors.New("the trace sizes in pystats dumps are not exported: " +
 			"give the metric reader otelstats.NewProducer()"))
 	})
-	e.Sources.Add(func(ps *metrics.Points) {
+	p.session.Sources.Add(func(ps *metrics.Points) {
 		ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
 		defer cancel()
 		following.CatchUp(ctx)

@@ -56,14 +56,11 @@ func (p *Plugin) Shutdown(ctx context.Context) error {
 }
 
 func (p *Plugin) stop(ctx context.Context) error {
-	defer emit.Release()
-	if p.counted != nil {
-		defer p.counted.Freeze()
-	}
+	defer isRunning.Store(false)
 	p.stopped.Store(true)
 	ctx, cancel := p.bound(ctx)
 	defer cancel()
-	emit.Offer(emit.Plugin{})
+	emit.JIT.Store(nil)
 	steps := shutdown.Steps{
 		Reading: p.stops,
 		Metrics: func(ctx context.Context) error { return p.flush(ctx, (*export.Pipeline).EndMetrics) },

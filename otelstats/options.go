@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/goruntime"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
@@ -33,7 +33,7 @@ type config struct {
 
 	// These are set by their options, so that a program links their code only if it calls those.
 	heapSites   func(*metrics.Ledger) metrics.Source
-	followFiles func(*Plugin, *export.Engine)
+	followFiles func(*Plugin, *emit.JITRecorder)
 }
 
 // pipelineOptions holds the options that only Start takes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export/otlp"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export/shutdown"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/goruntime"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/version"
@@ -32,15 +34,17 @@ func Version() string { return version.String() }
 // Locks and recorders belong to the process, so a second plugin would report them twice.
 var ErrRunning = errors.New("otelstats: a plugin is already running")
 
+// isRunning is set from the start of a plugin to the end of its Shutdown.
+var isRunning atomic.Bool
+
 // A Plugin exports the process's lock, JIT and sample buffer telemetry until it is shut down.
 // All its methods are safe on a nil Plugin, so a program can continue after [Start] has failed.
 type Plugin struct {
 	config   *config
 	losses   metrics.Ledger
-	pipeline *export.Pipeline        // nil under Register
-	session  *wiring.Session         // nil if it measures nothing
-	counted  *metrics.CountedSources // for the program's producers, or nil
-	stops    []shutdown.Step         // of its own sources
+	pipeline *export.Pipeline // nil under Register
+	session  *wiring.Session  // nil if it measures nothing
+	stops    []shutdown.Step  // of its own sources
 
 	stopped atomic.Bool
 	once    sync.Once
@@ -123,13 +127,13 @@ func launch(options []Option, connect func(*Plugin) error) (*Plugin, error) {
 	if err := p.config.check(); err != nil {
 		return nil, fmt.Errorf("otelstats: %w", err)
 	}
-	if !emit.Claim() {
+	if isRunning.Swap(true) {
 		return nil, ErrRunning
 	}
 	var err error
 	goroutine.AsOwn(func() { err = connect(p) })
 	if err != nil {
-		emit.Release()
+		isRunning.Store(false)
 		return nil, fmt.Errorf("otelstats: %w", err)
 	}
 	return p, nil
@@ -146,11 +150,48 @@ func (p *Plugin) run(c wiring.Config) (err error) {
 	if p.session, err = wiring.Start(c); err != nil {
 		return err
 	}
-	e := &export.Engine{Tracer: p.session.Tracer(), Waits: p.session.Waits, Losses: &p.losses, Sources: &p.session.Sources}
-	e.JIT = emit.NewJITRecorder(p.session.Publisher(), e.Tracer, e.Losses)
-	p.addSources(e)
-	emit.Offer(emit.Plugin{JIT: e.JIT})
+	if fraction := p.config.mutexFraction; fraction > 0 {
+		p.stops = append(p.stops, startMutexProfile(fraction))
+	}
+	jit := emit.NewJITRecorder(p.session.Publisher(), p.session.Tracer(), &p.losses)
+	if len(p.config.files.paths) > 0 {
+		p.config.followFiles(p, jit)
+	}
+	emit.JIT.Store(jit)
 	return nil
+}
+
+// processSources returns the source of the values that began before the plugin did.
+func (p *Plugin) processSources() metrics.Source {
+	var set metrics.Set
+	set.Add(goruntime.ProcessWaitTime)
+	set.Add(goruntime.MutexSites())
+	if p.config.heapSites != nil {
+		set.Add(p.config.heapSites(&p.losses))
+	}
+	var mappings metrics.Source
+	if names := p.config.processJIT; len(names) > 0 {
+		mappings = goruntime.ExecutableMemory(names[0], &p.losses)
+	}
+	return func(ps *metrics.Points) {
+		if err := errors.Join(emit.Sources.Collect(ps), set.Collect(ps)); err != nil {
+			p.losses.Error("callback", "panic", err)
+		}
+		if mappings != nil {
+			mappings(ps)
+		}
+	}
+}
+
+// startMutexProfile sets the profile's fraction. Stop restores the earlier one, unless the program has set another.
+func startMutexProfile(fraction int) (stop shutdown.Step) {
+	before := runtime.SetMutexProfileFraction(fraction)
+	return func(context.Context) error {
+		if runtime.SetMutexProfileFraction(-1) == fraction {
+			runtime.SetMutexProfileFraction(before)
+		}
+		return nil
+	}
 }
 
 // MeterProvider returns the provider that the plugin's metrics go to. After [Start], use it for the program's

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"slices"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -57,23 +58,49 @@ func newAllocSource(name string, allocated, retained metrics.Limits, overflow ..
 	}
 }
 
+// otherSites marks the series that sums the sites past a cardinality limit.
+var otherSites = schema.Function.String(schema.Overflow)
+
 // An AllocReporter reports allocation sites.
-type AllocReporter struct{ allocated, retained siteKeys }
+type AllocReporter struct {
+	source              *AllocSource
+	allocated, retained siteKeys
+}
+
+type siteKeys map[callsite.Site]*metrics.Key
 
 // NewReporter returns an AllocReporter.
 func (s *AllocSource) NewReporter() *AllocReporter {
-	attrs := []attribute.KeyValue{s.attr}
-	return &AllocReporter{siteKeys{table: s.allocated, attrs: attrs}, siteKeys{table: s.retained, attrs: attrs}}
+	return &AllocReporter{s, make(siteKeys), make(siteKeys)}
 }
 
 // Allocated observes running totals of allocations. Sites with no bytes are taken to be of unknown size.
 func (r *AllocReporter) Allocated(ps *metrics.Points, totals AllocTotals) {
-	addSites(ps, &r.allocated, totals, fillAllocated)
+	r.addRows(ps, r.source.allocated, r.allocated, totals, fillAllocated)
 }
 
 // Retained observes what is alive now: the top sites each in a series, the rest in one.
 func (r *AllocReporter) Retained(ps *metrics.Points, totals AllocTotals) {
-	addSites(ps, &r.retained, totals, fillRetained)
+	r.addRows(ps, r.source.retained, r.retained, totals, fillRetained)
+}
+
+// addRows adds a row of the table for each site, and calls fill with it.
+func (r *AllocReporter) addRows(
+	ps *metrics.Points, table *metrics.Table, keys siteKeys, totals AllocTotals, fill func(*metrics.Row, Amount),
+) {
+	var unseen []callsite.Site
+	for site, amount := range totals {
+		if key := keys[site]; key != nil {
+			fill(ps.Row(key), amount)
+		} else {
+			unseen = append(unseen, site)
+		}
+	}
+	slices.SortFunc(unseen, callsite.Compare) // Of two rows of one size, that of the older key ranks first.
+	for _, site := range unseen {
+		keys[site] = table.NewKey(nil, append(schema.SiteAttributes(site), r.source.attr)...)
+		fill(ps.Row(keys[site]), totals[site])
+	}
 }
 
 func fillAllocated(row *metrics.Row, a Amount) {
@@ -125,10 +152,13 @@ func (r *TracerReporter) ObserveSite(
 	ps *metrics.Points, site callsite.Site, keys *TracerSite, allocated, retained Amount,
 ) {
 	if r.others == (TracerSite{}) {
-		r.others = r.newKeys(TracerSite{}, otherSites)
+		attrs := []attribute.KeyValue{otherSites, r.name, tracerSites.attr}
+		r.others = TracerSite{tracerSites.allocated.NewGroup(attrs...), tracerSites.retained.NewGroup(attrs...)}
 	}
 	if *keys == (TracerSite{}) {
-		*keys = r.newKeys(r.others, schema.SiteAttributes(site)...)
+		attrs := append(schema.SiteAttributes(site), r.name, tracerSites.attr)
+		keys.allocated = tracerSites.allocated.NewKey(r.others.allocated, attrs...)
+		keys.retained = tracerSites.retained.NewKey(r.others.retained, attrs...)
 	}
 	fillAllocated(ps.Row(keys.allocated), allocated)
 	if retained.Objects > 0 {
@@ -136,15 +166,7 @@ func (r *TracerReporter) ObserveSite(
 	}
 }
 
-func (r *TracerReporter) newKeys(group TracerSite, site ...attribute.KeyValue) TracerSite {
-	attrs := metrics.With(site, r.name, tracerSites.attr)
-	return TracerSite{
-		allocated: tracerSites.allocated.NewKey(group.allocated, attrs...),
-		retained:  tracerSites.retained.NewKey(group.retained, attrs...),
-	}
-}
-
-// ObserveOverflow adds the number of objects that the tracer has turned away.
+// ObserveOverflow adds the number of objects that the tracer has dropped because it was full.
 func (r *TracerReporter) ObserveOverflow(ps *metrics.Points, objects int64) {
 	row := ps.Row(r.errors)
 	row.Size = objects

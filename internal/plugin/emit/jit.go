@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -18,52 +19,40 @@ import (
 )
 
 const (
-	// MaxSignature is the length in bytes at which signatures are cut.
+	// MaxSignature is the length in bytes at which signatures are truncated.
 	MaxSignature = 1 << 10
 	maxNesting   = 4 // in metrics
 )
 
 // An Origin identifies a JIT, and how it was measured.
 type Origin struct {
-	Attrs   []attribute.KeyValue
-	options []metric.RecordOption
-	key     *metrics.Key // if not nil, it takes the place of the other fields
+	// Attrs is set only by [NewOrigin].
+	Attrs []attribute.KeyValue
+	key   *metrics.Key
 }
 
 // NewOrigin returns the origin with the given jit.name, jit.source and further attributes.
 func NewOrigin(name, source string, extra ...attribute.KeyValue) Origin {
 	name = strings.Clone(text.NameOrUnknown(name))
 	attrs := metrics.With(extra, schema.JITName.String(name), schema.JITSource.String(source))
-	return Origin{Attrs: attrs, options: []metric.RecordOption{metric.WithAttributeSet(metrics.NewAttrs(attrs))}}
+	return Origin{attrs, metrics.UnlimitedKey(attrs...)}
 }
 
 // OriginOf returns the origin for a [JITRecorder] whose spans have the attributes of key,
 // and whose histograms are within the limits of key's table.
 func OriginOf(key *metrics.Key) Origin { return Origin{key: key} }
 
-// spanAttrs returns the attributes for a span, in a new slice.
-func (o Origin) spanAttrs() []attribute.KeyValue {
-	if o.key != nil {
-		return o.key.Attrs()
-	}
-	return metrics.With(o.Attrs)
-}
-
 // histogramOptions returns the origin's attributes and more, for a histogram.
 func (o Origin) histogramOptions(more ...attribute.KeyValue) []metric.RecordOption {
-	options := o.options
-	if o.key != nil {
-		o.key = o.key.Counted()
-		options = o.key.RecordOptions()
-	}
+	key := o.key.Counted()
 	if len(more) == 0 {
-		return options
+		return key.RecordOptions()
 	}
-	return []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(append(o.spanAttrs(), more...)...))}
+	return []metric.RecordOption{metric.WithAttributeSet(attribute.NewSet(append(key.Attrs(), more...)...))}
 }
 
 // failures limits the series of jit.compile.duration that have an error type. It belongs to the process,
-// as a provider may outlast a plugin.
+// as a provider may outlive a plugin.
 var failures = metrics.Cap[failure]{Limit: 1000}
 
 type failure struct {
@@ -73,7 +62,7 @@ type failure struct {
 
 // limitErrorType returns errorType if it has its own series for this origin, and [schema.Overflow] otherwise.
 func (o Origin) limitErrorType(errorType string) string {
-	if o.key != nil && !failures.Admit(failure{o.key.Counted().ID(), errorType}) {
+	if !failures.Admit(failure{o.key.Counted().ID(), errorType}) {
 		return schema.Overflow
 	}
 	return errorType
@@ -126,7 +115,7 @@ type Compilation struct {
 func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner context.Context) {
 	inner = ctx
 	defer r.losses.Recover("jit")
-	attrs := append(c.Origin.spanAttrs(), c.details(false)...)
+	attrs := append(c.Origin.key.Attrs(), c.details(math.MaxInt)...)
 	if c.Function != "" {
 		attrs = append(attrs, schema.Function.String(text.Name(c.Function)))
 	}
@@ -144,7 +133,7 @@ func (r *JITRecorder) StartSpan(ctx context.Context, c *Compilation) (inner cont
 // End records that c took d and failed with err, if that is not nil. It ends c's span, if it has one.
 func (r *JITRecorder) End(c *Compilation, d time.Duration, err error) {
 	defer r.losses.Recover("jit")
-	details, cause := c.details(true), ""
+	details, cause := c.details(maxNesting), ""
 	if err != nil {
 		cause = errorType(err)
 		details = append(details, schema.ErrorType.String(c.Origin.limitErrorType(cause)))
@@ -203,16 +192,13 @@ func (c *Compilation) exemplar() context.Context {
 	return context.Background()
 }
 
-func (c *Compilation) details(capped bool) (attrs []attribute.KeyValue) {
+// details returns the optional attributes of c, with its nesting limited to the given depth.
+func (c *Compilation) details(deepest int) (attrs []attribute.KeyValue) {
 	if c.Recompile != nil {
 		attrs = append(attrs, schema.Recompile.Bool(*c.Recompile))
 	}
 	if c.Nesting != nil {
-		level := *c.Nesting
-		if capped {
-			level = min(level, maxNesting)
-		}
-		attrs = append(attrs, schema.Nesting.Int(level))
+		attrs = append(attrs, schema.Nesting.Int(min(*c.Nesting, deepest)))
 	}
 	return attrs
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A SampledWait is one thread's wait inside another process, as a sampler saw it.
+// A SampledWait is one thread's wait inside another process, as found by sampling.
 // Its time is in lock.sampled.wait.time already, so it becomes a span and nothing else.
 type SampledWait struct {
 	Lock        string

@@ -128,11 +128,11 @@ func (h *heapProfile) checkEstimate(estimate int64) error {
 
 // resolve adds the sites of the new records to the index.
 func (h *heapProfile) resolve(records []runtime.MemProfileRecord) error {
-	var whole []*profile.Sample // read only if a stack is cut before it reaches the main module
+	var whole []*profile.Sample // read only if a stack is truncated before it reaches the main module
 	for i := len(h.index.ofRecord); i < len(records); i++ {
 		r := oldest(records, i)
 		site := callsite.Allocator(r.Stack())
-		if isCut := len(r.Stack()) == len(r.Stack0); isCut && !site.InProgram() {
+		if isTruncated := len(r.Stack()) == len(r.Stack0); isTruncated && !site.InProgram() {
 			if whole == nil {
 				var err error
 				if whole, err = readWholeStacks(len(records)); err != nil {
@@ -147,7 +147,7 @@ func (h *heapProfile) resolve(records []runtime.MemProfileRecord) error {
 }
 
 // readWholeStacks returns a sample for each record, in the same order, and at least n of them.
-// The pprof format is slow to write and parse, but [runtime.MemProfile] cuts each stack at 32 frames.
+// The pprof format is slow to write and parse, but [runtime.MemProfile] truncates each stack at 32 frames.
 func readWholeStacks(n int) ([]*profile.Sample, error) {
 	var encoded bytes.Buffer
 	if err := pprof.Lookup("heap").WriteTo(&encoded, 0); err != nil {

@@ -1,4 +1,4 @@
-// Package goruntime turns what the Go runtime knows about its own process into metrics.
+// Package goruntime reads the Go runtime's profiles and metrics, and the process's executable memory.
 package goruntime
 
 import (
@@ -6,7 +6,6 @@ import (
 	_ "unsafe" // for go:linkname
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
@@ -20,27 +19,31 @@ func ProcessWaitTime(ps *metrics.Points) {
 	}
 }
 
-// MutexSites returns a source for the mutex profile, which is empty unless someone has set its rate.
+// mutexSites belongs to the process, as the profile does, so that each plugin keeps the same series.
+var mutexSites = metrics.NewTable(metrics.Limits{Rows: metrics.MaxSeries},
+	[]metrics.Column{{Metric: schema.SiteWaitTime}}, schema.Function.String(schema.Overflow))
+
+// MutexSites returns a source for the mutex profile, which is empty unless its rate has been set.
 func MutexSites() metrics.Source {
-	reporter := emit.NewWaitSiteReporter()
 	var index siteIndex
+	var keys []*metrics.Key // of index.sites
 	return func(ps *metrics.Points) {
 		records := readRecords(len(index.ofRecord), mutexProfile)
-		if len(records) == 0 {
-			return
-		}
 		for i := len(index.ofRecord); i < len(records); i++ {
 			index.add(callsite.Application(oldest(records, i).Stack()))
 		}
-		sums := make([]int64, len(index.sites))
+		for _, site := range index.sites[len(keys):] {
+			keys = append(keys, mutexSites.NewKey(nil, schema.SiteAttributes(site)...))
+		}
+		cycles := make([]int64, len(keys))
 		for i, site := range index.ofRecord {
-			sums[site] += oldest(records, i).Cycles // the runtime has scaled them by the rate
+			cycles[site] += oldest(records, i).Cycles // the runtime has scaled them by the rate
 		}
-		cycles := make(map[callsite.Site]int64, len(sums))
-		for i, sum := range sums {
-			cycles[index.sites[i]] = sum
+		for i, key := range keys {
+			row := ps.Row(key)
+			row.Size = cycles[i]
+			row.Float(0, float64(cycles[i])/float64(cyclesPerSecond()))
 		}
-		reporter.Observe(ps, cycles, float64(cyclesPerSecond()))
 	}
 }
 

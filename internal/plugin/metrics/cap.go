@@ -8,10 +8,10 @@ import (
 // MaxSeries is the number of names of one kind, or of sites from one source, that get their own series.
 const MaxSeries = 256
 
-// A Cap admits the first distinct keys, and never takes a place back.
+// A Cap is a cardinality limit that permanently admits the first distinct keys.
 // The zero value has admitted none, and is safe for concurrent use.
 type Cap[K comparable] struct {
-	// Limit is the number of places. If it is zero, there are [MaxSeries].
+	// Limit is the number of keys. If it is zero, there are [MaxSeries].
 	Limit int
 
 	mu       sync.Mutex

@@ -37,7 +37,7 @@ func (h *Histogram) Count() uint64 {
 }
 
 // Since returns what was counted after the earlier state. It reports false
-// if any count has fallen, which means that the source has restarted.
+// if any count has decreased, which means that the source has restarted.
 func (h *Histogram) Since(earlier *Histogram) (Histogram, bool) {
 	d := Histogram{Zeros: h.Zeros - earlier.Zeros, Sum: h.Sum - earlier.Sum}
 	ok := h.Zeros >= earlier.Zeros && h.Sum >= earlier.Sum
@@ -60,10 +60,9 @@ type Counted struct {
 type CountedSources struct {
 	mu      sync.Mutex
 	sources []func() []Counted
-	frozen  bool
 }
 
-// Add adds a source for good.
+// Add adds a source permanently.
 func (c *CountedSources) Add(source func() []Counted) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -79,19 +78,4 @@ func (c *CountedSources) Read() (all []Counted) {
 		all = append(all, source()...)
 	}
 	return all
-}
-
-// Freeze replaces the sources with their present histograms, which frees all else that they hold.
-func (c *CountedSources) Freeze() {
-	final := c.Read()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.sources, c.frozen = []func() []Counted{func() []Counted { return final }}, true
-}
-
-// IsFrozen reports whether Freeze has been called.
-func (c *CountedSources) IsFrozen() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.frozen
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A Ledger holds the loss counters of one plugin. The zero value is ready, and safe for concurrent use.
-// Sources and causes must be constants: each pair is a series.
+// A Ledger counts the internal errors and dropped spans of one plugin. The zero value is ready,
+// and safe for concurrent use. Sources and causes must be constants: each pair is a series.
 type Ledger struct {
 	// Handle is notified of each error. If nil, [otel.Handle] is.
 	Handle func(error)
@@ -30,7 +30,7 @@ func (l *Ledger) counter(e entry) *atomic.Int64 {
 }
 
 // Spans returns the counter of spans that source dropped for the given cause.
-// The series exists from now on, so that a backend sees its first rise.
+// The series exists from now on, so that a backend sees its first increase.
 func (l *Ledger) Spans(source, cause string) *atomic.Int64 {
 	return l.counter(entry{schema.SpansDropped, source, cause})
 }
@@ -57,7 +57,7 @@ func (l *Ledger) Warn(err error) {
 	}
 }
 
-// Recover turns a panic in the host's span processors into a dropped span. It must be deferred.
+// Recover turns a panic in the application's span processors into a dropped span. It must be deferred.
 func (l *Ledger) Recover(source string) {
 	if v := recover(); v != nil {
 		l.Spans(source, "panic").Add(1)

@@ -15,7 +15,7 @@ import (
 
 // An Outlet holds otelstats' instruments in one meter provider. Its callback stays registered for the provider's life.
 type Outlet struct {
-	// Locks outlasts a plugin, as the provider's series do.
+	// Locks outlives a plugin, as the provider's series do.
 	Locks LockLimits
 
 	publisher *Publisher
@@ -49,9 +49,9 @@ func (o *Outlet) register() (err error) {
 
 // observe never returns an error: that would cancel the whole export, the application's metrics included.
 func (o *Outlet) observe(ctx context.Context, observer metric.Observer) error {
-	points := o.publisher.collect(ctx, o)
-	defer o.publisher.recycle(points)
-	for _, p := range points {
+	ps := o.publisher.collect(ctx, o)
+	defer o.publisher.recycle(ps)
+	for _, p := range ps.points {
 		var attrs []metric.ObserveOption
 		if p.prepared != nil {
 			attrs = p.prepared.observe[:]

@@ -1,5 +1,5 @@
 // Package metrics gathers the values that are read at collection time rather than recorded as they happen,
-// and counts what otelstats could not read or deliver.
+// applies cardinality limits, and counts internal errors and dropped spans.
 package metrics
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A Point is the value of one series. The metric's number type says whether Int or Float holds it.
+// A Point is the value of one series. The metric's number type determines whether Int or Float holds it.
 type Point struct {
 	Metric *schema.Metric
 	Attrs  attribute.Set
@@ -45,9 +45,6 @@ func (ps *Points) Row(k *Key) *Row {
 
 // limitRows turns the rows into points.
 func (ps *Points) limitRows() {
-	if len(ps.rows) == 0 {
-		return
-	}
 	var limited []*Table
 	for i := range ps.rows {
 		if t := ps.rows[i].table; !slices.Contains(limited, t) {
@@ -64,7 +61,7 @@ func (ps *Points) reset() {
 	clear(ps.index)
 }
 
-// emptied returns a slice of no length with the memory of s, which no longer keeps anything alive.
+// emptied returns an empty slice that reuses the memory of s, and keeps none of its elements alive.
 func emptied[T any](s []T) []T {
 	clear(s)
 	return s[:0]
@@ -90,7 +87,7 @@ func (ps *Points) Int(m *schema.Metric, v int64, attrs ...attribute.KeyValue) {
 	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: v, Float: float64(v)})
 }
 
-// Float adds a fractional value. A metric of integers cuts it short.
+// Float adds a floating-point value. An integer metric truncates it.
 func (ps *Points) Float(m *schema.Metric, v float64, attrs ...attribute.KeyValue) {
 	ps.add(Point{Metric: m, Attrs: NewAttrs(attrs), Int: int64(v), Float: v})
 }
@@ -125,7 +122,7 @@ func (ps *Points) All() iter.Seq[Point] {
 	}
 }
 
-// Raise lifts a series to the value of p, unless it is there already. It returns by how much.
+// Raise sets a series to the value of p, if that is higher. It returns the increase.
 func (ps *Points) Raise(p Point) (rise Point) {
 	stored, _ := ps.at(&p)
 	old := *stored
@@ -155,7 +152,7 @@ func With(attrs []attribute.KeyValue, more ...attribute.KeyValue) []attribute.Ke
 	return slices.Concat(attrs, more)
 }
 
-// Sum adds two counts. It stops at the largest value instead of wrapping around.
+// Sum adds two counts. It saturates instead of wrapping around.
 func Sum(a, b int64) int64 {
 	if b > 0 && a > math.MaxInt64-b {
 		return math.MaxInt64
@@ -182,7 +179,7 @@ func (b Balance) Value() int64 {
 	return int64(b.low)
 }
 
-// A Rising turns a count that may start again from zero into one that never falls.
+// A Rising turns a count that may restart from zero into a monotonic one.
 type Rising struct {
 	last, total int64
 	known       bool

@@ -14,7 +14,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A Publisher is the one way from a value to a metric inside a program. It feeds one meter provider at a time:
+// A Publisher exports all the metrics of a program, to one meter provider at a time:
 // events go to that provider's histograms, and one callback reads everything else at each collection.
 //
 // Each count goes to one provider only. A provider that has been replaced keeps reporting the counts that it
@@ -22,12 +22,8 @@ import (
 type Publisher struct {
 	current atomic.Pointer[Outlet] // nil if nothing is published; stored under mu
 
-	// reading holds a token while the source runs.
-	reading chan struct{}
-	points  Points // what the source fills; empty but for the holder of the token
-
-	// spare is the slice of an earlier collection, for the next to reuse.
-	spare atomic.Pointer[[]Point]
+	reading chan struct{}          // holds a token while the source runs
+	spare   atomic.Pointer[Points] // empty, with the memory of an earlier collection
 
 	mu      sync.Mutex // never held while a source or a provider runs
 	source  Source
@@ -66,7 +62,7 @@ func (p *Publisher) outletFor(provider metric.MeterProvider) *Outlet {
 // The counters of successive sources must continue each other.
 //
 // If late is not nil, the provider is the application's own, and a collection waits for the source only for the
-// time that [Share] allows. It then calls late, and goes on with the counts so far.
+// time that [Share] allows. It then calls late, and continues with the counts so far.
 func (p *Publisher) Publish(to *Outlet, source Source, late func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -102,82 +98,84 @@ func Share(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, limit)
 }
 
-// collect returns the points for one collection of an outlet's provider.
-func (p *Publisher) collect(ctx context.Context, o *Outlet) []Point {
+// collect returns the points for one collection of an outlet's provider. They are only for iterating and for recycle.
+func (p *Publisher) collect(ctx context.Context, o *Outlet) *Points {
 	p.mu.Lock()
 	isCurrent, late := p.current.Load() == o, p.late
 	p.mu.Unlock()
 
-	var points []Point
+	if late != nil {
+		share, cancel := Share(ctx)
+		defer cancel()
+		ctx = share
+	}
+	var ps *Points
 	if isCurrent {
-		if late != nil {
-			share, cancel := Share(ctx)
-			defer cancel()
-			ctx = share
-		}
-		var inTime bool
-		if points, inTime = p.readWithin(ctx, o); !inTime && late != nil {
+		if ps = p.readWithin(ctx, o); ps == nil && late != nil {
 			late()
 		}
 	}
+	if ps == nil {
+		ps = new(Points)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return append(points, o.counts.points...)
+	ps.points = append(ps.points, o.counts.points...)
+	return ps
 }
 
-// recycle takes back the result of collect.
-func (p *Publisher) recycle(points []Point) {
-	points = emptied(points)
-	p.spare.Store(&points)
+// recycle keeps the memory of a collection for the next one.
+func (p *Publisher) recycle(ps *Points) {
+	ps.reset()
+	p.spare.Store(ps)
 }
 
-// readWithin runs read on another goroutine, since a source may call the application's code, and that may block.
-// A reading that ends too late still credits its counts.
-func (p *Publisher) readWithin(ctx context.Context, o *Outlet) (present []Point, inTime bool) {
+// readWithin runs read on another goroutine, since a source may call application code that blocks.
+// It returns nil if ctx ends first. A read that ends later still adds its counts to the outlet.
+func (p *Publisher) readWithin(ctx context.Context, o *Outlet) *Points {
 	select {
 	case p.reading <- struct{}{}:
 	case <-ctx.Done():
-		return nil, false
+		return nil
 	}
-	result := make(chan []Point, 1)
+	result := make(chan *Points, 1)
 	go func() {
 		defer func() { <-p.reading }()
 		result <- p.read(o)
 	}()
 	select {
-	case present = <-result:
-		return present, true
+	case ps := <-result:
+		return ps
 	case <-ctx.Done():
-		return nil, false
+		return nil
 	}
 }
 
-// read credits the new counts to an outlet, and returns the values that describe the present.
-func (p *Publisher) read(o *Outlet) (present []Point) {
+// read adds the new counts to an outlet, and returns the current values. An outlet that was replaced gets neither.
+func (p *Publisher) read(o *Outlet) *Points {
 	p.mu.Lock()
 	source := p.source
 	p.mu.Unlock()
-	points := &p.points
-	defer points.reset()
+	ps := p.spare.Swap(nil)
+	if ps == nil {
+		ps = new(Points)
+	}
 	if source != nil {
-		source(points)
+		source(ps)
 	}
-	points.limitRows()
-	if spare := p.spare.Swap(nil); spare != nil {
-		present = *spare
-	}
+	ps.limitRows()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.current.Load() != o {
-		return nil
+		ps.reset()
 	}
-	for _, point := range points.points {
-		if point.Metric.Kind == schema.Counter {
+	ps.points = slices.DeleteFunc(ps.points, func(point Point) bool {
+		isCounter := point.Metric.Kind == schema.Counter
+		if isCounter {
 			o.counts.add(p.given.Raise(point))
-		} else {
-			present = append(present, point)
 		}
-	}
-	return present
+		return isCounter
+	})
+	return ps
 }

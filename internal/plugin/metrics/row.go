@@ -28,16 +28,16 @@ type Row struct {
 	key    *Key
 	table  *Table // the key's
 	known  columnSet
-	values [maxColumns]int64 // for a metric of fractions, the bits of a float64
+	values [maxColumns]int64 // for a floating-point metric, the bits of a float64
 }
 
-// Int sets a column whose metric has integers.
+// Int sets a column of an integer metric.
 func (r *Row) Int(column int, v int64) {
 	r.values[column] = v
 	r.known |= 1 << column
 }
 
-// Float sets a column whose metric has fractions. The value must not be negative.
+// Float sets a column of a floating-point metric. The value must not be negative.
 func (r *Row) Float(column int, v float64) { r.Int(column, int64(math.Float64bits(math.Abs(v)))) }
 
 func (r *Row) float(column int) float64 { return math.Float64frombits(uint64(r.values[column])) }
@@ -52,7 +52,7 @@ func (r *Row) add(other *Row, columns columnSet) {
 	for column := range (columns & t.floats &^ t.gauges).all {
 		r.Float(column, r.float(column)+other.float(column))
 	}
-	for column := range (columns & t.gauges).all { // The bits of floats that are not negative have their order.
+	for column := range (columns & t.gauges).all { // Non-negative floats are ordered as their bits are.
 		r.values[column] = max(r.values[column], other.values[column])
 	}
 	r.known |= columns
@@ -61,7 +61,7 @@ func (r *Row) add(other *Row, columns columnSet) {
 // A ranking orders keys by size, and sums the sizes of equal keys. The zero value is empty.
 type ranking struct {
 	entries []ranked
-	index   map[attribute.Distinct]int // into entries, until they are sorted
+	index   map[attribute.Distinct]int // into entries; once those are sorted, only its keys are valid
 }
 
 type ranked struct {

@@ -13,13 +13,13 @@ type Service struct {
 	Resource attribute.Set
 	// Start is when the instance began, and so the time from which its totals count.
 	Start time.Time
-	// IsOlder says that it began before the watcher did. An earlier watcher may have sent its totals so far as deltas.
+	// IsOlder is set if it began before the agent did. An earlier agent may have sent its totals so far as deltas.
 	IsOlder bool
 	Points  Points
 	Counted []Counted
 }
 
-// A ServiceKey tells service instances apart, as a backend does.
+// A ServiceKey identifies a service instance, as a backend does.
 type ServiceKey struct{ namespace, name, instance string }
 
 // KeyOf returns the key of the instance that a resource describes.

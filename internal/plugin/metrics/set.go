@@ -15,7 +15,7 @@ type Source func(*Points)
 
 // A Set is a changing collection of sources. The zero value is empty, and all methods are safe for concurrent use.
 //
-// There is one rule for the life of a series. A value that describes the present ends with its source, and a
+// There is one rule for the life of a series. A current value ends with its source, and a
 // counter never ends: the final counts of a removed source stay, and a successor adds to them. No collection
 // changes the Set, so it does not matter how many readers there are, or when they collect. What bounds the
 // memory is that sources report rows of a [Table], or a fixed set of series.

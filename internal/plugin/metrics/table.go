@@ -1,40 +1,37 @@
 package metrics
 
 import (
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/metric"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A Table limits the series of one kind of source. A source reports a [Row] of values under a [Key], and rows with
-// equal keys are summed. A row past the limits is added to its key's group, or else to the table's overflow series.
+// A Table applies a cardinality limit to one kind of source. A source reports a [Row] of values under a [Key], and
+// rows with equal keys are summed. A row past the limits is added to its key's group, or else to the overflow series.
 //
-// Values that describe the present get their places anew in each collection, the largest rows first.
-// Counters keep the places that they got first, so that none ever falls. A Table keeps nothing else about a key.
-// It is safe for concurrent use.
+// Current values get their series anew in each collection, the largest rows first.
+// Counters keep the series that they got first, so that none ever falls. It is safe for concurrent use.
 type Table struct {
 	columns           []Column
-	counters, present columnSet
+	counters, current columnSet
 	gauges, floats    columnSet
 	overflow          *Key
 	keys              atomic.Int64 // how many have been made
 
-	mu      sync.Mutex
-	counted places
+	mu           sync.Mutex
+	counterQuota quota
 
-	// work holds what limit needs. Between collections it is empty, and keeps only its memory.
-	work struct {
-		sync.Mutex
-		rows, groups ranking
-		present      places
-		limited      rowSums
-	}
+	// limiting guards the remaining fields, and is locked before mu.
+	limiting        sync.Mutex
+	recent, earlier []recentSeries // of the latest collection and of the one before, each the newest first
+	// These are empty between collections, and keep only their memory.
+	currentQuota    quota
+	sources, groups ranking
+	limited         rowSums
 }
 
 // A Column is one of the values of a row: a metric, and an attribute if the metric has several columns.
@@ -43,7 +40,8 @@ type Column struct {
 	Attr   attribute.KeyValue
 }
 
-// Limits bounds the series of a [Table]. Each column has at most Rows + Groups + 1.
+// Limits bounds the series of a [Table]. Each column has at most Rows + Groups + 1,
+// apart from the zeros of displaced series.
 type Limits struct {
 	Rows, Groups int
 	// RowsPerGroup, if not zero, makes rows the parts of their groups. A row then has its own series only
@@ -56,12 +54,12 @@ func NewTable(limits Limits, columns []Column, overflow ...attribute.KeyValue) *
 	if len(columns) > maxColumns {
 		panic("metrics: too many columns")
 	}
-	t := &Table{columns: columns, counted: places{limits: limits}}
+	t := &Table{columns: columns, counterQuota: newQuota(limits), currentQuota: newQuota(limits)}
 	for i, c := range columns {
 		if c.Metric.Kind == schema.Counter {
 			t.counters |= 1 << i
 		} else {
-			t.present |= 1 << i
+			t.current |= 1 << i
 		}
 		if c.Metric.Kind == schema.Gauge {
 			t.gauges |= 1 << i
@@ -70,192 +68,144 @@ func NewTable(limits Limits, columns []Column, overflow ...attribute.KeyValue) *
 			t.floats |= 1 << i
 		}
 	}
-	t.work.present.limits = limits
-	t.overflow = t.NewKey(nil, overflow...)
+	t.overflow = t.NewGroup(overflow...)
 	return t
 }
 
-// A Key names a row of one table. It holds the attribute sets of the row's series, so that they are made only once.
-type Key struct {
-	table  *Table
-	group  *Key // nil if it has none
-	id     attribute.Distinct
-	serial int64 // orders rows of equal size, so that they do not swap places between collections
-	own    prepared
-
-	counted  atomic.Pointer[Key] // the result of Counted, once it is known
-	byColumn []*prepared         // for the columns with an attribute; guarded by table.mu
-}
-
-// prepared holds an attribute set, and the same as options for the API's calls.
-type prepared struct {
-	attrs   attribute.Set
-	observe [1]metric.ObserveOption
-	record  [1]metric.RecordOption
-}
-
-// prepare may reorder attrs.
-func prepare(attrs []attribute.KeyValue) prepared {
-	set := attribute.NewSet(attrs...)
-	option := metric.WithAttributeSet(set)
-	return prepared{set, [1]metric.ObserveOption{option}, [1]metric.RecordOption{option}}
-}
-
-// NewKey returns the key with the given attributes. The group is another key of the table, or nil.
-// The key has copies of the strings, since a short name may have been cut from a long text.
-func (t *Table) NewKey(group *Key, attrs ...attribute.KeyValue) *Key {
-	attrs = slices.Clone(attrs)
-	for i, a := range attrs {
-		attrs[i].Key = attribute.Key(strings.Clone(string(a.Key)))
-		if a.Value.Type() == attribute.STRING {
-			attrs[i].Value = attribute.StringValue(strings.Clone(a.Value.AsString()))
-		}
-	}
-	k := &Key{table: t, group: group, serial: t.keys.Add(1), own: prepare(attrs)}
-	k.id = k.own.attrs.Equivalent()
-	return k
-}
-
-// Attrs returns the key's attributes in a new slice.
-func (k *Key) Attrs() []attribute.KeyValue { return k.own.attrs.ToSlice() }
-
-// ID returns a value that is equal for keys with equal attributes.
-func (k *Key) ID() attribute.Distinct { return k.id }
-
-// RecordOptions returns the key's attributes as options for a histogram. The caller must not change them.
-func (k *Key) RecordOptions() []metric.RecordOption { return k.own.record[:] }
-
-// Counted returns the key whose series get k's counters and histogram values: one equal to k, its group,
-// or the overflow key. The first call takes a place for good, if one is free.
-func (k *Key) Counted() *Key {
-	if counted := k.counted.Load(); counted != nil {
-		return counted
-	}
-	t := k.table
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	counted := t.counted.assign(k)
-	k.counted.Store(counted)
-	return counted
-}
-
-// seriesOf returns the attributes of one column. The caller holds table.mu.
-func (k *Key) seriesOf(column int) *prepared {
-	columns := k.table.columns
-	if columns[column].Attr.Key == "" {
-		return &k.own
-	}
-	if k.byColumn == nil {
-		k.byColumn = make([]*prepared, len(columns))
-	}
-	if k.byColumn[column] == nil {
-		p := prepare(append(k.Attrs(), columns[column].Attr))
-		k.byColumn[column] = &p
-	}
-	return k.byColumn[column]
-}
-
-// places gives series to the keys that ask first, and never takes one back.
-type places struct {
-	limits Limits
+// A quota gives series to the keys that ask first.
+type quota struct {
+	Limits
 	rows   map[attribute.Distinct]*Key
-	groups map[attribute.Distinct]int // the number of each group's rows that have a place
+	groups map[attribute.Distinct]int // the number of each group's rows that have a series
+}
+
+func newQuota(limits Limits) quota {
+	return quota{limits, make(map[attribute.Distinct]*Key), make(map[attribute.Distinct]int)}
 }
 
 // assign returns the key whose series get the values of k.
-func (p *places) assign(k *Key) *Key {
-	if first := p.rows[k.id]; first != nil {
+func (q *quota) assign(k *Key) *Key {
+	if first := q.rows[k.id]; first != nil {
 		return first
 	}
-	fits := len(p.rows) < p.limits.Rows
-	if fits && p.limits.RowsPerGroup > 0 {
-		if fits = p.admitGroup(k.group) && p.groups[k.group.id] < p.limits.RowsPerGroup; fits {
-			p.groups[k.group.id]++
+	fits := len(q.rows) < q.Rows
+	if fits && q.RowsPerGroup > 0 {
+		if fits = q.admitGroup(k.group) && q.groups[k.group.id] < q.RowsPerGroup; fits {
+			q.groups[k.group.id]++
 		}
 	}
 	switch {
 	case fits:
-		if p.rows == nil {
-			p.rows = make(map[attribute.Distinct]*Key)
-		}
-		p.rows[k.id] = k
+		q.rows[k.id] = k
 		return k
-	case p.admitGroup(k.group):
+	case q.admitGroup(k.group):
 		return k.group
 	default:
 		return k.table.overflow
 	}
 }
 
-func (p *places) admitGroup(group *Key) bool {
+// admitGroup reports whether a group, which may be nil, has a series.
+func (q *quota) admitGroup(group *Key) bool {
 	if group == nil {
 		return false
 	}
-	if _, ok := p.groups[group.id]; ok {
-		return true
+	_, isAdmitted := q.groups[group.id]
+	if !isAdmitted && len(q.groups) < q.Groups {
+		q.groups[group.id], isAdmitted = 0, true
 	}
-	if len(p.groups) >= p.limits.Groups {
-		return false
-	}
-	if p.groups == nil {
-		p.groups = make(map[attribute.Distinct]int)
-	}
-	p.groups[group.id] = 0
-	return true
+	return isAdmitted
 }
 
-// limit adds the table's rows of one collection to ps, within its limits. It changes those rows.
+// limit adds the points of the table's rows to ps, within the limits. It changes those rows, and skips all others.
 func (t *Table) limit(ps *Points, rows []Row) {
-	w := &t.work
-	w.Lock()
-	defer w.Unlock()
-	hasNew := false // whether a row may yet get a place for its counters
+	t.limiting.Lock()
+	defer t.limiting.Unlock()
+	hasNew := false // whether a row may yet get a series for its counters
 	for i := range rows {
 		r := &rows[i]
 		if r.table != t {
 			continue
 		}
-		if e := w.rows.add(r.key, r.Size); e.row == nil {
+		if e := t.sources.add(r.key, r.Size); e.row == nil {
 			e.row = r
 		} else {
 			e.row.add(r, r.known)
 		}
 		hasNew = hasNew || r.known&t.counters != 0 && r.key.counted.Load() == nil
-		if t.present != 0 && r.key.group != nil {
-			w.groups.add(r.key.group, r.Size)
+		if t.current != 0 && r.key.group != nil {
+			t.groups.add(r.key.group, r.Size)
 		}
 	}
 
-	limits := w.present.limits
-	for _, g := range w.groups.largestFirst(limits.Groups) {
-		w.present.admitGroup(g.key)
+	limits := t.currentQuota.Limits
+	for _, g := range t.groups.largestFirst(limits.Groups) {
+		t.currentQuota.admitGroup(g.key)
 	}
-	// Only the largest rows need an order, unless any row can get a place: a new one, or one after a full group.
+	// Only the largest rows need an order, unless any row can get a series: a new one, or one after a full group.
 	inOrder := limits.Rows
-	if limits.RowsPerGroup > 0 && t.present != 0 || hasNew {
-		inOrder = len(w.rows.entries)
+	if limits.RowsPerGroup > 0 && t.current != 0 || hasNew {
+		inOrder = len(t.sources.entries)
 	}
-	for _, e := range w.rows.largestFirst(inOrder) {
+	for _, e := range t.sources.largestFirst(inOrder) {
 		if e.row.known&t.counters != 0 {
-			w.limited.of(e.key.Counted()).add(e.row, t.counters)
+			t.limited.of(e.key.Counted()).add(e.row, t.counters)
 		}
-		if e.row.known&t.present != 0 {
-			w.limited.of(w.present.assign(e.key)).add(e.row, t.present)
+		if e.row.known&t.current != 0 {
+			t.limited.of(t.currentQuota.assign(e.key)).add(e.row, t.current)
 		}
 	}
-	for i := range w.limited.rows {
-		r := &w.limited.rows[i]
+	t.zeroDisplaced()
+	for i := range t.limited.rows {
+		r := &t.limited.rows[i]
 		t.addPoints(ps, r.key, r, r.known)
 	}
 
-	w.rows.reset()
-	w.groups.reset()
-	w.limited.reset()
-	clear(w.present.rows)
-	clear(w.present.groups)
+	t.sources.reset()
+	t.groups.reset()
+	t.limited.reset()
+	clear(t.currentQuota.rows)
+	clear(t.currentQuota.groups)
 }
 
-// addFinal adds the counters of a source's last row to ps. A source that has counted nothing takes no place.
+const (
+	// staleAfter is how long Prometheus keeps returning the last value of a series that is no longer pushed.
+	staleAfter = 5 * time.Minute
+	// maxZeros keeps alloc.site.retained, which has the largest tables, below the SDK's limit of 2,000 series.
+	maxZeros = 512
+)
+
+// A recentSeries is a key whose up-down counters had values in a recent collection.
+type recentSeries struct {
+	key     *Key
+	columns columnSet
+	last    time.Time
+}
+
+// zeroDisplaced adds zeros to t.limited for the up-down counters whose values have moved to another series, since
+// a backend would otherwise sum those values twice. A zero is repeated, so that every reader collects it.
+func (t *Table) zeroDisplaced() {
+	now, sums := time.Now(), t.current&^t.gauges
+	t.recent, t.earlier = emptied(t.earlier), t.recent
+	for i := range t.limited.rows {
+		if r := &t.limited.rows[i]; r.known&sums != 0 {
+			t.recent = append(t.recent, recentSeries{r.key, r.known & sums, now})
+		}
+	}
+	limit := len(t.recent) + min(t.currentQuota.Rows+t.currentQuota.Groups+1, maxZeros)
+	for _, s := range t.earlier {
+		if i, ok := t.limited.index[s.key.id]; ok && t.limited.rows[i].known&sums != 0 {
+			continue
+		}
+		_, isOpen := t.sources.index[s.key.id]
+		if (isOpen || s.key.isGroup) && now.Sub(s.last) < staleAfter && len(t.recent) < limit {
+			t.limited.of(s.key).known |= s.columns
+			t.recent = append(t.recent, s)
+		}
+	}
+}
+
+// addFinal adds the counters of a source's last row to ps. A source that has counted nothing gets no series.
 func (t *Table) addFinal(ps *Points, r *Row) {
 	hasCounted := r.key.counted.Load() != nil
 	for column := range (r.known & t.counters).all {
