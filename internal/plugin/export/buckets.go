@@ -45,7 +45,7 @@ var upperBounds = func() (bounds [1 << maxScale]float64) {
 	return bounds
 }()
 
-// bucketOf returns the specification's index for a positive value, without the time of a logarithm.
+// bucketOf returns the specification's index for a positive value, without computing a logarithm.
 func bucketOf(value float64) int {
 	fraction, exponent := math.Frexp(value)
 	if fraction == 0.5 { // A bucket includes its upper bound.

@@ -7,12 +7,10 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/metric/exemplar"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/version"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/waitotel"
 )
 
@@ -100,7 +98,7 @@ func (d *Durations) record(s *durationSeries, seconds float64, count uint64) {
 	}
 }
 
-// begin readies a series for its first value.
+// begin prepares a series for its first value.
 func (d *Durations) begin(s *durationSeries, first float64) {
 	const maxExemplars = 20 // as in the SDK
 	s.start, s.min, s.max = time.Now(), first, first
@@ -137,18 +135,14 @@ func (d *Durations) Produce(context.Context) ([]metricdata.ScopeMetrics, error) 
 		}
 	}
 
-	m := schema.WaitDuration
-	metric := metricdata.Metrics{Name: m.Name, Description: m.Description, Unit: m.Unit}
-	switch {
-	case len(explicit.DataPoints) > 0:
-		metric.Data = explicit
-	case len(exponential.DataPoints) > 0:
-		metric.Data = exponential
-	default:
+	var data metricdata.Aggregation = exponential
+	if d.explicit {
+		data = explicit
+	}
+	if pointsOf[float64](data) == 0 {
 		return nil, nil
 	}
-	scope := instrumentation.Scope{Name: schema.Scope, Version: version.String()}
-	return []metricdata.ScopeMetrics{{Scope: scope, Metrics: []metricdata.Metrics{metric}}}, nil
+	return []metricdata.ScopeMetrics{inScope(schema.Scope, describe(schema.WaitDuration, data))}, nil
 }
 
 func (s *durationSeries) explicitPoint(now time.Time) metricdata.HistogramDataPoint[float64] {

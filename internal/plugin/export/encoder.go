@@ -39,8 +39,7 @@ func (e *encoder) encode(s *metrics.Service) (scopes []metricdata.ScopeMetrics) 
 	now := time.Now()
 	add := func(name string, all []metricdata.Metrics) {
 		if len(all) > 0 {
-			scope := instrumentation.Scope{Name: name, Version: version.String()}
-			scopes = append(scopes, metricdata.ScopeMetrics{Scope: scope, Metrics: all})
+			scopes = append(scopes, inScope(name, all...))
 		}
 	}
 	add(schema.ProducerScope, e.encodeHistograms(s.Counted, now))
@@ -153,6 +152,10 @@ func aggregate[N int64 | float64](
 
 func describe(m *schema.Metric, data metricdata.Aggregation) metricdata.Metrics {
 	return metricdata.Metrics{Name: m.Name, Description: m.Description, Unit: m.Unit, Data: data}
+}
+
+func inScope(name string, all ...metricdata.Metrics) metricdata.ScopeMetrics {
+	return metricdata.ScopeMetrics{Scope: instrumentation.Scope{Name: name, Version: version.String()}, Metrics: all}
 }
 
 // A Producer gives one reader the histograms of JIT trace sizes that were counted outside the SDK.

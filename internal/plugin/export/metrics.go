@@ -29,7 +29,7 @@ type CollectionExporter interface {
 
 // Services is a source of metrics about other programs. Its methods are called concurrently.
 type Services interface {
-	// Collect returns the present values of each service.
+	// Collect returns the current values of each service.
 	Collect() []*metrics.Service
 	// Delivered is called when all of the latest collection has arrived.
 	Delivered()

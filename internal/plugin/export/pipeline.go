@@ -23,13 +23,13 @@ const DefaultTimeout = 10 * time.Second
 
 // PipelineConfig describes a Pipeline. Resource and Losses are required, and so is Interval if there are metrics.
 type PipelineConfig struct {
-	// Metrics and Spans are the exporters, which the pipeline shuts down. A nil one switches its signal off.
+	// Metrics and Spans are the exporters, which the pipeline shuts down. A nil one disables its signal.
 	Metrics            sdkmetric.Exporter
 	Spans              sdktrace.SpanExporter
 	MetricsTo, SpansTo Destination
 
 	Resource *resource.Resource
-	// Given holds those of the resource attributes that the user has set, which win over those of any process.
+	// Given holds those of the resource attributes that the user has set, which override those of any process.
 	Given []attribute.KeyValue
 	// Interval is the time between two collections.
 	Interval time.Duration
@@ -64,11 +64,11 @@ type Pipeline struct {
 	services atomic.Pointer[Services]
 	closing  atomic.Bool
 
-	// These are nil for a signal that is switched off.
 	points, spans *sender
-	exporter      *metricExporter
-	durations     *Durations
-	queue         *spanQueue
+	// These are nil for a signal that is disabled.
+	exporter  *metricExporter
+	durations *Durations
+	queue     *spanQueue
 
 	collectNow, stopCollecting chan struct{}
 	collecting                 sync.WaitGroup
@@ -79,16 +79,18 @@ type Pipeline struct {
 // NewPipeline returns a running Pipeline, which the caller must end with [Pipeline.EndMetrics].
 func NewPipeline(c PipelineConfig) *Pipeline {
 	p := &Pipeline{config: c, collectNow: make(chan struct{}, 1), stopCollecting: make(chan struct{})}
+	p.points, p.spans = newSender(p, Metrics, c.MetricsTo), newSender(p, Traces, c.SpansTo)
+	if c.OneShot && c.MetricsTo.Host == c.SpansTo.Host {
+		p.points.sibling, p.spans.sibling = p.spans, p.points
+	}
 	meters := []sdkmetric.Option{sdkmetric.WithResource(c.Resource)}
 	if c.Metrics != nil {
-		p.points = newSender(p, Metrics, c.MetricsTo)
 		meters = append(meters, p.meterOptions()...)
 	}
 	p.Meters = sdkmetric.NewMeterProvider(meters...)
 
 	tracers := []sdktrace.TracerProviderOption{sdktrace.WithResource(c.Resource), sdktrace.WithSampler(c.Sampler)}
 	if c.Spans != nil {
-		p.spans = newSender(p, Traces, c.SpansTo)
 		p.queue = newSpanQueue(p)
 		tracers = append(tracers, sdktrace.WithSpanProcessor(p.queue))
 	} else {
@@ -98,10 +100,7 @@ func NewPipeline(c PipelineConfig) *Pipeline {
 	// With no deadline, the SDK hands over every span, and the sender counts those that it cannot send.
 	p.endSpans = sync.OnceValue(func() error { return p.Tracers.Shutdown(context.Background()) })
 
-	if c.OneShot && p.points != nil && p.spans != nil && c.MetricsTo.Host == c.SpansTo.Host {
-		p.points.sibling, p.spans.sibling = p.spans, p.points
-	}
-	if p.points != nil {
+	if c.Metrics != nil {
 		p.collecting.Go(func() { p.collectEvery(c.Interval) })
 	}
 	return p
@@ -164,7 +163,7 @@ func (p *Pipeline) resource() *resource.Resource {
 // Config returns what the pipeline was built from.
 func (p *Pipeline) Config() PipelineConfig { return p.config }
 
-// Durations returns where the values of lock.wait.duration go, or nil if metrics are switched off.
+// Durations returns where the values of lock.wait.duration go, or nil if metrics are disabled.
 func (p *Pipeline) Durations() waitotel.Histogram {
 	if p.durations == nil {
 		return nil
@@ -181,10 +180,10 @@ func (p *Pipeline) Timeout() time.Duration {
 }
 
 // ExportingMetrics reports whether there are collections.
-func (p *Pipeline) ExportingMetrics() bool { return p.points != nil }
+func (p *Pipeline) ExportingMetrics() bool { return p.config.Metrics != nil }
 
-// Exporting reports whether any signal is switched on.
-func (p *Pipeline) Exporting() bool { return p.points != nil || p.spans != nil }
+// Exporting reports whether any signal is enabled.
+func (p *Pipeline) Exporting() bool { return p.config.Metrics != nil || p.config.Spans != nil }
 
 // Accepted returns how many metric points and spans have been accepted so far.
 func (p *Pipeline) Accepted() (points, spans int64) {
@@ -203,7 +202,7 @@ func (p *Pipeline) ForceFlush(ctx context.Context) error {
 	return errors.Join(p.points.flush(ctx, p.Meters.ForceFlush), <-spansErr)
 }
 
-// EndSpans starts to send the last spans. If ctx ends first, they go on beside the last metrics, unless
+// EndSpans starts to send the last spans. If ctx ends first, they continue beside the last metrics, unless
 // [PipelineConfig.AbandonSpans] is set. [Pipeline.EndMetrics] returns the losses.
 func (p *Pipeline) EndSpans(ctx context.Context) error {
 	p.closing.Store(true)
@@ -224,7 +223,7 @@ func (p *Pipeline) EndMetrics(ctx context.Context) error {
 		p.collecting.Wait()
 		return errors.Join(p.collect(p.Meters.Shutdown), p.endSpans())
 	})
-	if err != nil && errors.Is(err, ctx.Err()) { // Only a user's callback or consumer can outlast an abort.
+	if err != nil && errors.Is(err, ctx.Err()) { // Only a user's callback or consumer can ignore an abort.
 		err = fmt.Errorf("the last export did not finish: %w", err)
 	}
 	_, spansLost := p.spans.result()
@@ -234,9 +233,6 @@ func (p *Pipeline) EndMetrics(ctx context.Context) error {
 
 // abort ends the exports in progress, and makes all later ones fail.
 func (p *Pipeline) abort() {
-	for _, s := range []*sender{p.points, p.spans} {
-		if s != nil {
-			s.giveUp(errNotTried)
-		}
-	}
+	p.points.giveUp(errNotTried)
+	p.spans.giveUp(errNotTried)
 }

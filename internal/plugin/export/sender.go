@@ -14,7 +14,7 @@ import (
 // A Signal is one of the two kinds of telemetry.
 type Signal string
 
-// The signals, as the OTEL_* variables name them.
+// The signals, as the OTEL_* environment variables name them.
 const (
 	Metrics Signal = "metrics"
 	Traces  Signal = "traces"
@@ -28,12 +28,12 @@ func (s Signal) item() string {
 	return "span"
 }
 
-// NoTimeout is a time that no process outlives. Unlike the largest duration, it can be added to the present.
+// NoTimeout is a duration that no process outlives. Unlike the largest one, it can be added to the current time.
 const NoTimeout = 100 * 365 * 24 * time.Hour
 
 // A Destination describes where an exporter sends.
 type Destination struct {
-	// Name stands for it in messages.
+	// Name identifies it in messages.
 	Name string
 	// Host is the same for two signals that go to one server.
 	Host string
@@ -178,11 +178,7 @@ func (s *sender) attempt(ctx context.Context, export func(context.Context) error
 }
 
 // flush calls the provider's flush, and returns the cause if an export failed meanwhile.
-// A nil sender has nothing to flush.
 func (s *sender) flush(ctx context.Context, flush func(context.Context) error) error {
-	if s == nil {
-		return nil
-	}
 	s.mu.Lock()
 	before := s.failures
 	s.mu.Unlock()
@@ -221,11 +217,8 @@ func (s *sender) abandon(total int64, cause error) (unsent int64) {
 	return unsent
 }
 
-// result returns how many items were accepted, and an error if any were lost. A nil sender has neither.
+// result returns how many items were accepted, and an error if any were lost.
 func (s *sender) result() (accepted int64, err error) {
-	if s == nil {
-		return 0, nil
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lost > 0 {

@@ -19,7 +19,7 @@ const (
 
 var errQueueFull = errors.New("the queue was full")
 
-// A spanQueue stands before the SDK's batcher. It drops the spans that the batcher would drop, but counts them.
+// A spanQueue wraps the SDK's batcher. It drops the spans that the batcher would drop, but counts them.
 type spanQueue struct {
 	sdktrace.SpanProcessor
 	sender *sender
@@ -35,7 +35,7 @@ func newSpanQueue(p *Pipeline) *spanQueue {
 	c.Losses.Spans(lossSource, exportFailed) // so that the series starts at zero
 	q := &spanQueue{sender: p.spans, dropped: c.Losses.Spans(lossSource, queueFull)}
 	options := []sdktrace.BatchSpanProcessorOption{
-		sdktrace.WithMaxQueueSize(2 * maxPendingSpans), // Flush markers take room too.
+		sdktrace.WithMaxQueueSize(2 * maxPendingSpans), // Flush markers take space too.
 		sdktrace.WithMaxExportBatchSize(spanBatch),
 		sdktrace.WithExportTimeout(c.SpansTo.SDKTimeout),
 	}

@@ -30,7 +30,7 @@ func stateTime(state, description string) attribute.Key {
 	return key("goroutine.time."+state, "Seconds that one of the program's spans spent "+description+".")
 }
 
-// Overflow is the name or function under which everything past a cap is summed.
+// Overflow is the name or function under which everything past a cardinality limit is summed.
 const Overflow = "_OTHER"
 
 // The attribute keys.
@@ -45,16 +45,16 @@ var (
 	TraceState = key("jit.trace.state",
 		"`valid`, or `dead` for a trace that is still mapped but can no longer run.")
 	Recompile = key("jit.compile.recompile",
-		"Whether the method had been compiled before, where the source says.")
+		"Whether the method had been compiled before, where the source reports it.")
 	Nesting = key("jit.compile.nesting",
-		"How many compilations enclose this one, where the source says. In metrics, 4 stands for 4 or more.")
-	Signature   = key("jit.compile.signature", "The compiled signature, cut to 1 KiB.")
+		"How many compilations enclose this one, where the source reports it. In metrics, 4 stands for 4 or more.")
+	Signature   = key("jit.compile.signature", "The compiled signature, truncated to 1 KiB.")
 	CompileSize = key("jit.compile.size",
 		"The bytes of machine code of the compiled method itself, without its callees. "+
 			"From a recorder, all the bytes of the unit.")
 	LockName = key("lock.name",
 		"The lock's name. Julia's is `codegen`, Python's `gil` and Ruby's `gvl`. In metrics, `_OTHER` sums the "+
-			"names past the cap.")
+			"names past the cardinality limit.")
 	LockMode = key("lock.mode", "`exclusive` or `shared`.")
 	LockKind = key("lock.kind", "`pool`, `semaphore` or `singleflight`. Absent for a mutex.")
 	Capacity = key("lock.capacity", "The number of a pool's slots, or a semaphore's whole weight.")
@@ -62,7 +62,7 @@ var (
 		"`false` if the waiter gave up, as when its context ended. Otherwise absent.")
 	HolderFunc = key("lock.holder.function",
 		"The function that unlocked, for the holder that took most of the wait. The methods of lock types and a "+
-			"dependency's lock wrappers are passed over. For a pool, the caller. "+
+			"dependency's lock wrappers are skipped. For a pool, the caller. "+
 			"For Julia, the function that was being compiled. "+
 			"For the GIL, the innermost function, if that is not `code.function.name`.")
 	HolderCaller = key("lock.holder.caller",
@@ -119,7 +119,7 @@ var (
 	}
 	BlockTime = key("goroutine.block.time",
 		"Seconds that one of the program's spans was blocked at the call site that blocked it longest.")
-	BlockCount  = key("goroutine.block.count", "How often it blocked there.")
+	BlockCount  = key("goroutine.block.count", "How often the span blocked at that call site.")
 	BlockState  = key("goroutine.block.state", "The state of those blocks, such as `channel`.")
 	BlockCaller = key("goroutine.block.caller", "The first function of the main module at that call site.")
 	BlockStack  = key("goroutine.block.stacktrace",
@@ -135,10 +135,10 @@ var (
 		"The buffer's name. Julia's is `julia`; Vernier's samples are under `vernier`.")
 	Outcome     = key("sampler.outcome", "`stored` or `dropped`.")
 	AllocSource = key("alloc.source", "`heap_profile`, `tracer` or `vernier`. Never sum across them.")
-	AllocTracer = key("alloc.tracer.name", "The tracer's name.")
-	Function    = key("code.function.name", "The function. In metrics, `_OTHER` sums the sites past the cap.")
-	File        = key("code.file.path", "Its source file.")
-	Line        = key("code.line.number", "The line in that file.")
+	AllocTracer = key("alloc.tracer.name", "The allocation tracer's name.")
+	Function    = key("code.function.name", "The function. In metrics, `_OTHER` sums the sites past the cardinality limit.")
+	File        = key("code.file.path", "The source file of `code.function.name`.")
+	Line        = key("code.line.number", "The line in `code.file.path`.")
 	Stack       = key("code.stacktrace", "The waiter's stack: up to 32 frames, and 2,560 bytes.")
 	PID         = key("process.pid", "The monitored process, on points and spans about another process.")
 	Thread      = key("thread.name", "A Ruby thread's name.")
@@ -148,9 +148,9 @@ var (
 	Sampled = key("otelstats.time.sampled",
 		"True if the span's ends are known only to one sampling period.")
 	Input     = key("otelstats.input", "The file that the spans were read from.")
-	Source    = key("otelstats.source", "The part of otelstats that lost something.")
+	Source    = key("otelstats.source", "The component of otelstats that had an error or dropped telemetry.")
 	ErrorType = key("error.type",
-		"The cause of a loss. For a failed compilation, the Go type of its error, or `abandoned` if it has none.")
+		"The cause of an error or a drop. For a failed compilation, the Go type of its error, or `abandoned` if it has none.")
 )
 
 // SiteAttributes returns the code.* attributes for the parts of a site that are known.
@@ -175,17 +175,17 @@ const (
 )
 
 // StackTrace returns a stack as Go prints one, innermost frame first. Each file is given with its
-// directory alone, since the function's name holds the import path. A last line of "..." says that it was cut.
+// directory alone, since the function's name holds the import path. A last line of "..." marks a truncated stack.
 func StackTrace(frames iter.Seq[callsite.Site]) string {
-	const cut = "..."
+	const truncated = "..."
 	var lines strings.Builder
 	written := 0
 	for f := range frames {
 		dir, file := path.Split(f.File)
 		place := path.Join(path.Base(dir), file)
 		entry := text.Name(f.Function) + "\n\t" + text.Name(place) + ":" + strconv.Itoa(f.Line) + "\n"
-		if written == maxTraceFrames || lines.Len()+len(entry)+len(cut) > maxTraceBytes {
-			lines.WriteString(cut)
+		if written == maxTraceFrames || lines.Len()+len(entry)+len(truncated) > maxTraceBytes {
+			lines.WriteString(truncated)
 			break
 		}
 		lines.WriteString(entry)

@@ -75,10 +75,10 @@ var (
 		"By", "Executable memory by the process's mappings, whichever JIT has mapped it.",
 		JITName, JITSource, PID)
 	JITLimit = define("jit.memory.limit", UpDownCounter, Int,
-		"By", "The most memory that the JIT can use, where it can really use all of it.",
+		"By", "Capacity of the JIT's code cache. It is absent if the JIT cannot fill that capacity.",
 		JITName, JITSource, PID)
 	JITEnabled = define("jit.enabled", Gauge, Int, "{state}",
-		"1 if the JIT is switched on and 0 if not, where that can be read exactly.",
+		"1 if the JIT is enabled and 0 if not, where that can be read exactly.",
 		JITName, JITSource, PID)
 	JITFull = define("jit.full", Gauge, Int, "{state}",
 		"1 if a JVM has stopped compiling because its code cache is full, and 0 if not.",
@@ -87,7 +87,7 @@ var (
 		"The monitored processes of a service that have a JIT, on or off. It falls to 0 when the service ends.",
 		JITName)
 	TraceCount = define("jit.trace.count", UpDownCounter, Int, "{trace}",
-		"The traces that are held now.",
+		"The JIT traces that are in memory now.",
 		JITName, JITSource, TraceState, PID)
 	TraceSize = define("jit.trace.size", Histogram, Float,
 		"By", "Size of each compiled trace, function or block.",
@@ -99,7 +99,7 @@ var (
 		"Compilations that the runtime itself counts as failed.",
 		JITName, JITSource, PID)
 	Invalidations = define("jit.invalidations", Counter, Int, "{invalidation}",
-		"Compiled blocks that were thrown away because an assumption broke.",
+		"Compiled blocks that were invalidated because an assumption no longer held.",
 		JITName, JITSource, PID)
 	CompileDuration = define("jit.compile.duration", Histogram, Float, "s",
 		"Duration of each compilation, with its lock wait and nested compilations.",
@@ -150,10 +150,10 @@ var (
 		"1", "Highest utilization in about the last two minutes.",
 		SamplerName)
 	BuffersFull = define("sampler.buffer.full", UpDownCounter, Int, "{buffer}",
-		"Buffers that refuse samples now.",
+		"Buffers that are full, and drop new samples.",
 		SamplerName, PID)
 	Samples = define("sampler.samples", Counter, Int, "{sample}",
-		"Samples offered, by outcome.",
+		"Samples written to a sample buffer, by outcome.",
 		SamplerName, Outcome, PID)
 
 	SiteAllocated = define("alloc.site.allocated", Counter, Int,
@@ -172,7 +172,7 @@ var (
 	Hooked = define("otelstats.hooked", Gauge, Int, "{state}",
 		"1 if this Go program was built with compile-time instrumentation, and 0 if not.")
 	Errors = define("otelstats.errors", Counter, Int, "{error}",
-		"Input that could not be read, exports that failed, and objects that a full tracer turned away.",
+		"Input that could not be read, exports that failed, and objects that a full allocation tracer dropped.",
 		Source, ErrorType, AllocTracer)
 	SpansDropped = define("otelstats.spans.dropped", Counter, Int, "{span}",
 		"Spans that were due but not delivered.",

@@ -2,7 +2,7 @@ package schema
 
 import "go.opentelemetry.io/otel/attribute"
 
-// ResourceAttributes lists the attributes that describe a watched service, in the order of the reference page.
+// ResourceAttributes lists the attributes that describe a monitored service, in the order of the reference page.
 var ResourceAttributes []Attribute
 
 func resourceKey(name, description string) attribute.Key {

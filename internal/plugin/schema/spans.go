@@ -13,8 +13,8 @@ type Span struct {
 var (
 	WaitSpan = Span{
 		"lock.wait",
-		"One wait, from its start to the acquisition, under the waiter's span. The lock's name follows the " +
-			"span's: `lock.wait cache`.",
+		"One wait, from its start to the acquisition, under the waiter's span. The span name ends in the " +
+			"lock name: `lock.wait cache`.",
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack,
 			Blocker, HolderFunc, HolderCaller, HolderStack, HolderShare, HolderCount,
@@ -25,7 +25,7 @@ var (
 	}
 	StuckSpan = Span{
 		"lock.stuck",
-		"The root of a trace about waits that still last. Each child, such as `lock.stuck cache`, stands for " +
+		"The root of a trace about waits that are still in progress. Each child, such as `lock.stuck cache`, stands for " +
 			"the waiters that share a lock, a mode and a stack.",
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,36 +20,24 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/waitotel"
 )
 
-// known holds the providers that the SDK has made. Only an instrumented build learns of them.
-var known = providers{
-	meters:  candidates[metric.MeterProvider]{global: otel.GetMeterProvider},
-	tracers: candidates[trace.TracerProvider]{global: otel.GetTracerProvider},
-}
+// These hold the providers that the SDK has created. Only an instrumented build is notified of them.
+var (
+	knownMeters  = candidates[metric.MeterProvider]{global: otel.GetMeterProvider}
+	knownTracers = candidates[trace.TracerProvider]{global: otel.GetTracerProvider}
+)
 
-type providers struct {
-	meters  candidates[metric.MeterProvider]
-	tracers candidates[trace.TracerProvider]
-}
-
-// add notes a provider, given the stack that has made it.
-func (ps *providers) add(provider any, stack []uintptr) {
+// addProvider records a provider, given the stack that has created it.
+func addProvider(provider any, stack []uintptr) {
 	switch provider := provider.(type) {
 	case metric.MeterProvider:
-		ps.meters.add(provider, isProgramsOwn(stack))
+		knownMeters.add(provider, isProgramsOwn(stack))
 	case trace.TracerProvider:
-		ps.tracers.add(provider, isProgramsOwn(stack))
+		knownTracers.add(provider, isProgramsOwn(stack))
 	}
 }
 
-// remove forgets a provider that has been shut down, and reports whether it was the fallback for its signal.
-func (ps *providers) remove(provider any) bool {
-	return ps.meters.remove(provider) || ps.tracers.remove(provider)
-}
-
-func (ps *providers) sawAny() bool { return ps.meters.sawAny() || ps.tracers.sawAny() }
-
-// isProgramsOwn reports whether the main module has made a provider, itself or through a part of OpenTelemetry such
-// as otelconf. One that a dependency has made is private to it, and may export to a third party.
+// isProgramsOwn reports whether the main module has created a provider, itself or through a part of OpenTelemetry such
+// as otelconf. One that a dependency has created is private to it, and may export to a third party.
 func isProgramsOwn(stack []uintptr) bool {
 	for frames, more := runtime.CallersFrames(stack), len(stack) > 0; more; {
 		var frame runtime.Frame
@@ -72,10 +61,9 @@ type candidates[P any] struct {
 	sawOwn, sawPrivate atomic.Bool
 
 	mu sync.Mutex
-	// spare has the program's other providers, each with its place in the order of creation. It does not
-	// keep them alive, since a program may make one for each tenant or job, and never shut it down.
-	spare   map[weak.Pointer[byte]]int
-	created int
+	// spare has the program's other providers, the oldest first. It does not keep them
+	// alive, since a program may create one for each tenant or job, and never shut it down.
+	spare []weak.Pointer[byte]
 }
 
 // choose returns the global provider if that has been set, or else the fallback if there is one.
@@ -103,42 +91,30 @@ func (c *candidates[P]) add(provider P, isOwn bool) {
 	if c.fallback.CompareAndSwap(nil, &provider) {
 		return
 	}
-	if c.spare == nil {
-		c.spare = make(map[weak.Pointer[byte]]int)
+	if len(c.spare) == cap(c.spare) { // The slice is pruned only when it would grow, which amortizes the scan.
+		c.spare = slices.DeleteFunc(c.spare, func(p weak.Pointer[byte]) bool { return p.Value() == nil })
+		c.spare = slices.Grow(c.spare, len(c.spare))
 	}
-	key := weak.Make(addressOf(provider))
-	c.created++
-	c.spare[key] = c.created
-	runtime.AddCleanup(addressOf(provider), c.forget, key)
+	c.spare = append(c.spare, weak.Make(addressOf(provider)))
 }
 
-func (c *candidates[P]) forget(key weak.Pointer[byte]) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.spare, key)
-}
-
+// remove forgets a provider that has been shut down, and reports whether it was the fallback.
 func (c *candidates[P]) remove(provider any) (wasFallback bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if fallback := c.fallback.Load(); fallback == nil || any(*fallback) != provider {
-		delete(c.spare, weak.Make(addressOf(provider)))
+		if i := slices.Index(c.spare, weak.Make(addressOf(provider))); i >= 0 {
+			c.spare = slices.Delete(c.spare, i, i+1)
+		}
 		return false
 	}
-	var oldest *byte
-	place := c.created + 1
-	for key, created := range c.spare {
-		if address := key.Value(); address != nil && created < place {
-			oldest, place = address, created
+	var next *P
+	for ; next == nil && len(c.spare) > 0; c.spare = c.spare[1:] {
+		if address := c.spare[0].Value(); address != nil {
+			next = new(reflect.NewAt(reflect.TypeOf(provider).Elem(), unsafe.Pointer(address)).Interface().(P))
 		}
 	}
-	if oldest == nil {
-		c.fallback.Store(nil)
-		return true
-	}
-	delete(c.spare, weak.Make(oldest))
-	next := reflect.NewAt(reflect.TypeOf(provider).Elem(), unsafe.Pointer(oldest)).Interface().(P)
-	c.fallback.Store(&next)
+	c.fallback.Store(next)
 	return true
 }
 
@@ -162,9 +138,9 @@ func (c *providerCheck) check() {
 	switch {
 	case noMeters && noTracers:
 		lost, remedy = "lock waits", "tracer provider or meter provider"
-	case noMeters && known.meters.sawPrivate.Load() && c.session.config.Meters == nil:
+	case noMeters && knownMeters.sawPrivate.Load() && c.session.config.Meters == nil:
 		lost, remedy = "lock metrics", "meter provider"
-	case noTracers && known.tracers.sawPrivate.Load():
+	case noTracers && knownTracers.sawPrivate.Load():
 		lost, remedy = "stuck traces and lock waits outside a span", "tracer provider"
 	default:
 		return

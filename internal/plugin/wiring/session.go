@@ -28,14 +28,14 @@ type Config struct {
 	// the main module has made. A wait under a span then goes to that span's provider.
 	Meters  metric.MeterProvider
 	Tracers trace.TracerProvider
-	// MetricsOff says that Meters has no reader.
+	// MetricsOff is set if Meters has no reader.
 	MetricsOff bool
 	// Durations, if not nil, takes the place of the instrument for lock.wait.duration.
 	Durations waitotel.Histogram
 	// Process, if not nil, reads the values whose counters began before the Session did.
 	Process metrics.Source
 
-	// RequestTime has sampled spans say where their time went, in an instrumented build.
+	// RequestTime adds the time by goroutine state to sampled spans, in an instrumented build.
 	RequestTime bool
 
 	Policy wait.Policy
@@ -110,7 +110,7 @@ func (s *Session) MeterProvider() metric.MeterProvider {
 	if s.config.Meters != nil {
 		return s.config.Meters
 	}
-	return known.meters.choose()
+	return knownMeters.choose()
 }
 
 // TracerProvider returns the provider that gets the spans now, other than those of waits under a span.
@@ -118,14 +118,14 @@ func (s *Session) TracerProvider() trace.TracerProvider {
 	if s.config.Tracers != nil {
 		return s.config.Tracers
 	}
-	return known.tracers.choose()
+	return knownTracers.choose()
 }
 
 func (s *Session) hasMeters() bool {
 	return !s.config.MetricsOff && !waitotel.IsPlaceholder(s.MeterProvider())
 }
 
-// Publisher returns the way to the histograms of the Session's meter provider.
+// Publisher returns the publisher that records to the histograms of the Session's meter provider.
 func (s *Session) Publisher() *metrics.Publisher { return process.publisher }
 
 // Tracer returns a tracer that follows the Session's tracer provider.
@@ -150,7 +150,7 @@ func (s *Session) followProviders() {
 	s.routing.Unlock()
 
 	// An injected engine describes waits only once the program has a provider for their spans.
-	if !s.config.isInjected || known.tracers.sawAny() {
+	if !s.config.isInjected || knownTracers.sawAny() {
 		s.engine.AdmitSpans()
 	}
 	if s.writer != nil {

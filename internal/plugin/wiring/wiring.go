@@ -16,7 +16,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/summary"
 )
 
-// process holds what outlasts a Session.
+// process holds what outlives a Session.
 var process = struct {
 	publisher *metrics.Publisher
 	totals    metrics.Set        // keeps the final counts of each Session, so that the next continues them
@@ -40,9 +40,9 @@ func init() {
 			case provider == nil: // A global provider has been set.
 				followProviders()
 			case isRunning:
-				known.add(provider, stack)
+				addProvider(provider, stack)
 				followProviders()
-			case known.remove(provider):
+			case knownMeters.remove(provider) || knownTracers.remove(provider):
 				go followProviders() // This provider's Shutdown must not wait for its successor.
 			}
 		})
@@ -67,7 +67,7 @@ func Inject(enabledByDefault bool) {
 		process.injected = &settings
 	}
 	process.mu.Unlock()
-	if summary.Asked() || known.sawAny() {
+	if summary.Asked() || knownMeters.sawAny() || knownTracers.sawAny() {
 		goroutine.AsOwn(followProviders)
 	}
 }

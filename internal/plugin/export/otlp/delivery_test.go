@@ -121,7 +121,7 @@ func TestDeltasAreRetriedAfterARefusedConnection(t *testing.T) {
 	exporter, err := newMetricExporter(t.Context(), settings, true)
 	fixture.Check(t, err)
 	var dials atomic.Int64
-	base := exporter.(metricExporter).client.Transport.(*transport).Transport
+	base := exporter.(metricExporter).connection.(*transport).Transport
 	dial := base.DialContext
 	base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if dials.Add(1) == 1 {

@@ -31,7 +31,7 @@ func envOf(s export.Signal, suffix string) (name, value string) {
 
 func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
-// Disabled reports whether the environment switches all of OpenTelemetry off.
+// Disabled reports whether the environment disables all of OpenTelemetry.
 func Disabled() bool { return strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") }
 
 // EndpointInEnv reports whether the environment names an endpoint.
@@ -57,10 +57,9 @@ func SpanDelayInEnv() time.Duration {
 	return delay
 }
 
-// An environment reads variables as the specification asks: a
-// value that cannot be used is warned of, and taken as unset.
-// Under "otelstats run" it was often meant for the program.
-// The exporters read the same variables, but only log their doubts.
+// An environment reads environment variables as the specification asks: an invalid value gets a warning, and counts
+// as unset. Under "otelstats run" such a value was often meant for the program. The exporters read the same
+// variables, but report an invalid value only to the SDK's internal logger.
 type environment struct {
 	warn   func(error)
 	warned []string // the names of variables, since both signals read the common ones
@@ -73,7 +72,7 @@ func (e *environment) warnOnce(name string, err error) {
 	}
 }
 
-// lookup returns the value and the name of the first variable that is set and can be used.
+// lookup returns the value and the name of the first variable that is set and valid.
 // The name is empty if none is.
 func lookup[T any](e *environment, parse func(string) (T, error), names ...string) (value T, name string) {
 	for _, name := range names {
@@ -95,7 +94,7 @@ func (e *environment) choice(names []string, choices ...string) string {
 		if lower := strings.ToLower(value); slices.Contains(choices, lower) {
 			return lower, nil
 		}
-		return "", fmt.Errorf("%q is none of %s", value, strings.Join(choices, ", "))
+		return "", fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", "))
 	}, names...)
 	return value
 }
@@ -121,7 +120,7 @@ func (e *environment) wantsOTLP(signal export.Signal) bool {
 func parseMilliseconds(value string) (time.Duration, error) {
 	ms, err := strconv.ParseUint(value, 10, 63)
 	if err != nil {
-		return 0, fmt.Errorf("%q is no number of milliseconds", value)
+		return 0, fmt.Errorf("invalid number of milliseconds %q", value)
 	}
 	return time.Duration(min(int64(ms), export.NoTimeout.Milliseconds())) * time.Millisecond, nil
 }

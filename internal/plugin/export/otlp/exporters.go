@@ -2,12 +2,15 @@ package otlp
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strconv"
 	"time"
 
+	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -18,6 +21,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding/gzip"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 )
@@ -36,58 +41,50 @@ var (
 	})
 )
 
+// dial returns the gRPC connection for one exporter. It connects at the first export.
+func (s *settings) dial(hasDeltas bool) (*grpc.ClientConn, error) {
+	security := credentials.NewTLS(s.tls)
+	if s.plaintext && s.tls == nil {
+		security = insecure.NewCredentials()
+	}
+	userAgent := grpc.WithUserAgent("OTel OTLP Exporter Go/" + otel.Version())
+	options := []grpc.DialOption{reconnect, userAgent, grpc.WithTransportCredentials(security)}
+	if s.gzip {
+		options = append(options, grpc.WithDefaultCallOptions(grpc.UseCompressor(gzip.Name)))
+	}
+	if hasDeltas {
+		options = append(options, grpc.WithUnaryInterceptor(sendDeltasOnce))
+	}
+	return grpc.NewClient(s.target, options...)
+}
+
 // A metricExporter is the SDK's, with its errors translated.
 type metricExporter struct {
 	sdkmetric.Exporter
-	settings *settings
-	client   *http.Client // nil for gRPC
+	settings   *settings
+	connection io.Closer
 }
 
-func newMetricExporter(ctx context.Context, s *settings, hasDeltas bool) (_ sdkmetric.Exporter, err error) {
-	e := metricExporter{settings: s}
+func newMetricExporter(ctx context.Context, s *settings, hasDeltas bool) (sdkmetric.Exporter, error) {
 	if s.protocol == GRPC {
-		e.Exporter, err = otlpmetricgrpc.New(ctx, metricGRPCOptions(s, hasDeltas)...)
-		return e, err
+		conn, err := s.dial(hasDeltas)
+		if err != nil {
+			return nil, err
+		}
+		exporter, err := otlpmetricgrpc.New(ctx, otlpmetricgrpc.WithGRPCConn(conn),
+			otlpmetricgrpc.WithTimeout(s.timeout), otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)))
+		return metricExporter{exporter, s, conn}, err
 	}
-	e.client = newHTTPClient(s.tls, hasDeltas)
+	t := newTransport(s.tls, hasDeltas)
 	options := []otlpmetrichttp.Option{
-		otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithHTTPClient(e.client),
+		otlpmetrichttp.WithEndpointURL(s.url), otlpmetrichttp.WithHTTPClient(&http.Client{Transport: t}),
 		otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig(retry)),
 	}
 	if s.gzip {
 		options = append(options, otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression))
 	}
-	e.Exporter, err = otlpmetrichttp.New(ctx, options...)
-	return e, err
-}
-
-func metricGRPCOptions(s *settings, hasDeltas bool) []otlpmetricgrpc.Option {
-	endpoint := otlpmetricgrpc.WithEndpoint(s.target)
-	if s.url != "" {
-		endpoint = otlpmetricgrpc.WithEndpointURL(s.url)
-	}
-	dial := s.dialOptions()
-	if hasDeltas {
-		dial = append(dial, grpc.WithUnaryInterceptor(sendDeltasOnce))
-	}
-	options := []otlpmetricgrpc.Option{
-		endpoint, otlpmetricgrpc.WithTimeout(s.timeout),
-		otlpmetricgrpc.WithRetry(otlpmetricgrpc.RetryConfig(retry)), otlpmetricgrpc.WithDialOption(dial...),
-	}
-	if s.plaintext {
-		options = append(options, otlpmetricgrpc.WithInsecure())
-	}
-	if s.gzip {
-		options = append(options, otlpmetricgrpc.WithCompressor("gzip"))
-	}
-	return options
-}
-
-func (s *settings) dialOptions() []grpc.DialOption {
-	if s.tls == nil {
-		return []grpc.DialOption{reconnect}
-	}
-	return []grpc.DialOption{reconnect, grpc.WithTransportCredentials(credentials.NewTLS(s.tls))}
+	exporter, err := otlpmetrichttp.New(ctx, options...)
+	return metricExporter{exporter, s, t}, err
 }
 
 func (e metricExporter) Export(ctx context.Context, rm *metricdata.ResourceMetrics) error {
@@ -95,57 +92,40 @@ func (e metricExporter) Export(ctx context.Context, rm *metricdata.ResourceMetri
 }
 
 func (e metricExporter) Shutdown(ctx context.Context) error {
-	if e.client != nil {
-		defer e.client.CloseIdleConnections()
-	}
-	return e.Exporter.Shutdown(ctx)
+	return errors.Join(e.Exporter.Shutdown(ctx), e.connection.Close())
 }
 
 // A spanExporter is the SDK's, with its errors translated.
 type spanExporter struct {
 	sdktrace.SpanExporter
-	settings *settings
-	client   *http.Client // nil for gRPC
+	settings   *settings
+	connection io.Closer
 }
 
-func newSpanExporter(ctx context.Context, s *settings) (_ sdktrace.SpanExporter, err error) {
-	e := spanExporter{settings: s}
+func newSpanExporter(ctx context.Context, s *settings) (sdktrace.SpanExporter, error) {
 	if s.protocol == GRPC {
-		e.SpanExporter, err = otlptracegrpc.New(ctx, spanGRPCOptions(s)...)
-		return e, err
+		conn, err := s.dial(false)
+		if err != nil {
+			return nil, err
+		}
+		exporter, err := otlptracegrpc.New(ctx, otlptracegrpc.WithGRPCConn(conn),
+			otlptracegrpc.WithTimeout(s.timeout), otlptracegrpc.WithRetry(retry))
+		return spanExporter{exporter, s, conn}, err
 	}
 	encoding := otlptracehttp.EncodingProtobuf
 	if s.protocol == httpJSON {
 		encoding = otlptracehttp.EncodingJSON
 	}
-	e.client = newHTTPClient(s.tls, false)
+	t := newTransport(s.tls, false)
 	options := []otlptracehttp.Option{
-		otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithHTTPClient(e.client),
+		otlptracehttp.WithEndpointURL(s.url), otlptracehttp.WithHTTPClient(&http.Client{Transport: t}),
 		otlptracehttp.WithRetry(otlptracehttp.RetryConfig(retry)), otlptracehttp.WithEncoding(encoding),
 	}
 	if s.gzip {
 		options = append(options, otlptracehttp.WithCompression(otlptracehttp.GzipCompression))
 	}
-	e.SpanExporter, err = otlptracehttp.New(ctx, options...)
-	return e, err
-}
-
-func spanGRPCOptions(s *settings) []otlptracegrpc.Option {
-	endpoint := otlptracegrpc.WithEndpoint(s.target)
-	if s.url != "" {
-		endpoint = otlptracegrpc.WithEndpointURL(s.url)
-	}
-	options := []otlptracegrpc.Option{
-		endpoint, otlptracegrpc.WithTimeout(s.timeout),
-		otlptracegrpc.WithRetry(retry), otlptracegrpc.WithDialOption(s.dialOptions()...),
-	}
-	if s.plaintext {
-		options = append(options, otlptracegrpc.WithInsecure())
-	}
-	if s.gzip {
-		options = append(options, otlptracegrpc.WithCompressor("gzip"))
-	}
-	return options
+	exporter, err := otlptracehttp.New(ctx, options...)
+	return spanExporter{exporter, s, t}, err
 }
 
 func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
@@ -153,10 +133,7 @@ func (e spanExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnly
 }
 
 func (e spanExporter) Shutdown(ctx context.Context) error {
-	if e.client != nil {
-		defer e.client.CloseIdleConnections()
-	}
-	return e.SpanExporter.Shutdown(ctx)
+	return errors.Join(e.SpanExporter.Shutdown(ctx), e.connection.Close())
 }
 
 // The SDK's error for a partial success has no exported type.

@@ -1,4 +1,4 @@
-// Package otlp sets up a pipeline with OTLP exporters, from options and the standard OTEL_* variables.
+// Package otlp sets up a pipeline with OTLP exporters, from options and the OTEL_* environment variables.
 package otlp
 
 import (
@@ -25,7 +25,7 @@ const defaultInterval = time.Minute
 
 // Config holds the settings that override or complete the environment. Losses is required.
 type Config struct {
-	// These win over the environment, if set.
+	// These override the environment, if set.
 	Endpoint, Protocol, ServiceName string
 	// SpanDelay is how long spans gather before they are sent. The default is Interval.
 	Interval, SpanDelay time.Duration
@@ -35,7 +35,7 @@ type Config struct {
 
 	// Off builds providers that export nothing.
 	Off bool
-	// Insist exports although the environment switches that off, since that was meant for another program.
+	// Insist exports even if the environment disables exporting, since that setting was meant for another program.
 	Insist bool
 	// OneShot is as in [export.PipelineConfig].
 	OneShot bool
@@ -52,7 +52,7 @@ func New(ctx context.Context, c Config) (*export.Pipeline, error) {
 		return nil, err
 	}
 	env := &environment{warn: c.Losses.Warn}
-	var points, spans *settings
+	var spans *settings
 	points, err := readSettings(env, export.Metrics, &c)
 	if err == nil && c.Tracers == nil {
 		spans, err = readSettings(env, export.Traces, &c)

@@ -15,7 +15,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 )
 
-// Wrong headers and certificates are errors. To ignore them would send data without the protection that was asked for.
+// Invalid headers and certificates are errors. Ignoring them would send data without the configured protection.
 
 var headerName = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 
@@ -69,43 +69,34 @@ func (s *settings) readCertificates(signal export.Signal) error {
 		return fmt.Errorf("%s and %s must be set together", certName, keyName)
 	}
 	if cert != "" {
-		client, err := newClientCertificate(cert, key)
-		if err != nil {
+		if err := setClientCertificate(s.tls, cert, key); err != nil {
 			return fmt.Errorf("%s and %s: %w", certName, keyName, err)
 		}
-		s.tls.GetClientCertificate = client.get
 	}
 	return nil
 }
 
-// A clientCertificate is read from its files at each handshake, so a renewal needs no restart.
-type clientCertificate struct {
-	certFile, keyFile string
-	latest            atomic.Pointer[tls.Certificate]
-}
-
-// newClientCertificate makes the paths absolute, since the program may change its directory.
-func newClientCertificate(certFile, keyFile string) (*clientCertificate, error) {
+// setClientCertificate makes each handshake read the certificate from its files, so a renewal needs no restart.
+func setClientCertificate(config *tls.Config, certFile, keyFile string) error {
+	// The paths are made absolute, since the program may change its working directory.
 	certFile, certErr := filepath.Abs(certFile)
 	keyFile, keyErr := filepath.Abs(keyFile)
 	if err := errors.Join(certErr, keyErr); err != nil {
-		return nil, err
+		return err
 	}
-	c := &clientCertificate{certFile: certFile, keyFile: keyFile}
-	return c, c.load()
-}
-
-func (c *clientCertificate) load() error {
-	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
-	if err == nil {
-		c.latest.Store(&pair)
+	var latest atomic.Pointer[tls.Certificate]
+	load := func() error {
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		if err == nil {
+			latest.Store(&pair)
+		}
+		return err
 	}
-	return err
-}
-
-func (c *clientCertificate) get(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-	_ = c.load() // Halfway through a renewal the two files do not match, and the previous pair still serves.
-	return c.latest.Load(), nil
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		_ = load() // Halfway through a renewal the two files do not match, and the previous pair is still valid.
+		return latest.Load(), nil
+	}
+	return load()
 }
 
 // scrub returns err with no secret in its message.

@@ -43,7 +43,7 @@ func CheckOverrides(c *Config) error {
 	return checkCredentials(endpoint, "the endpoint")
 }
 
-// settings say where one signal goes, and how.
+// settings holds the endpoint, protocol and credentials of one signal.
 type settings struct {
 	protocol  string
 	url       string // empty for a target that only gRPC understands
@@ -68,7 +68,7 @@ var sdkTimeoutVariables = map[export.Signal]string{
 	export.Metrics: "OTEL_METRIC_EXPORT_TIMEOUT", export.Traces: "OTEL_BSP_EXPORT_TIMEOUT",
 }
 
-// readSettings returns nil for a signal that is switched off. The overrides in c have been checked.
+// readSettings returns nil for a signal that is disabled. The overrides in c have been checked.
 func readSettings(env *environment, signal export.Signal, c *Config) (*settings, error) {
 	if c.Off || (!c.Insist && !env.wantsOTLP(signal)) {
 		return nil, nil
@@ -96,7 +96,7 @@ func readSettings(env *environment, signal export.Signal, c *Config) (*settings,
 	return s, s.readEndpoint(env, signal, c.Endpoint)
 }
 
-// readEndpoint also settles the protocol, if none was given.
+// readEndpoint also chooses the protocol, if none was given.
 func (s *settings) readEndpoint(env *environment, signal export.Signal, override string) error {
 	variables := variablesOf(signal, "ENDPOINT")
 	u, name, err := s.findEndpoint(env, variables, override)
@@ -109,8 +109,8 @@ func (s *settings) readEndpoint(env *environment, signal export.Signal, override
 	insecure := env.choice(variablesOf(signal, "INSECURE"), "true", "false")
 	if u.Opaque != "" {
 		s.target = u.Opaque
-		isPlainByDefault := insecure == "" && strings.HasPrefix(s.target, "unix")
-		s.plaintext = insecure == "true" || isPlainByDefault
+		isPlaintextByDefault := insecure == "" && strings.HasPrefix(s.target, "unix")
+		s.plaintext = insecure == "true" || isPlaintextByDefault
 		return nil
 	}
 

@@ -50,7 +50,7 @@ func TestProtocolAndEndpoint(t *testing.T) {
 	}
 }
 
-func TestUnusableValuesAreWarnedOfOnceAndIgnored(t *testing.T) {
+func TestInvalidValuesGetOneWarningAndAreIgnored(t *testing.T) {
 	const good = "PROTOCOL=http/protobuf COMPRESSION=GZIP ENDPOINT=http://c.test "
 	wantMetrics, wantTraces, _ := read(t, good)
 	fixture.Equal(t, "gzip", wantMetrics.gzip, true)

@@ -33,7 +33,7 @@ type transport struct {
 	hasDeltas bool
 }
 
-func newHTTPClient(config *tls.Config, hasDeltas bool) *http.Client {
+func newTransport(config *tls.Config, hasDeltas bool) *transport {
 	// These are the exporters' own settings. The program may have replaced http.DefaultTransport.
 	base := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
@@ -43,7 +43,13 @@ func newHTTPClient(config *tls.Config, hasDeltas bool) *http.Client {
 		TLSHandshakeTimeout: 10 * time.Second,
 		TLSClientConfig:     config,
 	}
-	return &http.Client{Transport: &transport{base, hasDeltas}}
+	return &transport{base, hasDeltas}
+}
+
+// Close implements [io.Closer].
+func (t *transport) Close() error {
+	t.CloseIdleConnections()
+	return nil
 }
 
 // RoundTrip implements [http.RoundTripper].
@@ -111,9 +117,9 @@ func (t *transport) check(response *http.Response) error {
 		io.Reader
 		io.Closer
 	}{io.MultiReader(bytes.NewReader(start), response.Body), response.Body}
-	var refusal struct{ Error string }
-	if json.Unmarshal(start, &refusal) == nil && refusal.Error != "" {
-		return fmt.Errorf("the endpoint answered %s with the error %.200q", response.Status, refusal.Error)
+	var rejection struct{ Error string }
+	if json.Unmarshal(start, &rejection) == nil && rejection.Error != "" {
+		return fmt.Errorf("the endpoint answered %s with the error %.200q", response.Status, rejection.Error)
 	}
 	mediaType, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")) // It is empty if it is invalid.
 	if !isAcknowledgement(mediaType, bytes.TrimSpace(start)) {

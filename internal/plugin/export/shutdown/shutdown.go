@@ -1,5 +1,5 @@
-// Package shutdown holds the one order in which otelstats ends, and the one split of the time for that.
-// It stands apart from package agent so that the plugin can use it too.
+// Package shutdown defines the order of a shutdown, and how its deadline is divided among the steps.
+// It is separate from package agent so that the plugin can use it too.
 package shutdown
 
 import (
@@ -8,20 +8,20 @@ import (
 	"time"
 )
 
-// grace is how long work that has been told to end is given to do so, and to count what it has lost.
+// grace is how long cancelled work has to return, and to count what it has dropped.
 const grace = 100 * time.Millisecond
 
 // A Step is one part of a shutdown. It returns when its context ends, or within the grace of [Within].
 type Step func(context.Context) error
 
-// Steps says how the sources and the output end.
+// Steps holds the steps that stop the sources and the output.
 type Steps struct {
 	// Reading has those that read what is left, and stop. They share up to half of the time.
 	Reading []Step
 	// Spans gets a quarter of the rest as a head start, so that the last metrics can count the spans that were lost.
 	// It may be nil.
 	Spans Step
-	// Metrics has all that remains, so neither a backlog nor a slow tracer can cost the last totals.
+	// Metrics has all that remains, so neither a backlog nor a slow tracer can lose the final totals.
 	Metrics Step
 }
 
