@@ -93,6 +93,47 @@ func ExampleStart() {
 	}
 }
 
+func ExamplePlugin() {
+	ctx, spans := context.Background(), tracetest.NewSpanRecorder()
+	tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+	stats, err := otelstats.Register(otelstats.WithTracerProvider(tracers))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer stats.Shutdown(ctx)
+
+	lockwait.Record(ctx, lockwait.Wait{Name: "journal", Duration: time.Second})
+
+	// Spans of waits are created in the background, so flush before a serverless function is frozen.
+	if err := stats.ForceFlush(ctx); err != nil {
+		log.Print(err)
+	}
+	fmt.Println(spans.Ended()[0].Name())
+	// Output: lock.wait journal
+}
+
+func ExampleOption() {
+	ctx, spans := context.Background(), tracetest.NewSpanRecorder()
+	stats, err := otelstats.Register(
+		otelstats.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
+		otelstats.WithRootSpanThreshold(time.Minute),
+	)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	lockwait.Record(ctx, lockwait.Wait{Name: "short", Duration: time.Second})
+	lockwait.Record(ctx, lockwait.Wait{Name: "long", Duration: time.Hour})
+
+	if err := stats.Shutdown(ctx); err != nil {
+		log.Fatal(err)
+	}
+	for _, span := range spans.Ended() {
+		fmt.Println(span.Name())
+	}
+	// Output: lock.wait long
+}
+
 func ExampleWrapTracerProvider() {
 	spans := tracetest.NewSpanRecorder()
 	tracers := otelstats.WrapTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans)))

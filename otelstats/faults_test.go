@@ -43,7 +43,7 @@ func TestOutages(t *testing.T) {
 				}
 				slowWait(5)
 				r.Compiled(jitmetrics.Size{Code: 100})
-				fixture.Eventually(t, "both failures to be told", func() bool { return strings.Count(warnings(), "otelstats: exporting") == 2 })
+				fixture.Eventually(t, "both failures to be logged", func() bool { return strings.Count(warnings(), "otelstats: exporting") == 2 })
 
 				server.Set(otlptest.Healthy)
 				fixture.Eventually(t, "the totals", func() bool { return received(server)[0] == before+5 && server.Value("otelstats.spans.dropped") > 0 })
@@ -72,7 +72,7 @@ func TestBriefThrottlingLosesNothing(t *testing.T) {
 	})
 }
 
-func TestStuckTracerDoesNotCostTheLastMetrics(t *testing.T) {
+func TestStuckTracerDoesNotLoseTheLastMetrics(t *testing.T) {
 	server, stuck := otlptest.Start(t, otlptest.Config{}), stuckExporter{release: make(chan struct{})}
 	defer close(stuck.release)
 	setenv(t, "OTEL_EXPORTER_OTLP_TIMEOUT=4000")
@@ -110,7 +110,7 @@ func TestHangingCollectorBoundsMemoryAndShutdown(t *testing.T) {
 
 func TestHundredThousandNamesAndSites(t *testing.T) {
 	if otelstats.Hooked() {
-		t.Skip("the server's own waits would be among those past the cap")
+		t.Skip("the server's own waits would be among those past the cardinality limit")
 	}
 	const n = 100_000
 	padding := strings.Repeat("x", 300)

@@ -91,11 +91,11 @@ func (p *Plugin) bound(ctx context.Context) (context.Context, context.CancelFunc
 	return context.WithTimeout(ctx, defaultFlushTime)
 }
 
-// flush empties all the providers at once, so that one that hangs does not use up the others' time.
-func (p *Plugin) flush(ctx context.Context, emptyOwn func(*export.Pipeline, context.Context) error) error {
+// flush flushes all the providers at once, so that one that hangs does not use up the others' time.
+func (p *Plugin) flush(ctx context.Context, flushOwn func(*export.Pipeline, context.Context) error) error {
 	var steps []shutdown.Step
 	if p.pipeline != nil {
-		steps = append(steps, func(ctx context.Context) error { return emptyOwn(p.pipeline, ctx) })
+		steps = append(steps, func(ctx context.Context) error { return flushOwn(p.pipeline, ctx) })
 	} else {
 		steps = append(steps, forceFlush(p.MeterProvider()))
 	}

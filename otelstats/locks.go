@@ -27,11 +27,11 @@ import (
 // A goroutine inherits its creator's span for as long as that span is open. A worker that runs other requests'
 // jobs meanwhile should start a span for each job, or pass the job's context to [runtime/pprof.SetGoroutineLabels].
 func WrapTracerProvider(tp trace.TracerProvider) trace.TracerProvider {
-	warnIfUseless()
+	warnIfNoLockIsMeasured()
 	return export.Wrap(tp)
 }
 
-var warnIfUseless = sync.OnceFunc(func() {
+var warnIfNoLockIsMeasured = sync.OnceFunc(func() {
 	if !hook.Present() && !mutex.HasWatches {
 		otel.Handle(errors.New("otelstats: no lock is measured, since this program is not instrumented and does not " +
 			"use package lockwait; build it with 'otelstats go build', and without -race"))

@@ -66,9 +66,11 @@ type Plugin struct {
 //   - For each sampler.Tracer: alloc.site.allocated, alloc.site.allocations, alloc.site.retained and
 //     alloc.site.object.count.
 //   - Always: lock.process.wait.time, otelstats.hooked, otelstats.errors and otelstats.spans.dropped.
-//   - If Go's mutex profile is on: lock.site.wait.time.
+//   - If Go's mutex profile is on, as with [WithMutexProfile]: lock.site.wait.time.
+//   - With [WithHeapProfile]: the four alloc.site.* metrics for Go's heap.
+//   - With [WithProcessJIT]: jit.memory.committed.
+//   - With [WithFiles]: the JIT, lock, sample and allocation signals that the files of other runtimes hold.
 //
-// [WithHeapProfile], [WithProcessJIT] and [WithFiles] add further sources.
 // The [signal reference] gives units and attributes.
 //
 // Only one plugin runs at a time. After Shutdown another may start, and no count is exported twice: a meter provider

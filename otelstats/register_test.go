@@ -43,7 +43,7 @@ func slowWait(n int) {
 	}
 }
 
-func TestPlainRegisterUsesGlobalsThatAreSetLater(t *testing.T) {
+func TestRegisterWithoutOptionsUsesGlobalsThatAreSetLater(t *testing.T) {
 	reader, spans := sdkmetric.NewManualReader(), tracetest.NewInMemoryExporter()
 	tracers := sdktrace.NewTracerProvider(sdktrace.WithBatcher(spans, sdktrace.WithBatchTimeout(time.Hour)))
 	defer func() { fixture.Check(t, tracers.Shutdown(context.Background())) }()
@@ -68,7 +68,7 @@ func TestPlainRegisterUsesGlobalsThatAreSetLater(t *testing.T) {
 	newRecorder(t)
 	fixture.Equal(t, "sources that are read after Shutdown", len(enginetest.Collect(t, reader).Find("jit.memory.usage")), 0)
 	_, span := tracers.Tracer("host").Start(t.Context(), "later")
-	fixture.Equal(t, "the borrowed provider still works", span.IsRecording(), true)
+	fixture.Equal(t, "the application's provider still works", span.IsRecording(), true)
 }
 
 func TestOneAtATime(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 
 const pkg = "github.com/otelstatsgo/otelstats-go/otelstats_test."
 
-// holdUnwrapped keeps another goroutine waiting for a plain mutex, and returns for how long.
+// holdUnwrapped keeps another goroutine waiting for a sync.Mutex, and returns for how long.
 func holdUnwrapped() (waited time.Duration) {
 	var mu sync.Mutex
 	var waiter sync.WaitGroup
@@ -41,10 +41,10 @@ func holdUnwrapped() (waited time.Duration) {
 }
 
 func TestMutexProfile(t *testing.T) {
-	plain := plugintest.Register(t)
+	unprofiled := plugintest.Register(t)
 	fixture.Equal(t, "the rate, unasked", runtime.SetMutexProfileFraction(-1), 0)
-	fixture.Equal(t, "the process's total", len(plain.Collect().Find("lock.process.wait.time")), 1)
-	plain.Finish("")
+	fixture.Equal(t, "the process's total", len(unprofiled.Collect().Find("lock.process.wait.time")), 1)
+	unprofiled.Finish("")
 
 	sdk := plugintest.Register(t, otelstats.WithMutexProfile(1))
 	site := func() float64 {

@@ -145,7 +145,7 @@ func TestTheProgramsOwnSettingsStopNothing(t *testing.T) {
 	fixture.Equal(t, "warnings", strings.Count(warnings(), "\n"), 1)
 }
 
-func TestGRPCAtAnHTTPServerSaysWhatToSet(t *testing.T) {
+func TestGRPCAtAnHTTPServerNamesTheSetting(t *testing.T) {
 	otlptest.Start(t, otlptest.Config{Protocol: "http/protobuf"})
 	setenv(t, "OTEL_EXPORTER_OTLP_PROTOCOL=", "OTEL_EXPORTER_OTLP_TIMEOUT=1000")
 	fixture.Contains(t, fmt.Sprint(exportOneWait(t)), "set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf")

@@ -195,7 +195,7 @@ func (e *engine) scan() {
 		idle := e.compiling.Load() == 0
 		e.incomplete.Store(!idle)
 		visited := 0
-		for u := range e.allUnits() {
+		for u := range e.allUnits {
 			visited++
 			if (idle || u.isHostModule()) && e.mark(u) {
 				e.freeWith(object(u.Value), unassigned.recorder.Loaded(u.size()), unassigned)

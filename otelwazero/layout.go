@@ -3,7 +3,6 @@ package otelwazero
 import (
 	"context"
 	"fmt"
-	"iter"
 	"os"
 	"reflect"
 	"strings"
@@ -194,12 +193,10 @@ func (u unit) size() (size jitmetrics.Size) {
 }
 
 // allUnits iterates over the compiler's cache.
-func (v view) allUnits() iter.Seq[unit] {
-	return func(yield func(unit) bool) {
-		for _, element := range field(v.engine, v.cache).Seq2() {
-			if !yield(unit{v.codeIn(element)}) {
-				return
-			}
+func (v view) allUnits(yield func(unit) bool) {
+	for _, element := range field(v.engine, v.cache).Seq2() {
+		if !yield(unit{v.codeIn(element)}) {
+			return
 		}
 	}
 }

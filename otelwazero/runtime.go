@@ -29,8 +29,8 @@ import (
 // and all of its instances are closed and unreachable.
 //
 // A hit in wazero's memory cache counts nothing. A load from its file cache counts memory but no compilation, except
-// before wazero 1.10, where the two look alike. Host modules, the engine's own trampolines and modules that were
-// compiled before Wrap count as memory without attributes.
+// before wazero 1.10, where the two are indistinguishable. Host modules, the engine's own trampolines and modules
+// that were compiled before Wrap count as memory without attributes.
 func Wrap(r wazero.Runtime) wazero.Runtime {
 	if _, isWrapped := r.(*wrapper); isWrapped {
 		return r

@@ -13,6 +13,8 @@ import (
 	"go.opentelemetry.io/otel"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
 const (
@@ -56,6 +58,7 @@ type Buffer struct {
 	closed  atomic.Bool // set once stop has returned
 
 	reporting sync.Mutex
+	reporter  *emit.BufferReporter
 	reported  Stats // guarded by reporting; what the metrics have been given
 
 	draining sync.Mutex
@@ -68,7 +71,7 @@ type Buffer struct {
 // If Size for each thread would pass MaxBytes, every thread gets an equal share of MaxBytes.
 // [Buffer.Capacity] reports that, and a warning goes to [otel.Handle].
 func NewBuffer(c Config) (*Buffer, error) {
-	c.Name = strings.Clone(c.Name) // It may have been cut from a long text.
+	c.Name = strings.Clone(c.Name) // It may be a substring of a long text.
 	if c.Threads < 0 || c.Size < 0 || c.Delay < 0 || c.MaxBytes < 0 {
 		return nil, fmt.Errorf("sampler: negative value in %+v", c)
 	}
@@ -79,11 +82,11 @@ func NewBuffer(c Config) (*Buffer, error) {
 	}
 	size := min(int64(c.Size), c.MaxBytes/wordSize/int64(c.Threads), maxSize)
 	if size < minSize {
-		return nil, fmt.Errorf("sampler: no room for a single sample with Size %d, Threads %d and MaxBytes %d",
+		return nil, fmt.Errorf("sampler: not even one sample fits with Size %d, Threads %d and MaxBytes %d",
 			c.Size, c.Threads, c.MaxBytes)
 	}
 	if size < int64(c.Size) {
-		otel.Handle(fmt.Errorf("sampler: buffer %q is cut from %d to %d instruction pointers "+
+		otel.Handle(fmt.Errorf("sampler: buffer %q is reduced from %d to %d instruction pointers "+
 			"per thread to fit its memory limit", c.Name, c.Size, size))
 	}
 
@@ -92,7 +95,8 @@ func NewBuffer(c Config) (*Buffer, error) {
 	for i := range b.threads {
 		b.threads[i].buffer, b.threads[i].size = b, uint32(size)
 	}
-	b.stop = observe(c.Name, b.report, &b.peak)
+	b.reporter = emit.NewBufferReporter(c.Name)
+	b.stop = emit.Sources.Add(b.observe)
 	return b, nil
 }
 
@@ -208,12 +212,12 @@ func (b *Buffer) Close() {
 	}
 }
 
-// report returns the buffer's health for its metrics.
-func (b *Buffer) report() Stats {
+// observe is the buffer's [metrics.Source].
+func (b *Buffer) observe(ps *metrics.Points) {
 	b.reporting.Lock()
 	defer b.reporting.Unlock()
 	b.reported = b.Stats()
-	return b.reported
+	b.reporter.ObserveWithPeak(ps, emit.BufferStats(b.reported), b.peak.add(b.reported.Utilization))
 }
 
 // reportLateSamples adds to the metrics the samples that came after a closed buffer's last report.
@@ -222,12 +226,10 @@ func (b *Buffer) reportLateSamples() {
 	defer b.reporting.Unlock()
 	before := b.reported
 	b.reported = b.Stats()
-	late := Stats{
-		Limit: Unknown, Usage: Unknown, Utilization: Unknown, Full: Unknown,
-		Stored: b.reported.Stored - before.Stored, Dropped: b.reported.Dropped - before.Dropped,
-	}
-	if late.Stored > 0 || late.Dropped > 0 {
-		stop := Observe(b.config.Name, func() Stats { return late })
-		stop()
+	stored, dropped := b.reported.Stored-before.Stored, b.reported.Dropped-before.Dropped
+	if stored > 0 || dropped > 0 { // A source that is removed at once adds its counts to the final ones.
+		late := emit.NewBufferReporter(b.config.Name)
+		remove := emit.Sources.Add(func(ps *metrics.Points) { late.ObserveSamples(ps, stored, dropped) })
+		remove()
 	}
 }

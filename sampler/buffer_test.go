@@ -64,7 +64,7 @@ func TestBudget(t *testing.T) {
 	}
 	fixture.Equal(t, "limit", b.Stats().Limit, budget)
 	fixture.Equal(t, "size as given", b.Config().Size, math.MaxInt)
-	fixture.Contains(t, warnings(), `"huge" is cut`)
+	fixture.Contains(t, warnings(), `"huge" is reduced`)
 	if used := after.TotalAlloc - before.TotalAlloc; used > 1<<17 {
 		t.Errorf("128 idle threads took %d bytes", used)
 	}

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"path"
 	"runtime"
+	"sync"
 
 	"github.com/google/pprof/profile"
 	"go.opentelemetry.io/otel/attribute"
@@ -93,6 +95,40 @@ func ExampleProfile() {
 	// main
 }
 
+func ExampleThread() {
+	printMetric := startPlugin() // calls otelstats.Register
+
+	buffer, err := sampler.NewBuffer(sampler.Config{Name: "workers", Threads: 2})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer buffer.Close()
+	var workers sync.WaitGroup
+	for i := range 2 {
+		thread := buffer.Thread(i) // Each goroutine has its own.
+		workers.Go(func() { thread.WriteStack(0) })
+	}
+	workers.Wait()
+
+	printMetric("sampler.samples", attribute.String("sampler.name", "workers"), "sampler.outcome")
+	// Unordered output:
+	// sampler.samples{sampler.outcome=stored} 2
+	// sampler.samples{sampler.outcome=dropped} 0
+}
+
+func ExampleStats() {
+	buffer, err := sampler.NewBuffer(sampler.Config{Name: "small", Size: 8})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer buffer.Close()
+	buffer.Write([]uintptr{0x30, 0x20, 0x10})
+
+	stats := buffer.Stats() // what the sampler.* metrics report
+	fmt.Println("utilization", stats.Utilization, "stored", stats.Stored, "dropped", stats.Dropped)
+	// Output: utilization 0.5 stored 1 dropped 0
+}
+
 func ExampleObserve() {
 	printMetric := startPlugin() // calls otelstats.Register
 
@@ -123,6 +159,35 @@ func ExampleTracer() {
 	printMetric("alloc.site.retained", attribute.String("alloc.tracer.name", "uploads"), "alloc.source")
 	runtime.KeepAlive(leaked)
 	// Output: alloc.site.retained{alloc.source=tracer} 1024
+}
+
+func ExampleAllocation() {
+	tracer := sampler.NewTracer[bytes.Buffer](sampler.TracerConfig{Name: "buffers"})
+	defer tracer.Close()
+	body := bytes.NewBuffer(make([]byte, 512))
+	tracer.Track(body, int64(body.Cap()))
+
+	if a, ok := tracer.Lookup(body); ok {
+		fmt.Println(a.Size, "bytes from", path.Base(a.Stack[0].Function))
+	}
+	// Output: 512 bytes from sampler_test.ExampleAllocation
+}
+
+func ExampleSnapshot() {
+	type page struct{ Data [4096]byte }
+	tracer := sampler.NewTracer[page](sampler.TracerConfig{Name: "pages"})
+	defer tracer.Close()
+	cache := make([]*page, 3)
+	for i := range cache {
+		cache[i] = new(page)
+		tracer.Track(cache[i], 0)
+	}
+
+	for _, group := range tracer.Snapshot().Live {
+		fmt.Println(group.Objects, "objects,", group.Bytes, "bytes from", path.Base(group.Stack[0].Function))
+	}
+	runtime.KeepAlive(cache)
+	// Output: 3 objects, 12288 bytes from sampler_test.ExampleSnapshot
 }
 
 func ExampleRetained() {

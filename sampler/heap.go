@@ -30,7 +30,7 @@ func gcCycles() uint64 {
 //
 // The number of garbage collections does not show whether an object has survived one, since a collection keeps
 // whatever is allocated, or read through a weak pointer, while it marks. The marker is read whenever one of
-// the objects is added or read, so a collection that frees the marker has judged the objects too.
+// the objects is added or read, so a collection that frees the marker has also freed the unreachable objects.
 type cohort struct{ marker weak.Pointer[*byte] }
 
 func newCohort() *cohort { return &cohort{weak.Make(new(*byte))} } // with a pointer, it shares no allocation

@@ -82,17 +82,20 @@ func (o *origins) add(at int64, span *trace.SpanContext) {
 	o.spans = o.spans[:min(len(o.spans), maxSpans)]
 }
 
-// snapshot adds the ages and spans of the table's objects to the sums of its ledger.
+// snapshot adds the ages and spans of the table's objects to its totals.
 func (t *table[T]) snapshot() Snapshot {
-	out, stacks, now := t.ledger.snapshot()
+	out, stacks, now := t.totals.snapshot()
 	byStack := make(map[*stack]*origins, len(stacks))
 	for _, s := range stacks {
 		byStack[s] = &origins{oldest: now}
 	}
-	t.visit(func(o object[T]) {
-		if group := byStack[o.stack]; group != nil {
-			group.add(o.time, o.span)
+	t.eachShard(func(s *shard[T]) int {
+		for _, o := range s.objects {
+			if group := byStack[o.stack]; group != nil {
+				group.add(o.time, o.span)
+			}
 		}
+		return len(s.objects)
 	})
 	for i, s := range stacks {
 		g := &out.Live[i]

@@ -25,17 +25,7 @@ const Unknown = -1
 //
 // Each collection calls read, and so does stop; read must be quick and must not call stop. It returns
 // [Unknown] for whatever it does not know. A count that falls is taken as a restart.
-func Observe(name string, read func() Stats) (stop func()) { return observe(name, read, nil) }
-
-// observe is Observe with the peak of the buffer's utilization, which is nil if that is not known.
-func observe(name string, read func() Stats, utilization *peak) (stop func()) {
+func Observe(name string, read func() Stats) (stop func()) {
 	reporter := emit.NewBufferReporter(name)
-	return emit.Sources.Add(func(ps *metrics.Points) {
-		stats := read()
-		if utilization == nil {
-			reporter.Observe(ps, emit.BufferStats(stats))
-		} else {
-			reporter.ObserveWithPeak(ps, emit.BufferStats(stats), utilization.add(stats.Utilization))
-		}
-	})
+	return emit.Sources.Add(func(ps *metrics.Points) { reporter.Observe(ps, emit.BufferStats(read())) })
 }

@@ -20,19 +20,19 @@ const (
 	stepSize = 192
 )
 
-// A table holds a Tracer's objects, and notifies its ledger of those that come, survive and go.
+// A table holds a Tracer's objects, and updates the totals as they are allocated, survive and are freed.
 //
-// It is cut into small shards, so that no lock is held for long and no step of the sweep is large.
-// A shard exists only while it has objects. A shard's lock is taken before the table's and the ledger's.
+// It is divided into small shards, so that no lock is held for long and no step of the sweep is large.
+// A shard exists only while it has objects. A shard's lock is taken before those of the table and the totals.
 type table[T any] struct {
-	ledger  *ledger
+	totals  *tracerTotals
 	cohort  atomic.Pointer[cohort] // that new objects join; nil if the next object starts one
 	sweptIn atomic.Uint64          // the number of garbage collections at the last whole sweep
 
 	mu     sync.Mutex
 	shards map[uint64]*shard[T]
 
-	// The steps go once round the shards after each garbage collection.
+	// The steps visit each shard once after each garbage collection.
 	stepping sync.Mutex
 	pending  []*shard[T] // the rest of the round
 	roundOf  uint64      // the number of garbage collections when the round began
@@ -56,10 +56,10 @@ type object[T any] struct {
 	time    int64 // Unix nanoseconds
 }
 
-// shardKey keeps the objects of each kilobyte together, which is kind to the cache, and scatters the kilobytes.
+// shardKey keeps the objects of each kilobyte together, for cache locality, and scatters the kilobytes.
 func (t *table[T]) shardKey(p *T) uint64 {
 	const goldenRatio = 0x9e3779b97f4a7c15
-	shards := min(1+t.ledger.maxObjects/shardSize, maxShards)
+	shards := min(1+t.totals.maxObjects/shardSize, maxShards)
 	key, _ := bits.Mul64(uint64(address(p)>>10)*goldenRatio, uint64(shards))
 	return key
 }
@@ -92,7 +92,7 @@ func (t *table[T]) allShards() []*shard[T] {
 	return slices.AppendSeq(make([]*shard[T], 0, len(t.shards)), maps.Values(t.shards))
 }
 
-// add keeps o as the record of *p, unless that has one or the ledger refuses it.
+// add keeps o as the record of *p, unless that has one, or the Tracer is full or no longer collecting.
 func (t *table[T]) add(p *T, o object[T], pcs []uintptr) {
 	s := t.lockShard(t.shardKey(p))
 	defer s.mu.Unlock()
@@ -102,7 +102,7 @@ func (t *table[T]) add(p *T, o object[T], pcs []uintptr) {
 		}
 		t.forget(s, address(p), old) // its memory has been used again
 	}
-	o.stack = t.ledger.allocate(pcs, o.size)
+	o.stack = t.totals.allocate(pcs, o.size)
 	if o.stack == nil {
 		return
 	}
@@ -115,7 +115,7 @@ func (t *table[T]) add(p *T, o object[T], pcs []uintptr) {
 }
 
 func (t *table[T]) forget(s *shard[T], address uintptr, o object[T]) {
-	if t.ledger.free(o.stack, o.size, o.cohort == nil) {
+	if t.totals.free(o.stack, o.size, o.cohort == nil) {
 		delete(s.objects, address)
 	}
 }
@@ -131,16 +131,6 @@ func (t *table[T]) find(p *T) (o object[T], found bool) {
 	defer s.mu.Unlock()
 	o = s.objects[address(p)]
 	return o, o.pointer.Value() == p
-}
-
-// visit calls f for each object, with its shard locked.
-func (t *table[T]) visit(f func(object[T])) {
-	t.eachShard(func(s *shard[T]) int {
-		for _, o := range s.objects {
-			f(o)
-		}
-		return len(s.objects)
-	})
 }
 
 // eachShard calls f with each shard locked. f returns the number of objects that it has examined.
@@ -205,7 +195,7 @@ func (t *table[T]) sweepShard(s *shard[T], cycle uint64) (seen int) {
 		case o.pointer.Value() == nil:
 			t.forget(s, address, o)
 		case wasTested:
-			t.ledger.retain(o.stack, o.size)
+			t.totals.retain(o.stack, o.size)
 			o.cohort = nil
 			s.objects[address] = o
 		}

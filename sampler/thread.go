@@ -26,11 +26,11 @@ type Thread struct {
 
 	// The writer's side, which belongs to whoever has claimed head. The ring holds, for each sample, a header
 	// and then the frames. A header is the number of frames times two, plus the sample's kind.
-	free      uint32        // words known to be free
-	ring      []uintptr     // nil until the first write; published by head
-	head      atomic.Uint64 // a cursor
-	dropped   atomic.Int64
-	refusedAt atomic.Uint64 // 1 + the tail when a sample last found no room
+	free    uint32        // words known to be free
+	ring    []uintptr     // nil until the first write; published by head
+	head    atomic.Uint64 // a cursor
+	dropped atomic.Int64
+	fullAt  atomic.Uint64 // 1 + the tail when a sample last did not fit
 
 	_ [128]byte // keeps the sides, and the threads, on separate cache lines
 
@@ -80,13 +80,13 @@ func (t *Thread) finish(stored bool) bool {
 	return stored
 }
 
-// store adds a sample to the ring, unless there is no room or another goroutine is adding one.
+// store adds a sample to the ring, unless it does not fit or another goroutine is adding one.
 func (t *Thread) store(frames []uintptr, kind uintptr) bool {
 	head := cursor(t.head.Load())
 	if head&claimed != 0 || !t.head.CompareAndSwap(uint64(head), uint64(head|claimed)) {
 		return false
 	}
-	if len(frames) >= int(t.free) && !t.findRoom(len(frames)) {
+	if len(frames) >= int(t.free) && !t.findSpace(len(frames)) {
 		t.head.Store(uint64(head))
 		return false
 	}
@@ -103,8 +103,8 @@ func (t *Thread) store(frames []uintptr, kind uintptr) bool {
 	return true
 }
 
-// findRoom checks how far the reader has come, and reports whether a sample of that many frames fits.
-func (t *Thread) findRoom(frames int) bool {
+// findSpace checks how far the reader has come, and reports whether a sample of that many frames fits.
+func (t *Thread) findSpace(frames int) bool {
 	if t.ring == nil {
 		t.ring = make([]uintptr, t.size)
 	}
@@ -114,7 +114,7 @@ func (t *Thread) findRoom(frames int) bool {
 		return true
 	}
 	if frames < int(t.size) { // one that can never fit does not make the ring full
-		t.refusedAt.Store(tail + 1)
+		t.fullAt.Store(tail + 1)
 	}
 	return false
 }
@@ -183,7 +183,7 @@ func (t *Thread) addTo(s *Stats) {
 	s.Utilization = max(s.Utilization, float64(used)/float64(t.size))
 	s.Stored += t.drained + int64(head.samples()-tail.samples())
 	s.Dropped += t.dropped.Load()
-	if t.size-used < minSize || t.refusedAt.Load() == uint64(tail)+1 {
+	if t.size-used < minSize || t.fullAt.Load() == uint64(tail)+1 {
 		s.Full++
 	}
 }

@@ -44,11 +44,11 @@ type TracerConfig struct {
 type Tracer[T any] struct {
 	remove  func() // nil in the zero Tracer
 	objects table[T]
-	ledger  ledger
+	totals  tracerTotals
 	calls   atomic.Uint32 // of Track, to pace the sweep
 }
 
-// sweepEvery is the number of objects that are tracked for each step of the sweep. A step looks at several
+// sweepEvery is the number of objects that are tracked for each step of the sweep. A step examines several
 // times as many, so the sweep keeps up with a program that makes nothing but garbage.
 const sweepEvery = 64
 
@@ -56,13 +56,13 @@ const sweepEvery = 64
 // An object counts as retained once it has survived a garbage collection.
 func NewTracer[T any](c TracerConfig) *Tracer[T] {
 	t := new(Tracer[T])
-	t.ledger.maxObjects = cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects)
-	t.objects.ledger = &t.ledger
+	t.totals.maxObjects = cmp.Or(max(c.MaxObjects, 0), defaultMaxObjects)
+	t.objects.totals = &t.totals
 
 	reporter := emit.NewTracerReporter(c.Name)
 	t.remove = emit.Sources.Add(func(ps *metrics.Points) {
 		t.objects.sweep()
-		t.ledger.observe(ps, reporter)
+		t.totals.observe(ps, reporter)
 	})
 	return t
 }
@@ -84,7 +84,7 @@ func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
 		return
 	}
 	if unsafe.Sizeof(*p) == 0 || !inHeap(p) {
-		t.ledger.countUntracked()
+		t.totals.countUntracked()
 		return
 	}
 	size = cmp.Or(max(size, 0), int64(unsafe.Sizeof(*p)))
@@ -97,21 +97,21 @@ func (t *Tracer[T]) track(p *T, size int64, span trace.SpanContext) {
 	t.objects.add(p, o, pcs[:depth])
 }
 
-// admit reports whether one more object is wanted and has room, before any time is spent on it.
+// admit reports whether one more object is wanted and fits, before any time is spent on it.
 func (t *Tracer[T]) admit(p *T) bool {
-	wanted, hasRoom := t.ledger.wants()
+	wanted, hasSpace := t.totals.wants()
 	if !wanted {
 		return false
 	}
-	if !hasRoom || t.calls.Add(1)%sweepEvery == 0 {
+	if !hasSpace || t.calls.Add(1)%sweepEvery == 0 {
 		t.objects.sweepStep()
-		_, hasRoom = t.ledger.wants()
+		_, hasSpace = t.totals.wants()
 	}
-	if hasRoom {
+	if hasSpace {
 		return true
 	}
 	if _, isTracked := t.objects.find(p); !isTracked {
-		t.ledger.countOverflow()
+		t.totals.countOverflow()
 	}
 	return false
 }
@@ -168,7 +168,7 @@ func (t *Tracer[T]) Close() {
 func (t *Tracer[T]) enter(state tracerState) {
 	if t.exists() {
 		t.objects.sweep()
-		t.ledger.enter(state)
+		t.totals.enter(state)
 	}
 }
 

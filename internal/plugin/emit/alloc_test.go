@@ -9,7 +9,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-func TestLateLeakGetsARetainedSeriesPastTheCap(t *testing.T) {
+func TestLateLeakGetsARetainedSeriesPastTheLimit(t *testing.T) {
 	r, totals := NewAllocSource("test").NewReporter(), make(AllocTotals)
 	for line := range 1000 {
 		totals.Add(callsite.Site{Function: "early", Line: line + 1}, Amount{1, 10})

@@ -123,7 +123,7 @@ var (
 	BlockState  = key("goroutine.block.state", "The state of those blocks, such as `channel`.")
 	BlockCaller = key("goroutine.block.caller", "The first function of the main module at that call site.")
 	BlockStack  = key("goroutine.block.stacktrace",
-		"The stack there. That of another goroutine goes on with the stack that waited for it.")
+		"The stack at that call site. If it is another goroutine's, the stack that waited for that goroutine follows it.")
 	CPUTime   = key("goroutine.cpu.time", "A local root's CPU seconds, including the goroutines that it started.")
 	Allocated = key("goroutine.memory.allocated",
 		"The bytes that a local root allocated, including the goroutines that it started.")

@@ -20,9 +20,9 @@ const (
 	stopped
 )
 
-// A ledger is a Tracer's sums by stack and by site, and the part of it that does not depend on the objects' type.
+// tracerTotals holds a Tracer's state, and its sums by stack and by site. None of that depends on the objects' type.
 // It is safe for concurrent use.
-type ledger struct {
+type tracerTotals struct {
 	maxObjects int
 
 	mu        sync.Mutex
@@ -49,58 +49,58 @@ type stack struct {
 	live   tally
 }
 
-func (l *ledger) enter(state tracerState) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if state == stopped && l.state != stopped {
-		l.stoppedAt = time.Now().UnixNano()
+func (t *tracerTotals) enter(state tracerState) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if state == stopped && t.state != stopped {
+		t.stoppedAt = time.Now().UnixNano()
 	}
-	l.state = max(l.state, state)
+	t.state = max(t.state, state)
 }
 
 // wants reports whether new objects are being tracked, and whether one would fit.
-func (l *ledger) wants() (wanted, hasRoom bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.state == collecting, l.hasRoom()
+func (t *tracerTotals) wants() (wanted, hasSpace bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state == collecting, t.hasSpace()
 }
 
-func (l *ledger) hasRoom() bool { return l.tracked-l.freed < int64(l.maxObjects) }
+func (t *tracerTotals) hasSpace() bool { return t.tracked-t.freed < int64(t.maxObjects) }
 
-func (l *ledger) countOverflow()  { l.count(&l.overflowed) }
-func (l *ledger) countUntracked() { l.count(&l.untracked) }
+func (t *tracerTotals) countOverflow()  { t.count(&t.overflowed) }
+func (t *tracerTotals) countUntracked() { t.count(&t.untracked) }
 
-func (l *ledger) count(n *int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.state == collecting {
+func (t *tracerTotals) count(n *int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state == collecting {
 		*n++
 	}
 }
 
 // allocate counts a new object and returns its stack. It returns nil if the object is not to be tracked after all.
-func (l *ledger) allocate(pcs []uintptr, size int64) *stack {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.state != collecting {
+func (t *tracerTotals) allocate(pcs []uintptr, size int64) *stack {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state != collecting {
 		return nil
 	}
-	if !l.hasRoom() {
-		l.overflowed++
+	if !t.hasSpace() {
+		t.overflowed++
 		return nil
 	}
-	s := l.stackOf(pcs)
-	l.tracked++
+	s := t.stackOf(pcs)
+	t.tracked++
 	s.live.add(1, size)
 	s.site.allocated.add(1, size)
 	return s
 }
 
 // retain counts an object as having survived a garbage collection, unless the result is frozen.
-func (l *ledger) retain(s *stack, size int64) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.state != stopped {
+func (t *tracerTotals) retain(s *stack, size int64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state != stopped {
 		s.site.retained.add(1, size)
 	}
 }
@@ -118,34 +118,34 @@ func (t *tally) add(objects, bytes int64) {
 
 func (t *tally) amount() emit.Amount { return emit.Amount{Objects: t.objects, Bytes: t.bytes.Value()} }
 
-func (l *ledger) stackOf(pcs []uintptr) *stack {
-	if s := l.stacks[keyOf(pcs)]; s != nil {
+func (t *tracerTotals) stackOf(pcs []uintptr) *stack {
+	if s := t.stacks[keyOf(pcs)]; s != nil {
 		return s
 	}
-	if l.stacks == nil {
-		l.stacks, l.sites = make(map[string]*stack), make(map[callsite.Site]*siteTotals)
+	if t.stacks == nil {
+		t.stacks, t.sites = make(map[string]*stack), make(map[callsite.Site]*siteTotals)
 	}
 	s := &stack{pcs: slices.Clone(pcs)}
 	s.frames = sync.OnceValue(func() []Frame { return goFrames(s.pcs) })
 	site := callsite.Allocator(s.pcs)
-	if l.sites[site] == nil {
-		l.sites[site] = new(siteTotals)
+	if t.sites[site] == nil {
+		t.sites[site] = new(siteTotals)
 	}
-	s.site = l.sites[site]
-	l.stacks[keyOf(s.pcs)] = s
-	l.peak = max(l.peak, len(l.stacks))
+	s.site = t.sites[site]
+	t.stacks[keyOf(s.pcs)] = s
+	t.peak = max(t.peak, len(t.stacks))
 	return s
 }
 
 // free counts an object as gone and returns true, unless the result is frozen.
 // A stack goes with its last object, since recursion can make new ones without end.
-func (l *ledger) free(s *stack, size int64, wasRetained bool) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.state == stopped {
+func (t *tracerTotals) free(s *stack, size int64, wasRetained bool) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.state == stopped {
 		return false
 	}
-	l.freed++
+	t.freed++
 	s.live.add(-1, -size)
 	if wasRetained {
 		s.site.retained.add(-1, -size)
@@ -153,28 +153,28 @@ func (l *ledger) free(s *stack, size int64, wasRetained bool) bool {
 	if s.live.objects > 0 {
 		return true
 	}
-	delete(l.stacks, keyOf(s.pcs))
+	delete(t.stacks, keyOf(s.pcs))
 	// A map keeps the memory of its largest size. It is copied only once that is quick.
-	if n := len(l.stacks); n < shardSize && n < l.peak/4 {
-		l.stacks, l.peak = maps.Collect(maps.All(l.stacks)), n
+	if n := len(t.stacks); n < shardSize && n < t.peak/4 {
+		t.stacks, t.peak = maps.Collect(maps.All(t.stacks)), n
 	}
 	return true
 }
 
 // snapshot returns the sums, the stack of each group, and the time of the sums in Unix nanoseconds.
-func (l *ledger) snapshot() (out Snapshot, stacks []*stack, at int64) {
+func (t *tracerTotals) snapshot() (out Snapshot, stacks []*stack, at int64) {
 	type sum struct {
 		stack *stack
 		emit.Amount
 	}
-	l.mu.Lock()
-	out = Snapshot{Tracked: l.tracked, Freed: l.freed, Overflowed: l.overflowed, Untracked: l.untracked}
-	at = cmp.Or(l.stoppedAt, time.Now().UnixNano())
-	sums := make([]sum, 0, len(l.stacks))
-	for _, s := range l.stacks {
+	t.mu.Lock()
+	out = Snapshot{Tracked: t.tracked, Freed: t.freed, Overflowed: t.overflowed, Untracked: t.untracked}
+	at = cmp.Or(t.stoppedAt, time.Now().UnixNano())
+	sums := make([]sum, 0, len(t.stacks))
+	for _, s := range t.stacks {
 		sums = append(sums, sum{s, s.live.amount()})
 	}
-	l.mu.Unlock()
+	t.mu.Unlock()
 
 	slices.SortFunc(sums, func(a, b sum) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), slices.Compare(a.stack.pcs, b.stack.pcs))
@@ -187,11 +187,11 @@ func (l *ledger) snapshot() (out Snapshot, stacks []*stack, at int64) {
 }
 
 // observe adds the tracer's metrics. Its time grows with the sites, not with the stacks or the objects.
-func (l *ledger) observe(ps *metrics.Points, reporter *emit.TracerReporter) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for site, totals := range l.sites {
-		reporter.ObserveSite(ps, site, &totals.keys, totals.allocated.amount(), totals.retained.amount())
+func (t *tracerTotals) observe(ps *metrics.Points, reporter *emit.TracerReporter) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for site, sums := range t.sites {
+		reporter.ObserveSite(ps, site, &sums.keys, sums.allocated.amount(), sums.retained.amount())
 	}
-	reporter.ObserveOverflow(ps, l.overflowed)
+	reporter.ObserveOverflow(ps, t.overflowed)
 }
