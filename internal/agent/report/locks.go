@@ -40,7 +40,8 @@ func Locks(r *hooked.Result, top int) Report {
 		total, unheld := waited(l), withoutHolder(l)
 		out.note(l.Kind == wait.Mutex && unheld > total/2 && unheld >= minUnheld,
 			"No holder is known for %.0f%% of the wait time of the %s lock. The likely cause is a lack of CPU, which "+
-				"leaves a lock free while its waiters wait to run: check the CPU limit and GOMAXPROCS.",
+				"leaves a lock free while its waiters wait to run: check the CPU limit and GOMAXPROCS. "+
+				"A wait from lockwait.Record never has a holder.",
 			100*unheld.Seconds()/total.Seconds(), ordinals[i])
 	}
 	lasting, omitted := lastingTable(r.Lasting)
