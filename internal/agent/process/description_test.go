@@ -90,11 +90,11 @@ func TestStatus(t *testing.T) {
 		activity: activity{120, 3, 8192000, 250},
 	})
 	if _, err := parseStatus([]byte(line[:50])); err == nil {
-		t.Error("a line that is cut short was read")
+		t.Error("a line that is truncated was read")
 	}
 }
 
-// FuzzDescription gives the same bytes to each parser of what a process says about itself.
+// FuzzDescription gives the same bytes to each parser of what a process exposes about itself.
 func FuzzDescription(f *testing.F) {
 	for line := range commandLines {
 		f.Add(line)

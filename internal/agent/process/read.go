@@ -38,8 +38,9 @@ type program struct {
 // changes detects whether a process's mappings may have changed.
 type changes struct {
 	samples      int
-	last         status
-	isActive     bool // between the last two samples
+	activity     activity // at the last sample
+	cpu          uint64   // at the last sample
+	isActive     bool     // between the last two samples
 	readOnlyCode uint64
 }
 
@@ -79,7 +80,7 @@ func (p *process) isDue() bool { return (p.pid+p.changes.samples)%idleSamples ==
 func (p *process) mayHaveChanged() bool {
 	c := &p.changes
 	wasActive := c.isActive
-	c.isActive = p.activity != c.last.activity || p.activity == (activity{})
+	c.isActive = p.activity != c.activity || p.activity == (activity{})
 	switch {
 	case !p.hasJIT():
 		return c.isActive
@@ -101,8 +102,8 @@ func (p *process) measure() error {
 	p.changes.samples++
 	p.Dir = p.dir()
 	mayHaveChanged := p.mayHaveChanged()
-	p.IsIdle = !mayHaveChanged && p.cpu == p.changes.last.cpu
-	p.changes.last = p.status
+	p.IsIdle = !mayHaveChanged && p.cpu == p.changes.cpu
+	p.changes.activity, p.changes.cpu = p.activity, p.cpu
 	if !mayHaveChanged {
 		return nil
 	}

@@ -165,9 +165,10 @@ func (s *series) points() *metrics.Points {
 	}
 	if s.isMeasured {
 		add(s.jit.Values, s.attrs(s.jit.Source)...)
-		points.Int(schema.JITCommitted, s.jit.Committed, s.attrs("procmaps")...)
+		ofMappings := s.attrs("procmaps")
+		points.Int(schema.JITCommitted, s.jit.Committed, ofMappings...)
 		if _, hasOwn := s.jit.Sum(schema.JITUsage); !hasOwn {
-			points.Int(schema.JITUsage, s.jit.Committed, s.attrs("procmaps")...)
+			points.Int(schema.JITUsage, s.jit.Committed, ofMappings...)
 		}
 	}
 	add(s.waits.Values, schema.PID.Int(s.pid))

@@ -104,15 +104,12 @@ func parseStatus(line []byte) (status, error) {
 	const forkedFlag, kernelFlag = 0x40, 0x200000
 
 	var fields [stack + 1][]byte
-	next := state
-	afterName := line[bytes.LastIndexByte(line, ')')+1:] // The name can hold any character.
-	for field := range bytes.FieldsSeq(afterName) {
-		fields[next] = field
-		if next++; next == len(fields) {
-			break
-		}
+	// The name can hold any character. With bytes.FieldsSeq, line would escape to the heap.
+	rest := line[bytes.LastIndexByte(line, ')')+1:]
+	for field := state; field <= stack; field++ {
+		fields[field], rest, _ = bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
 	}
-	if next <= start {
+	if len(fields[start]) == 0 {
 		return status{}, errNoStatus
 	}
 	number := func(field int) uint64 {
