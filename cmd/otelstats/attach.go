@@ -81,7 +81,7 @@ func (a *app) attach(ctx context.Context, o liveOptions, rootPath string) (err e
 		return err
 	}
 	if !o.processes.Waits {
-		// The work is one step after another. A second thread would be woken for each, which takes longer than the step.
+		// The work is sequential. A second thread would be woken for each step, which takes longer than the step.
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	}
 	discovers := len(o.processes.PIDs) == 0

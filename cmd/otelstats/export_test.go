@@ -115,7 +115,7 @@ func TestSpansThatHangStarveNothing(t *testing.T) {
 	input, writer := io.Pipe()
 	done := make(chan result)
 	go func() { done <- invoke(input, "export", "--follow", "--interval", "50ms", "-") }()
-	go writer.Write(bytes.Repeat([]byte("#= 1.0 ms =# precompile(Tuple{A})\n"), statements)) //nolint:errcheck // the totals tell
+	go writer.Write(bytes.Repeat([]byte("#= 1.0 ms =# precompile(Tuple{A})\n"), statements)) //nolint:errcheck // the totals show any failure
 	fixture.Eventually(t, "exact totals", func() bool { return metrics.Value("jit.compilations") == statements })
 	traces.Set(otlptest.Down) // ends the export that hangs
 	traces.Set(otlptest.Healthy)

@@ -170,13 +170,17 @@ func (j *journal) record(before, s *snapshot) {
 	record.Peak = max(record.Peak, s.jit.Committed, int64(used))
 }
 
-// evict drops the smaller half of the records, if there are too many.
+// evict drops the smaller half of the records, if there are too many. With the JIT off, only their waits differ.
 func (j *journal) evict() {
 	if len(j.records) < 2*maxRecords {
 		return
 	}
-	byPeak := func(a, b *Record) int { return cmp.Compare(a.Peak, b.Peak) }
-	for _, record := range slices.SortedFunc(maps.Values(j.records), byPeak)[:maxRecords] {
+	bySize := func(a, b *Record) int {
+		aWaited, _ := a.Waits.Sum(schema.SampledWaitTime)
+		bWaited, _ := b.Waits.Sum(schema.SampledWaitTime)
+		return cmp.Or(cmp.Compare(a.Peak, b.Peak), cmp.Compare(aWaited, bWaited))
+	}
+	for _, record := range slices.SortedFunc(maps.Values(j.records), bySize)[:maxRecords] {
 		delete(j.records, record.Process)
 	}
 	j.dropped += maxRecords

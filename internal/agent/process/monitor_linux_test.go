@@ -247,6 +247,21 @@ func TestTheLastLoggedProblemAnnouncesTheLimit(t *testing.T) {
 		[]string{"in node (pid 5), problem 31 (further problems are only counted)", errEndingsLost.Error()})
 }
 
+func TestEvictionKeepsTheLongestWaits(t *testing.T) {
+	j := newJournal(nil, nil)
+	for pid := 1; pid <= 2*maxRecords+1; pid++ {
+		s := &snapshot{identity: identity{pid: pid}, service: new(service), runtime: runtimes.Unknown}
+		s.waits.Add(schema.SampledWaitTime, float64(pid))
+		j.record(new(snapshot), s)
+	}
+	fixture.Equal(t, "dropped records", j.dropped, maxRecords)
+	for _, r := range j.records {
+		if r.PID <= maxRecords {
+			t.Fatalf("the record with %d s of waits was kept", r.PID)
+		}
+	}
+}
+
 func TestProcessesAreFoundLater(t *testing.T) {
 	root := fixture.NewHost(t, "one")
 	root.Put(proc{PID: 5, Command: "sh|wait-for-db.sh"}, proc{PID: 6, Command: "python3|cold.py"})
