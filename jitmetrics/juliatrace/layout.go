@@ -12,10 +12,11 @@ const (
 	yellow         = "\x1b[33m" // how Julia marks a recompilation on stderr
 )
 
-// readPrefix fills in what stands before "precompile(": "#= T ms =# ", "#= T =# " or
-// "#= T;nested:N; =# ", perhaps after a colour. It reports false for a time that is garbled.
-func (s *Statement) readPrefix(before []byte) bool {
-	before, s.ConstReturn = bytes.CutSuffix(before, []byte("# const-return: "))
+// readPrefix parses the text before "precompile(": "#= T ms =# ", "#= T =# " or "#= T;nested:N; =# ", perhaps
+// after a color. It reports false if the time is malformed, or other output came between the time and the call.
+func (s *Statement) readPrefix(prefix []byte) bool {
+	before, isConst := bytes.CutSuffix(prefix, []byte("# const-return: "))
+	s.ConstReturn = isConst
 	if comment, ok := bytes.CutSuffix(before, []byte(" =# ")); ok {
 		open := bytes.LastIndexByte(comment, '#')
 		if open < 0 || !hasPrefix(comment[open:], "#=") || !s.readTime(comment[open+len("#="):]) {
@@ -26,7 +27,7 @@ func (s *Statement) readPrefix(before []byte) bool {
 	if hasSuffix(before, yellow) {
 		s.Recompile, s.HasRecompile = true, true
 	}
-	return true
+	return s.Timed || !hasTime(prefix)
 }
 
 func (s *Statement) readTime(comment []byte) bool {
@@ -43,8 +44,8 @@ func (s *Statement) readTime(comment []byte) bool {
 	return len(rest) == 0 || rest[0] == ' ' || rest[0] == ';'
 }
 
-// readSuffix fills in what follows the closing parenthesis, and ignores what it does not know.
-// It reports false if the fork's trailer is cut or garbled.
+// readSuffix parses the text after the closing parenthesis, and ignores unknown tags.
+// It reports false if the fork's trailer is truncated or malformed.
 func (s *Statement) readSuffix(after []byte) bool {
 	if len(after) == 0 {
 		return true

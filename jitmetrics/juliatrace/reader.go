@@ -13,7 +13,7 @@ import (
 // Nothing of such a statement is returned, and reading can continue after it.
 var ErrTorn = errors.New("torn statement")
 
-// A Reader reads statements one by one, and skips other output. The input may be coloured,
+// A Reader reads statements one by one, and skips other output. The input may be colored,
 // gzipped or UTF-16, and its lines may end in CRLF or begin with a log's timestamp.
 //
 // It reads the form that Julia writes, precompile(Tuple{...}). The form precompile(f, (types...)) is other output.
@@ -33,38 +33,35 @@ func (r *Reader) Next() (s Statement, err error) { return lines.NextItem(r.in, &
 const (
 	// maxLines is the most lines that one statement may take. Only a newline in a name adds one.
 	maxLines = 64
-	// symbolLookahead is how far the real end of an unescaped Symbol("...") is looked for.
+	// symbolLookahead is how many lines are searched for the real end of an unescaped Symbol("...").
 	symbolLookahead = 2
 )
 
 type grammar struct {
-	// tornAfterTime says that other output came between the last statement's time and its call.
-	// That statement has been reported as torn, so its call must not count as one without a time.
+	// tornAfterTime is set if other output came between the last statement's time and its call.
+	// That statement has been reported as torn, so its call must not count as an untimed statement.
 	tornAfterTime bool
 }
 
-// Claims takes a line with a statement, with the time of one, or with a call that the end of the input has cut.
+// Claims accepts a line with a statement, with the time of one, or with a call truncated by the end of the input.
 func (g *grammar) Claims(line []byte) bool {
-	if bytes.Contains(line, []byte(statementStart)) || hasTime(line) {
+	if hasStatement(line) || hasTime(line) {
 		return true
 	}
-	isCutCall := !lines.Whole(line) && hasPrefix(line, call) && bytes.HasPrefix([]byte(statementStart), line)
-	return isCutCall && !g.tornAfterTime
+	isTruncatedCall := !lines.Whole(line) && hasPrefix(line, call) && bytes.HasPrefix([]byte(statementStart), line)
+	return isTruncatedCall && !g.tornAfterTime
 }
 
-func (g *grammar) Parse(in *lines.Reader) (Statement, error) {
-	raw, err := in.Peek()
-	if err != nil {
-		return Statement{}, err
-	}
+func (g *grammar) Parse(in *lines.Reader, line []byte) (Statement, error) {
 	s := Statement{Line: in.Line()}
-	at := bytes.Index(raw, []byte(statementStart))
+	at := bytes.Index(line, []byte(statementStart))
 	if at < 0 {
-		g.tornAfterTime = !bytes.Contains(raw, []byte(call))
+		g.tornAfterTime = !bytes.Contains(line, []byte(call))
 		in.Skip()
 		return Statement{}, torn(s.Line)
 	}
-	intact, err := s.read(in, lines.Trim(raw), at)
+	validPrefix := s.readPrefix(line[:at])
+	intact, err := s.readCall(in, lines.Trim(line), at+len(call))
 	if err != nil {
 		return Statement{}, err
 	}
@@ -73,25 +70,22 @@ func (g *grammar) Parse(in *lines.Reader) (Statement, error) {
 	switch {
 	case isRestOfTorn:
 		return Statement{}, lines.ErrNoItem
-	case !intact:
+	case !validPrefix, !intact:
 		return Statement{}, torn(s.Line)
 	}
 	return s, nil
 }
 
 func torn(line int) error {
-	return fmt.Errorf("line %d: %w: it is cut short, or other output landed inside it", line, ErrTorn)
+	return fmt.Errorf("line %d: %w: it is truncated, or interleaved with other output", line, ErrTorn)
 }
 
-// read consumes the statement whose call begins at line[at], and reports whether it is intact.
+func hasStatement(text []byte) bool { return bytes.Contains(text, []byte(statementStart)) }
+
+// readCall consumes the call whose signature begins at line[from], and reports whether it is intact.
 // If it returns an error it has consumed nothing.
-func (s *Statement) read(in *lines.Reader, line []byte, at int) (intact bool, err error) {
-	before := line[:at]
-	goodPrefix := s.readPrefix(before)
-	if !s.Timed && hasTime(before) {
-		goodPrefix = false // other output came between the time and the call
-	}
-	from, sc := at+len(call), scanner{depth: 1}
+func (s *Statement) readCall(in *lines.Reader, line []byte, from int) (intact bool, err error) {
+	sc := scanner{depth: 1}
 	end, result := sc.scan(line, from)
 	switch {
 	case result == interrupted:
@@ -100,16 +94,11 @@ func (s *Statement) read(in *lines.Reader, line []byte, at int) (intact bool, er
 	case result == broken:
 		in.Skip()
 		return false, nil
-	case result == insideName, sc.symbolDepth > 0 && !s.Timed && !hasAnother(line[end:]):
-		intact, err = s.readLines(in, line, from, end, sc)
-		return goodPrefix && intact, err
+	case result == insideName, sc.symbolDepth > 0 && !s.Timed && !hasStatement(line[end:]):
+		return s.readMultiline(in, line, from, end, sc)
 	}
 	s.Signature = string(line[from:end])
-	return s.finish(in, line, end) && goodPrefix, nil
-}
-
-func hasAnother(rest []byte) bool {
-	return bytes.Contains(rest, []byte(statementStart))
+	return s.finish(in, line, end), nil
 }
 
 // finish consumes what follows the closing parenthesis at line[end], up to any further statement.
@@ -123,11 +112,11 @@ func (s *Statement) finish(in *lines.Reader, line []byte, end int) (intact bool)
 	return s.readSuffix(after)
 }
 
-// readLines is read for a signature that may go on in the next lines. Either a name is still open, or
+// readMultiline is readCall for a signature that may continue on the next lines. Either a name is still open, or
 // the line has a Symbol("...") whose apparent end can be part of the name. The scanner has read the line.
-func (s *Statement) readLines(in *lines.Reader, line []byte, from, end int, sc scanner) (intact bool, err error) {
+func (s *Statement) readMultiline(in *lines.Reader, line []byte, from, end int, sc scanner) (intact bool, err error) {
 	prefixed := len(trimLogPrefix(line)) < len(line)
-	signature := bytes.Clone(line[from:]) // looking ahead invalidates line
+	signature := bytes.Clone(line[from:]) // PeekAhead invalidates line
 	seemsClosed, limit := sc.quote == unquoted, maxLines
 	if seemsClosed {
 		limit, sc = 1+symbolLookahead, scanner{depth: sc.symbolDepth, quote: symbolQuote}
@@ -144,7 +133,7 @@ func (s *Statement) readLines(in *lines.Reader, line []byte, from, end int, sc s
 		if prefixed {
 			next = trimLogPrefix(whole)
 		}
-		if startsAfresh(next) {
+		if isNewStatement(next) {
 			break
 		}
 		stop, result := sc.scan(next, 0)
@@ -164,29 +153,26 @@ func (s *Statement) readLines(in *lines.Reader, line []byte, from, end int, sc s
 	return s.finishAhead(in, 0, end)
 }
 
-// finishAhead is finish for a line that is some lines ahead, and has been peeked at.
+// finishAhead is finish for a line that is some lines ahead, and is already buffered.
 func (s *Statement) finishAhead(in *lines.Reader, ahead, end int) (intact bool, err error) {
-	for range ahead {
-		if _, err := in.Next(); err != nil {
+	for ; ; ahead-- {
+		line, err := in.Peek()
+		if err != nil {
 			return false, err
 		}
+		if ahead == 0 {
+			return s.finish(in, lines.Trim(line), end), nil
+		}
+		in.Skip()
 	}
-	raw, err := in.Peek()
-	if err != nil {
-		return false, err
-	}
-	return s.finish(in, lines.Trim(raw), end), nil
 }
 
-// startsAfresh reports whether line is a statement in its own right, which a cut name must not swallow.
-// One that has neither a time nor a quote cannot close a name, and may be part of it.
-func startsAfresh(line []byte) bool {
-	before, after, ok := bytes.Cut(line, []byte(statementStart))
+// isNewStatement reports whether line is a separate statement, and so not the rest of a truncated name.
+// A statement with neither a time nor a quote cannot close a name, and may be part of it.
+func isNewStatement(line []byte) bool {
+	before, after, found := bytes.Cut(line, []byte(statementStart))
 	opensQuote := bytes.Contains(after, []byte(`var"`)) || bytes.Contains(after, []byte(`Symbol("`))
-	if !ok {
-		return false
-	}
-	return hasTime(before) || opensQuote
+	return found && (hasTime(before) || opensQuote)
 }
 
 // These are the parts of what Docker, Compose, Kubernetes and journald put before each line.

@@ -64,7 +64,7 @@ func TestTornStatementsAreNeverGuessed(t *testing.T) {
 	fixture.Equal(t, "time", total, 1017300*time.Microsecond)
 }
 
-func TestCutStatementIsTornOrWhole(t *testing.T) {
+func TestTruncatedStatementIsTornOrWhole(t *testing.T) {
 	const call = `#=   12.3 =# precompile(Tuple{typeof(Base.:(+)), Main.var"#1#2"{Int64}})`
 	for cut := len("#=   12.3 =#"); cut < len(call); cut++ {
 		if all, torn, _ := readAll(strings.NewReader(call[:cut])); len(all) != 0 || torn != 1 {
@@ -72,7 +72,7 @@ func TestCutStatementIsTornOrWhole(t *testing.T) {
 		}
 	}
 	if all, torn, _ := readAll(strings.NewReader(call + ` #= { "nested_levels": 0, "codegen_waiting_time": 4.`)); len(all) != 0 || torn != 1 {
-		t.Errorf("a cut trailer: got %v and %d torn", all, torn)
+		t.Errorf("a truncated trailer: got %v and %d torn", all, torn)
 	}
 }
 

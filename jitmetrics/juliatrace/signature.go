@@ -4,7 +4,7 @@ import "strings"
 
 type chars interface{ string | []byte }
 
-// A quote is a way of writing an odd name. Names are the only place for newlines or stray brackets.
+// A quote is a way of writing an unusual name. Names are the only place for newlines or stray brackets.
 type quote uint8
 
 const (
@@ -57,7 +57,7 @@ const (
 	interrupted         // another statement begins
 )
 
-// scan goes on from line[at]. It returns the index of the closing parenthesis, or of an interrupting one.
+// scan continues from line[at]. It returns the index of the closing parenthesis, or of an interrupting one.
 func (s *scanner) scan(line []byte, at int) (int, outcome) {
 	for i := at; ; i++ {
 		if s.quote != unquoted {
@@ -102,7 +102,7 @@ func (s *scanner) scan(line []byte, at int) (int, outcome) {
 	}
 }
 
-// isSyntax marks the bytes that scan must look at.
+// isSyntax marks the bytes that scan must examine.
 var isSyntax = [256]bool{'{': true, '}': true, '(': true, ')': true, '"': true, '\'': true}
 
 func hasPrefix[S chars](s S, prefix string) bool {

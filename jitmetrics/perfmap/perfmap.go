@@ -37,36 +37,33 @@ func NewReader(r io.Reader) *Reader {
 // Next returns the next entry, or [io.EOF] after the last.
 func (r *Reader) Next() (Entry, error) { return lines.NextItem(r.in, &r.grammar) }
 
-// minAddress is below any code. It distinguishes a line of a pattern, such as "a b", from an entry.
+// minAddress is below any code. It distinguishes a line of a regular expression, such as "a b", from an entry.
 const minAddress = 1 << 16
 
 type grammar struct {
-	// inPattern says that the last entry was a regular expression, whose newlines Node does not escape.
+	// inPattern is set if the last entry was a regular expression, whose newlines Node does not escape.
 	inPattern bool
 }
 
-// Claims takes every line that is not blank, since a map holds nothing but entries.
+// Claims accepts every line that is not blank, since a map holds nothing but entries.
 func (*grammar) Claims(line []byte) bool {
 	return len(bytes.TrimSpace(line)) > 0
 }
 
-func (g *grammar) Parse(in *lines.Reader) (Entry, error) {
+func (g *grammar) Parse(in *lines.Reader, raw []byte) (Entry, error) {
 	number := in.Line()
-	raw, err := in.Next()
-	if err != nil {
-		return Entry{}, err
-	}
+	in.Skip()
 	line := bytes.TrimSpace(raw)
 	address, rest, hasAddress := cutHex(line, 64)
 	size, name, hasSize := cutHex(rest, 63)
-	isNoEntry := !hasAddress || !hasSize || address < minAddress
-	if g.inPattern && isNoEntry {
+	isOther := !hasAddress || !hasSize || address < minAddress
+	if g.inPattern && isOther {
 		return Entry{}, lines.ErrNoItem
 	}
 	g.inPattern = bytes.HasPrefix(name, []byte("RegExp"))
-	// Some entries have no name. In a last line, that may mean that the size is cut.
-	isCutShort := len(name) == 0 && !lines.Whole(raw)
-	if !hasAddress || !hasSize || isCutShort {
+	// Some entries have no name. In a last line, that may mean that the size is truncated.
+	isTruncated := len(name) == 0 && !lines.Whole(raw)
+	if !hasAddress || !hasSize || isTruncated {
 		return Entry{}, fmt.Errorf("line %d: %w: want a hex address, a hex size and a name, found %.40q",
 			number, ErrMalformed, line)
 	}
@@ -92,7 +89,7 @@ func cutHex(s []byte, bits int) (n uint64, rest []byte, ok bool) {
 	return n, bytes.TrimLeft(s, " "), ok
 }
 
-// hexDigit returns the value of a digit, or 16 if c is none.
+// hexDigit returns the value of a digit, or 16 if c is not one.
 func hexDigit(c byte) byte {
 	switch lower := c | 0x20; {
 	case '0' <= c && c <= '9':

@@ -46,7 +46,7 @@ func TestBadLinesAreSkipped(t *testing.T) {
 	fixture.Equal(t, "totals", totals([]byte("1000 10 a\nnonsense\n1000 -1 b\n1000 ffffffffffffffff c\n2000 20\n3000 3")), [3]int64{2, 0x30, 4})
 }
 
-func TestANewlineInAPatternIsNoFault(t *testing.T) {
+func TestNewlineInRegExpNameIsNotAnError(t *testing.T) {
 	const text = "7fbc7c009980 368 RegExp.< src: 'first\na b\nthird+' flags: ''\n7fbc7c009d40 2a8 JS:*g\nnonsense\n"
 	fixture.Equal(t, "totals", totals([]byte(text)), [3]int64{2, 0x368 + 0x2a8, 1})
 }

@@ -1,4 +1,4 @@
-// Package procmaps measures a JIT from outside, by the executable mappings of its process that no file is behind.
+// Package procmaps measures a JIT from outside, by the anonymous executable mappings of its process.
 //
 // For stock CPython and Ruby the value equals the runtime's own to the byte. For the JVM it is the
 // code cache that is committed, not that in use. For Julia it means nothing. Pages that a forked

@@ -8,19 +8,19 @@ import (
 	"strconv"
 )
 
-// A builder gathers the statistics of one dump.
+// A builder accumulates the statistics of one dump.
 type builder struct {
 	Stats
 	buckets [4]uint32 // for each of histogramKeys, a bit for each bucket that has been seen
 }
 
-// set takes one line of a dump, and ignores an unknown label. The label may follow a log prefix.
+// set records one line of a dump, and ignores an unknown label. The label may follow a log prefix.
 func (b *builder) set(label, value []byte) error {
 	if bucket, ok := bytes.CutSuffix(label, []byte("]")); ok {
 		return b.setBucket(bucket, value)
 	}
 	for _, key := range counterKeys {
-		if !labelled(label, key) {
+		if !hasLabel(label, key) {
 			continue
 		}
 		if _, twice := b.Counters[key]; twice {
@@ -36,13 +36,13 @@ func (b *builder) set(label, value []byte) error {
 func (b *builder) setBucket(label, value []byte) error {
 	open := bytes.LastIndexByte(label, '[')
 	for k, key := range histogramKeys {
-		if open < 0 || !labelled(label[:open], key) {
+		if open < 0 || !hasLabel(label[:open], key) {
 			continue
 		}
 		bound, err := parseCount(key, label[open+1:])
 		i := bits.TrailingZeros64(uint64(bound))
 		if err != nil || i >= len(Histogram{}) || bound != 1<<i {
-			return fmt.Errorf("%s has the bucket %.24q, which is no power of two up to 2^31", key, label[open+1:])
+			return fmt.Errorf("%s has the bucket %.24q, which is not a power of two up to 2^31", key, label[open+1:])
 		}
 		if b.buckets[k]&(1<<i) != 0 {
 			return repeated(key)
@@ -54,7 +54,7 @@ func (b *builder) setBucket(label, value []byte) error {
 	return nil
 }
 
-// check looks for contradictions in a dump that has ended.
+// check returns an error if a complete dump contradicts itself.
 func (b *builder) check() error {
 	if total, ok := b.Counters[Total]; ok && b.parts() > total {
 		return fmt.Errorf("the JIT sizes add up to %d, more than their total of %d", b.parts(), total)
@@ -62,8 +62,8 @@ func (b *builder) check() error {
 	return nil
 }
 
-// labelled reports whether label is key, perhaps after a prefix. No other label ends in one of our keys.
-func labelled(label []byte, key Key) bool {
+// hasLabel reports whether label is key, perhaps after a prefix. No other label ends in one of our keys.
+func hasLabel(label []byte, key Key) bool {
 	return bytes.HasSuffix(label, []byte(key))
 }
 

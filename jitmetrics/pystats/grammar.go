@@ -18,7 +18,7 @@ const (
 
 type grammar struct{}
 
-// Claims takes a dump's first line, and a last line whose dump has lost its start.
+// Claims accepts a dump's first line, and the last line of a dump whose start is missing.
 func (grammar) Claims(line []byte) bool {
 	if lines.Whole(line) && bytes.IndexByte(line, ':') < 0 {
 		return false
@@ -29,44 +29,38 @@ func (grammar) Claims(line []byte) bool {
 	return bytes.Contains(line, []byte(lastLabel+":"))
 }
 
-func (grammar) Parse(in *lines.Reader) (Stats, error) {
-	begun := in.Line()
-	line, err := in.Next()
-	if err != nil {
-		return Stats{}, err
-	}
-	label, _ := splitLine(line)
-	var stats Stats
-	switch {
+func (grammar) Parse(in *lines.Reader, line []byte) (Stats, error) {
+	start := in.Line()
+	in.Skip()
+	switch label, _ := splitLine(line); {
 	case bytes.HasSuffix(label, []byte(firstLabel)):
-		stats, err = readDump(in)
+		return readDump(in, start)
 	case !lines.Whole(line) && bytes.Contains(lines.Trim(line), []byte("\r")):
-		err = damage{errors.New("its lines end in CR alone; convert them to LF or CRLF")}
+		return badDump(start, errors.New("its lines end in CR alone; convert them to LF or CRLF"))
 	case bytes.HasSuffix(label, []byte(lastLabel)):
-		err = damage{errors.New("it ends here, but its first line is missing")}
+		return badDump(start, errors.New("it ends here, but its first line is missing"))
 	case !lines.Whole(line) && label == nil:
-		err = damage{fmt.Errorf("it is cut short at line %d", begun)}
-	default:
-		err = lines.ErrNoItem
+		return badDump(start, fmt.Errorf("it is cut short at line %d", start))
 	}
-	if fault, ok := errors.AsType[damage](err); ok {
-		return Stats{}, fmt.Errorf("line %d: %w: %w", begun, ErrBadDump, fault.error)
-	}
-	return stats, err
+	return Stats{}, lines.ErrNoItem
 }
 
-// damage is a fault in a dump, as against a failure to read it.
-type damage struct{ error }
+// badDump returns the result for a malformed dump that began at the given line.
+func badDump(start int, cause error) (Stats, error) {
+	return Stats{}, fmt.Errorf("line %d: %w: %w", start, ErrBadDump, cause)
+}
 
-// readDump reads the lines after a dump's first. It reads a damaged dump to its end too, and returns the first fault.
-func readDump(in *lines.Reader) (Stats, error) {
+var errNoNewline = errors.New("its last line has no newline, so it may be half-written; if it is complete, add one")
+
+// readDump reads the lines after a dump's first. It reads a malformed dump to its end, and returns the first error.
+func readDump(in *lines.Reader, start int) (Stats, error) {
 	dump := builder{Stats: Stats{Dumps: 1}}
-	var fault error
+	var firstErr error
 	for {
 		number := in.Line()
 		line, err := in.Peek()
 		if errors.Is(err, io.EOF) {
-			return Stats{}, damage{cmp.Or(fault, fmt.Errorf("it is cut short at line %d", number-1))}
+			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is cut short at line %d", number-1)))
 		} else if err != nil {
 			return Stats{}, err
 		}
@@ -76,38 +70,36 @@ func readDump(in *lines.Reader) (Stats, error) {
 		}
 		label, value := splitLine(line)
 		if bytes.HasSuffix(label, []byte(firstLabel)) {
-			return Stats{}, damage{cmp.Or(fault, fmt.Errorf("it is cut short by another dump at line %d", number))}
+			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is cut short by another dump at line %d", number)))
 		}
 		in.Skip()
 		if bytes.HasSuffix(label, []byte(lastLabel)) {
 			if !lines.Whole(line) {
-				fault = cmp.Or(fault,
-					errors.New("its last line has no newline, so it may be half-written; if it is whole, add one"))
+				return badDump(start, cmp.Or(firstErr, errNoNewline))
 			}
-			if fault := cmp.Or(fault, dump.check()); fault != nil {
-				return Stats{}, damage{fault}
+			if err := cmp.Or(firstErr, dump.check()); err != nil {
+				return badDump(start, err)
 			}
 			return dump.Stats, nil
 		}
-		if err := dump.set(label, value); err != nil && fault == nil && lines.Whole(line) {
-			fault = fmt.Errorf("at line %d, %w", number, err)
+		if err := dump.set(label, value); err != nil && firstErr == nil && lines.Whole(line) {
+			firstErr = fmt.Errorf("at line %d, %w", number, err)
 		}
 	}
 }
 
 // isOpcodeCount reports whether line is one of the opcodes' counts. They are nine tenths of
-// a dump, and none is kept, so they are passed over without being split.
+// a dump, and none is kept, so they are skipped without being split.
 func isOpcodeCount(line []byte) bool {
 	const prefix = "opcode["
-	unindented := bytes.TrimLeft(line, " ")
-	// The first line of another dump is an opcode's too, and can be glued to a line that was cut.
+	// The first line of another dump is an opcode's too, and can directly follow a truncated line.
 	const firstEnd = "able : 1"
-	text := lines.Trim(unindented)
+	text := lines.Trim(bytes.TrimLeft(line, " "))
 	return len(text) >= len(firstEnd) && string(text[:len(prefix)]) == prefix &&
 		string(text[len(text)-len(firstEnd):]) != firstEnd
 }
 
-// splitLine splits at the last colon, since a log's prefix can hold others. It returns nil for a line with none.
+// splitLine splits at the last colon, since a log's prefix can contain others. It returns nil for a line with none.
 func splitLine(line []byte) (label, value []byte) {
 	colon := bytes.LastIndexByte(line, ':')
 	if colon < 0 {

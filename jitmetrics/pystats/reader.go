@@ -18,43 +18,33 @@ var ErrBadDump = errors.New("dump not counted")
 // A Reader reads dumps one by one. The input may be gzipped or UTF-16, and its lines may end
 // in CRLF or begin with a log's timestamp.
 type Reader struct {
-	in   *lines.Reader
-	form form
+	in *lines.Reader
+	// detected is set once the input is known to be either text or a JSON summary.
+	detected, isSummary bool
 }
-
-// A form is what a Reader has learned about its input.
-type form int
-
-const (
-	unread      form = iota
-	textDumps        // or a log that may hold some
-	summaryRead      // it was one JSON summary, which has been returned
-)
 
 // NewReader returns a Reader that reads r.
 func NewReader(r io.Reader) *Reader {
 	return &Reader{in: lines.Decode(r)}
 }
 
-// Next returns the next dump, or [io.EOF] after the last. A JSON summary comes as one sum of dumps.
+// Next returns the next dump, or [io.EOF] after the last. A JSON summary is returned as one sum of dumps.
 func (r *Reader) Next() (Stats, error) {
-	if r.form == unread && !r.in.Shared {
-		var isSummary sniff.Match
+	if r.isSummary {
+		return Stats{}, io.EOF
+	}
+	if !r.detected && !r.in.Shared {
 		err := r.in.Sniff(func(head []byte, final bool) bool {
-			isSummary = sniff.PystatsSummary(head, final)
-			return isSummary != sniff.Undecided
+			match := sniff.PystatsSummary(head, final)
+			r.detected, r.isSummary = match != sniff.Undecided, match == sniff.Yes
+			return r.detected
 		})
 		if err != nil {
 			return Stats{}, err
 		}
-		if isSummary == sniff.Yes {
-			r.form = summaryRead
+		if r.isSummary {
 			return readSummary(r.in)
 		}
-		r.form = textDumps
-	}
-	if r.form == summaryRead {
-		return Stats{}, io.EOF
 	}
 	return lines.NextItem(r.in, grammar{})
 }

@@ -53,7 +53,7 @@ func small(t testing.TB) []byte {
 	return fixture.Read(t, fixture.Path(t, "cpython/a-small/py_stats/*"))
 }
 
-func TestCutDumpIsNeverCounted(t *testing.T) {
+func TestTruncatedDumpIsNeverCounted(t *testing.T) {
 	dump := small(t)
 	for cut := len(first); cut < len(dump); cut++ {
 		if cut < len(dump)-100 && cut%997 != 0 && (cut < len(dump)-1800 || cut%23 != 0) {
@@ -62,7 +62,7 @@ func TestCutDumpIsNeverCounted(t *testing.T) {
 		if sum, err := readAll(bytes.NewReader(dump[:cut])); sum.Dumps != 0 || !errors.Is(err, pystats.ErrBadDump) {
 			t.Fatalf("cut at %d: got %d dumps and %v", cut, sum.Dumps, err)
 		}
-		// The next process's dump may be glued to the cut line.
+		// The next process's dump may directly follow the truncated line.
 		if sum, err := readAll(io.MultiReader(bytes.NewReader(dump[:cut]), bytes.NewReader(dump))); sum.Counters[pystats.Total] != 36864 || err == nil {
 			t.Fatalf("cut at %d, then whole: got %v and %v", cut, sum.Counters, err)
 		}
@@ -89,8 +89,8 @@ func TestGarbledDumps(t *testing.T) {
 		"JIT code size: -1\n":                          "no count",
 		"JIT code size: 18446744073709551615\n":        "too large",
 		"JIT code size: 1\nJIT code size: 1\n":         "two processes",
-		"Trace length[3]: 1\n":                         "no power of two",
-		"Trace length[0]: 1\n":                         "no power of two",
+		"Trace length[3]: 1\n":                         "not a power of two",
+		"Trace length[0]: 1\n":                         "not a power of two",
 		"JIT total memory size: 1\nJIT code size: 2\n": "more than their total",
 	} {
 		sum, err := readAll(strings.NewReader(first + body + last + first + last))

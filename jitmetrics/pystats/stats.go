@@ -45,7 +45,7 @@ var (
 // The first bucket also holds 0, and the last has no upper limit.
 type Histogram [32]int64
 
-// Count returns the number of values. A nil Histogram, which is what a dump without one gives, has none.
+// Count returns the number of values. A nil Histogram, as from a dump that lacks it, has none.
 func (h *Histogram) Count() (n int64) {
 	if h == nil {
 		return 0
@@ -67,7 +67,7 @@ type Stats struct {
 	Histograms map[Key]*Histogram
 }
 
-// Add adds other to s. Sums stop at the largest int64.
+// Add adds other to s. Sums saturate at the largest int64.
 func (s *Stats) Add(other Stats) {
 	s.Dumps += other.Dumps
 	for key, n := range other.Counters {

@@ -14,8 +14,8 @@ import (
 // none is the index that stands for null.
 const none = -1
 
-// These keep a profile's memory to a small multiple of its text. One that
-// Vernier has written reaches the limit on its size first.
+// These limits keep a profile's memory to a small multiple of its text.
+// A profile that Vernier has written reaches the limit on its size first.
 const (
 	maxThreads    = 1 << 17
 	maxCategories = 1 << 8
@@ -23,7 +23,7 @@ const (
 	maxRows       = 1 << 26 // of any other column
 )
 
-// A column is a long array. It is held in blocks, since one growing slice would need room for a copy of itself.
+// A column is a long array. It is held in blocks, since one growing slice would need memory for a copy of itself.
 type column[T any] struct {
 	blocks [][]T
 	length int
@@ -43,91 +43,73 @@ func (c *column[T]) all() iter.Seq2[int, T] {
 	}
 }
 
-func (c *column[T]) decode(d *jsontext.Decoder, limit int, element func(*jsontext.Decoder) (T, error)) error {
+// UnmarshalJSONFrom reads an array of indexes, weights, times, strings, markers or categories.
+func (c *column[T]) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	var value T
+	limit, read := maxRows, func() error { return json.UnmarshalDecode(d, &value) }
+	// Numbers and strings are read as tokens, which is several times faster than reflection.
+	switch v := any(&value).(type) {
+	case *int32:
+		read = func() error { return readIndex(d, v) }
+	case *int64:
+		read = func() error { return readToken(d, '0', jsontext.Token.Int, v) }
+	case *float64:
+		read = func() error { return readToken(d, '0', jsontext.Token.Float, v) }
+	case *string:
+		limit, read = maxNames, func() error { return readToken(d, '"', tokenString, v) }
+	case *category:
+		limit = maxCategories
+	}
 	*c = column[T]{}
 	return lines.Elements(d, limit, func() error {
 		if c.length%blockSize == 0 {
 			c.blocks = append(c.blocks, make([]T, 0, min(c.length, blockSize)))
 		}
-		value, err := element(d)
+		var zero T
+		value = zero
+		err := read()
 		last := &c.blocks[len(c.blocks)-1]
 		*last, c.length = append(*last, value), c.length+1
 		return err
 	})
 }
 
-// The kinds of column. The long ones read tokens, which is several times faster than reflection.
-type (
-	indexes struct{ column[int32] } // none for null
-	weights struct{ column[int64] }
-	times   struct{ column[float64] }
-	texts   struct{ column[string] }
-	kinds   struct{ column[markerKind] }
-	// latest is the largest of an array of times.
-	latest float64
-)
+// indexes is a column of indexes into another, with none for null.
+type indexes = column[int32]
 
-func (c *indexes) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return c.decode(d, maxRows, func(d *jsontext.Decoder) (int32, error) {
-		n, err := readToken(d, '0', jsontext.Token.Int, none)
-		if n < math.MinInt32 || n > math.MaxInt32 {
-			return 0, fmt.Errorf("%d is out of range", n)
-		}
-		return int32(n), err
-	})
-}
-
-func (c *weights) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return c.decode(d, maxRows, func(d *jsontext.Decoder) (int64, error) {
-		return readToken(d, '0', jsontext.Token.Int, 0)
-	})
-}
-
-func (c *times) UnmarshalJSONFrom(d *jsontext.Decoder) error { return c.decode(d, maxRows, readTime) }
-
-func (c *texts) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return c.decode(d, maxNames, func(d *jsontext.Decoder) (string, error) {
-		return readToken(d, '"', func(t jsontext.Token) (string, error) { return t.String(), nil }, "")
-	})
-}
-
-func (c *kinds) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	var data struct {
-		Type markerKind `json:"type"`
-	}
-	return c.decode(d, maxRows, func(d *jsontext.Decoder) (markerKind, error) {
-		data.Type = 0
-		err := json.UnmarshalDecode(d, &data)
-		return data.Type, err
-	})
-}
+// latest is the largest of an array of times.
+type latest float64
 
 func (l *latest) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return lines.Elements(d, maxRows, func() error {
-		ms, err := readTime(d)
+		var ms float64
+		err := readToken(d, '0', jsontext.Token.Float, &ms)
 		*l = max(*l, latest(ms))
 		return err
 	})
 }
 
-func unmarshal[T any](d *jsontext.Decoder) (value T, err error) {
-	err = json.UnmarshalDecode(d, &value)
-	return value, err
+func readIndex(d *jsontext.Decoder, into *int32) error {
+	n := int64(none)
+	err := readToken(d, '0', jsontext.Token.Int, &n)
+	if n < math.MinInt32 || n > math.MaxInt32 {
+		return fmt.Errorf("%d is out of range", n)
+	}
+	*into = int32(n)
+	return err
 }
 
-func readTime(d *jsontext.Decoder) (float64, error) {
-	return readToken(d, '0', jsontext.Token.Float, 0)
-}
+func tokenString(t jsontext.Token) (string, error) { return t.String(), nil }
 
-func readToken[T any](
-	d *jsontext.Decoder, want jsontext.Kind, parse func(jsontext.Token) (T, error), ifNull T,
-) (T, error) {
+// readToken parses a token of the given kind. For null, it leaves into unchanged.
+func readToken[T any](d *jsontext.Decoder, want jsontext.Kind, parse func(jsontext.Token) (T, error), into *T) error {
 	t, err := d.ReadToken()
 	switch {
 	case err != nil, t.Kind() == 'n':
-		return ifNull, err
+		return err
 	case t.Kind() != want:
-		return ifNull, fmt.Errorf("want a %v, found %.40q", want, t.String())
+		return fmt.Errorf("want a %v, found %.40q", want, t.String())
 	}
-	return parse(t)
+	*into, err = parse(t)
+	return err
 }

@@ -26,7 +26,7 @@ type Thread struct {
 	// Stalls are the times at which it was ready to run but lacked the GVL, in order.
 	Stalls []Interval
 	// Running, Idle and Stalled count the profiler's ticks by the thread's state.
-	// Ticks are lost under load and their interval is not stored, so they are no measure of time.
+	// Ticks are lost under load and their interval is not stored, so they do not measure time.
 	Running, Idle, Stalled int64
 	// Samples gives the ticks by site or, in a retained profile, the bytes of the surviving objects.
 	Samples []Site
@@ -35,14 +35,14 @@ type Thread struct {
 	Allocations []Site
 }
 
-// An Interval is a stretch of time.
+// An Interval is a period of time.
 type Interval struct {
 	Start    time.Time
 	Duration time.Duration
 }
 
-// A Site sums the samples whose innermost application frame is at one place. That is the first outside gems and the
-// standard library. A stack without one has its innermost Ruby frame, or else its leaf.
+// A Site sums the samples whose innermost application frame is at one source location. That frame is the first
+// outside gems and the standard library. A stack without one has its innermost Ruby frame, or else its leaf.
 // Lists of sites are sorted by weight, heaviest first.
 type Site struct {
 	Function string

@@ -19,12 +19,12 @@ import (
 var ErrNotProfile = errors.New("not a Vernier profile")
 
 type meta struct {
-	Product    string     `json:"product"`
-	StartTime  float64    `json:"startTime"` // Unix milliseconds
-	Categories categories `json:"categories"`
+	Product    string           `json:"product"`
+	StartTime  float64          `json:"startTime"` // Unix milliseconds
+	Categories column[category] `json:"categories"`
 }
 
-// UnmarshalJSONFrom refuses another profiler's file before its threads are read.
+// UnmarshalJSONFrom rejects another profiler's file before its threads are read.
 func (m *meta) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	type fields meta
 	if err := json.UnmarshalDecode(d, (*fields)(m)); err != nil {
@@ -33,21 +33,14 @@ func (m *meta) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return m.check()
 }
 
-type (
-	categories struct{ column[category] }
-	category   struct {
-		Name string `json:"name"`
-	}
-)
-
-func (c *categories) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	return c.decode(d, maxCategories, unmarshal[category])
+type category struct {
+	Name string `json:"name"`
 }
 
 // An event is a marker's start and end, in milliseconds of the monotonic clock like all times but meta's.
 type event struct{ start, end float64 }
 
-// A draft is a thread whose tables are digested, and that waits for meta, which may come last.
+// A draft is a thread whose tables have been summarized. Completing it needs meta, which may come last.
 type draft struct {
 	Thread
 	pid        int
@@ -73,22 +66,22 @@ func Read(r io.Reader) (*Profile, error) {
 	return assemble(&document.Meta, document.Threads.drafts, &document.Threads.gc)
 }
 
-// threads digests each thread as soon as it has been read.
+// threads summarizes each thread as soon as it has been read.
 type threads struct {
 	drafts []draft
-	gc     collections
+	gc     gcMarkers
 }
 
 func (ts *threads) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	*ts = threads{gc: collections{pauses: make(map[event]bool), starts: make(map[float64]bool)}}
+	*ts = threads{gc: gcMarkers{pauses: make(map[event]bool), starts: make(map[float64]bool)}}
 	raw := new(rawThread)
 	return lines.Elements(d, maxThreads, func() error {
 		*raw = rawThread{}
 		if err := json.UnmarshalDecode(d, raw); err != nil {
 			return err
 		}
-		digested, err := raw.digest(&ts.gc)
-		ts.drafts = append(ts.drafts, digested)
+		summary, err := raw.summarize(&ts.gc)
+		ts.drafts = append(ts.drafts, summary)
 		return err
 	})
 }
@@ -98,7 +91,7 @@ func (m *meta) check() error {
 		return fmt.Errorf("%w: meta.product is %.40q", ErrNotProfile, m.Product)
 	}
 	if !validTime(m.StartTime) || m.StartTime == 0 {
-		return fmt.Errorf("meta.startTime is %g, which is no time", m.StartTime)
+		return fmt.Errorf("invalid meta.startTime %g", m.StartTime)
 	}
 	return nil
 }
@@ -108,13 +101,13 @@ func validTime(ms float64) bool { return ms >= 0 && ms < 4e12 }
 
 func milliseconds(ms float64) time.Duration { return time.Duration(math.Round(ms * 1e6)) }
 
-// collections gathers GC markers, which Vernier copies into every thread.
-type collections struct {
+// gcMarkers is the set of GC markers, which Vernier copies into every thread.
+type gcMarkers struct {
 	pauses map[event]bool
 	starts map[float64]bool
 }
 
-func assemble(m *meta, drafts []draft, gc *collections) (*Profile, error) {
+func assemble(m *meta, drafts []draft, gc *gcMarkers) (*Profile, error) {
 	p := &Profile{Start: time.Unix(0, int64(milliseconds(m.StartTime))), GCRuns: len(gc.starts)}
 	origin := math.Inf(1) // the monotonic time of p.Start
 	for _, d := range drafts {

@@ -101,7 +101,7 @@ func TestBadProfiles(t *testing.T) {
 		{`"fileName": [1]`, `"fileName": [9]`, "funcTable.fileName"},
 		{`"category": [0, 0]`, `"category": [0, 5]`, "stackTable.category"},
 		{`"weight": [4]`, `"weight": [-4]`, "weight"},
-		{`[5110]`, `[1]`, "no interval"},
+		{`[5110]`, `[1]`, "invalid interval"},
 		{`"line": [3]`, `"line": []`, "differ in length"},
 		{`Ruby/Vernier`, `Firefox`, "not a Vernier profile"},
 		{`}}]}`, `}}`, "cut short"},
@@ -184,7 +184,7 @@ func FuzzRead(f *testing.F) {
 	})
 }
 
-func TestWhatWouldFillTheMemoryIsRefused(t *testing.T) {
+func TestInputOverTheLimitsIsRejected(t *testing.T) {
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector makes this slow, and it has only one goroutine")
 	}

@@ -11,7 +11,7 @@ import (
 
 // tables holds a thread's stacks, as columns of indexes into one another.
 type tables struct {
-	Strings texts `json:"stringArray"`
+	Strings column[string] `json:"stringArray"`
 	Funcs   struct {
 		Name     indexes `json:"name"`
 		FileName indexes `json:"fileName"`
@@ -33,7 +33,7 @@ func outOfRange(column string, index int32, length int) error {
 	return fmt.Errorf("%s has the index %d, out of range for %d entries", column, index, length)
 }
 
-// check makes sure that every index in the tables can be followed.
+// check returns an error unless every index in the tables is in range.
 func (t *tables) check() error {
 	funcs, frames, stacks := &t.Funcs, &t.Frames, &t.Stacks
 	if funcs.Name.length != funcs.FileName.length || frames.Func.length != frames.Line.length ||
@@ -65,7 +65,7 @@ func (t *tables) check() error {
 	return nil
 }
 
-// site returns the place of a frame, or the zero Site for none.
+// site returns the source location of a frame, or the zero Site for none.
 func (t *tables) site(frame int32) Site {
 	if frame == none {
 		return Site{}
@@ -77,7 +77,7 @@ func (t *tables) site(frame int32) Site {
 	}
 }
 
-// An origin says whose code a file has. A later one makes the better site.
+// An origin classifies a source file. A site is attributed to the frame with the highest origin.
 type origin uint8
 
 const (
@@ -86,7 +86,7 @@ const (
 	application
 )
 
-// originOf knows the prefixes by which Vernier shortens paths, and the directories that it leaves as they are.
+// originOf recognizes the prefixes by which Vernier shortens paths, and the directories that it leaves as they are.
 func originOf(file string) origin {
 	switch {
 	case file == "<cfunc>", strings.HasPrefix(file, "<internal:"):
@@ -98,7 +98,7 @@ func originOf(file string) origin {
 	return application
 }
 
-// siteFrames returns each stack's innermost frame of the best origin that it has. It visits each stack once.
+// siteFrames returns each stack's innermost frame of the highest origin. It visits each stack once.
 func (t *tables) siteFrames() ([]int32, error) {
 	if err := t.check(); err != nil {
 		return nil, err
@@ -118,7 +118,7 @@ func (t *tables) siteFrames() ([]int32, error) {
 	found := slices.Repeat([]int32{unvisited}, t.Stacks.Frame.length)
 	var path []int32
 	for leaf := range int32(len(found)) {
-		// Climb to a stack whose answer is known, or past the root.
+		// Climb to a stack whose result is known, or past the root.
 		at := leaf
 		for path = path[:0]; at != none && found[at] == unvisited; at = t.Stacks.Prefix.at(int(at)) {
 			found[at] = visiting
@@ -131,7 +131,7 @@ func (t *tables) siteFrames() ([]int32, error) {
 		if frame == visiting {
 			return nil, fmt.Errorf("stackTable.prefix has a loop through stack %d", at)
 		}
-		// On the way back down, each stack has its caller's answer unless its own frame is as good.
+		// On the way back down, each stack has its caller's result unless its own frame ranks as high.
 		for _, stack := range slices.Backward(path) {
 			if own := t.Stacks.Frame.at(int(stack)); originAt(own) >= originAt(frame) {
 				frame = own

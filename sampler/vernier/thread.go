@@ -21,20 +21,24 @@ type rawThread struct {
 	Samples      samples `json:"samples"`
 	Allocations  samples `json:"jsAllocations"`
 	Markers      struct {
-		Start times `json:"startTime"`
-		End   times `json:"endTime"`
-		Kind  kinds `json:"data"`
+		Start column[float64] `json:"startTime"`
+		End   column[float64] `json:"endTime"`
+		Data  column[marker]  `json:"data"`
 	} `json:"markers"`
 }
 
 type samples struct {
-	Stack      indexes `json:"stack"`
-	Weight     weights `json:"weight"`
-	WeightType string  `json:"weightType"`
-	Latest     latest  `json:"time"`
+	Stack      indexes       `json:"stack"`
+	Weight     column[int64] `json:"weight"`
+	WeightType string        `json:"weightType"`
+	Latest     latest        `json:"time"`
 }
 
-// A markerKind is 0 for a marker that is of no interest.
+type marker struct {
+	Kind markerKind `json:"type"`
+}
+
+// A markerKind is 0 for a marker that is ignored.
 type markerKind uint8
 
 const (
@@ -62,9 +66,9 @@ func (k *markerKind) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return err
 }
 
-func (t *rawThread) digest(gc *collections) (draft, error) {
-	// Before Vernier 1.1, only the name tells.
-	isNamedRetained := t.Name == "retained memory" && t.Markers.Kind.length == 0
+func (t *rawThread) summarize(gc *gcMarkers) (draft, error) {
+	// Before Vernier 1.1, only the name identifies a retained profile.
+	isNamedRetained := t.Name == "retained memory" && t.Markers.Data.length == 0
 	d := draft{
 		Thread:   Thread{Name: t.Name},
 		pid:      t.PID,
@@ -84,23 +88,23 @@ func (t *rawThread) digest(gc *collections) (draft, error) {
 	if d.Allocations, _, err = t.sum(&t.Allocations, frames); err != nil {
 		return d, fmt.Errorf("jsAllocations: %w", err)
 	}
-	if err := t.digestMarkers(&d, gc); err != nil {
+	if err := t.readMarkers(&d, gc); err != nil {
 		return d, err
 	}
 	if !validTime(d.life.start) || !validTime(d.life.end) {
-		return d, fmt.Errorf("it lives from %g to %g, which are no times", d.life.start, d.life.end)
+		return d, fmt.Errorf("invalid thread lifetime from %g to %g", d.life.start, d.life.end)
 	}
 	return d, nil
 }
 
-func (t *rawThread) digestMarkers(d *draft, gc *collections) error {
+func (t *rawThread) readMarkers(d *draft, gc *gcMarkers) error {
 	m := &t.Markers
-	if m.Start.length != m.Kind.length || m.End.length != m.Kind.length {
+	if m.Start.length != m.Data.length || m.End.length != m.Data.length {
 		return errors.New("the columns of markers differ in length")
 	}
-	for i, kind := range m.Kind.all() {
+	for i, data := range m.Data.all() {
 		e := event{m.Start.at(i), m.End.at(i)}
-		switch kind {
+		switch data.Kind {
 		case gcStart:
 			gc.starts[e.start] = true
 			continue
@@ -115,7 +119,7 @@ func (t *rawThread) digestMarkers(d *draft, gc *collections) error {
 			continue
 		}
 		if !validTime(e.start) || !validTime(e.end) || e.end < e.start {
-			return fmt.Errorf("marker %d runs from %g to %g, which is no interval", i, e.start, e.end)
+			return fmt.Errorf("marker %d has an invalid interval from %g to %g", i, e.start, e.end)
 		}
 	}
 	return nil
@@ -151,7 +155,7 @@ func (t *tables) sum(s *samples, frames []int32) ([]Site, map[int32]int64, error
 	return t.bySite(byFrame), byCategory, nil
 }
 
-// A sum is some samples.
+// A sum is the total of some samples.
 type sum struct{ rows, weight int64 }
 
 // bySite merges the sums of equal frames, which can have several indexes.
@@ -162,13 +166,13 @@ func (t *tables) bySite(byFrame map[int32]sum) []Site {
 		site.Rows, site.Weight = s.rows, s.weight
 		sites = append(sites, site)
 	}
-	byPlace := func(a, b Site) int {
+	byLocation := func(a, b Site) int {
 		return cmp.Or(cmp.Compare(a.Function, b.Function), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
 	}
-	slices.SortFunc(sites, byPlace)
+	slices.SortFunc(sites, byLocation)
 	merged := sites[:0]
 	for _, s := range sites {
-		if last := len(merged) - 1; last >= 0 && byPlace(merged[last], s) == 0 {
+		if last := len(merged) - 1; last >= 0 && byLocation(merged[last], s) == 0 {
 			merged[last].Rows += s.Rows
 			merged[last].Weight += s.Weight
 		} else {

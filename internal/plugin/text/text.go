@@ -1,4 +1,4 @@
-// Package text makes foreign strings safe for the places where otelstats writes them.
+// Package text makes untrusted strings safe for the places where otelstats writes them.
 package text
 
 import (
@@ -9,13 +9,13 @@ import (
 	"unicode/utf8"
 )
 
-// MaxName is the length in bytes at which names and paths in attributes are cut.
+// MaxName is the length in bytes at which names and paths in attributes are truncated.
 const MaxName = 256
 
 // Name returns s as valid UTF-8 of at most [MaxName] bytes.
 func Name(s string) string { return Cut(s, MaxName) }
 
-// NameOrUnknown is like [Name], but gives "unknown" for an empty string.
+// NameOrUnknown is like [Name], but returns "unknown" for an empty string.
 func NameOrUnknown(s string) string { return Name(cmp.Or(s, "unknown")) }
 
 // Cut returns s as valid UTF-8 of at most limit bytes, ending in an ellipsis if it was longer.
@@ -76,7 +76,7 @@ func MarkdownCode(s string) string {
 	return fence + s + fence
 }
 
-// Count returns n with its noun, in the plural if need be.
+// Count returns n with its noun, in the plural unless n is 1.
 func Count[N int | int64](n N, noun string) string {
 	if n != 1 {
 		noun += "s"

@@ -17,12 +17,12 @@ const GzipMagic = "\x1f\x8b"
 
 // decode returns the UTF-8 in raw, which may be gzipped, and may begin with the byte order mark of UTF-8 or UTF-16.
 func decode(raw *bufio.Reader) (io.Reader, error) {
-	if magic, _ := raw.Peek(len(GzipMagic)); string(magic) == GzipMagic { // an error comes again at the next read
-		unpacked, err := Gunzip(raw)
+	if magic, _ := raw.Peek(len(GzipMagic)); string(magic) == GzipMagic { // the next read repeats any error
+		decompressed, err := Gunzip(raw)
 		if err != nil {
 			return nil, err
 		}
-		raw = bufio.NewReader(unpacked)
+		raw = bufio.NewReader(decompressed)
 	}
 	SkipHole(raw)
 	return transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), nil
@@ -41,22 +41,22 @@ func SkipHole(r *bufio.Reader) (skipped int64) {
 	}
 }
 
-// Gunzip returns what r unpacks to, up to [MaxSize]. If r is cut short, the error wraps [io.ErrUnexpectedEOF].
+// Gunzip decompresses r, up to [MaxSize]. If r is truncated, the error wraps [io.ErrUnexpectedEOF].
 func Gunzip(r io.Reader) (io.Reader, error) {
 	z, err := gzip.NewReader(r)
 	if err != nil {
 		return nil, explainGzip(err)
 	}
-	return &unpacked{io.LimitedReader{R: z, N: MaxSize + 1}}, nil
+	return &gzipReader{io.LimitedReader{R: z, N: MaxSize + 1}}, nil
 }
 
-// unpacked fails where its LimitedReader would end in silence.
-type unpacked struct{ io.LimitedReader }
+// A gzipReader returns an error at the limit, where a LimitedReader would return [io.EOF].
+type gzipReader struct{ io.LimitedReader }
 
-func (u *unpacked) Read(p []byte) (int, error) {
-	n, err := u.LimitedReader.Read(p)
-	if u.N == 0 {
-		return 0, fmt.Errorf("%w: it unpacks to more than %d GiB", ErrLimit, MaxSize>>30)
+func (g *gzipReader) Read(p []byte) (int, error) {
+	n, err := g.LimitedReader.Read(p)
+	if g.N == 0 {
+		return 0, fmt.Errorf("%w: it decompresses to more than %d GiB", ErrLimit, MaxSize>>30)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = explainGzip(err)
@@ -68,5 +68,5 @@ func explainGzip(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("the gzip data is cut short: %w", io.ErrUnexpectedEOF)
 	}
-	return fmt.Errorf("unpacking: %w", err)
+	return fmt.Errorf("decompressing: %w", err)
 }

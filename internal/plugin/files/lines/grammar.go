@@ -10,15 +10,16 @@ import (
 type Grammar[T any] interface {
 	// Claims reports whether a line begins an item, or is a detached part of one.
 	Claims(line []byte) bool
-	// Parse reads one item, from a line that was claimed. It consumes at least part of that line, unless reading fails.
-	Parse(in *Reader) (T, error)
+	// Parse reads one item. The next line of in is line, which the Grammar has claimed.
+	// Parse consumes at least part of that line, unless reading fails.
+	Parse(in *Reader, line []byte) (T, error)
 }
 
 var (
 	// ErrNoItem is returned by a Grammar that has consumed text which is neither an item nor malformed.
 	ErrNoItem = errors.New("no item")
 	// ErrUnclaimed is returned by [NextItem] for a line that it leaves to another format.
-	ErrUnclaimed = errors.New("the line is in another format")
+	ErrUnclaimed = errors.New("line is in another format")
 )
 
 // NextItem returns the next item that g finds, and skips the lines that g does not claim.
@@ -31,7 +32,7 @@ func NextItem[T any](in *Reader, g Grammar[T]) (item T, err error) {
 		case err != nil:
 			return item, err
 		case g.Claims(line):
-			if item, err := g.Parse(in); in.Shared || !errors.Is(err, ErrNoItem) {
+			if item, err := g.Parse(in, line); in.Shared || !errors.Is(err, ErrNoItem) {
 				return item, err
 			}
 		case in.Shared:

@@ -9,9 +9,17 @@ import (
 	"sync"
 )
 
+// HeadSize is how much of an input is enough to detect its format.
+const HeadSize = 8 << 10
+
 const bufferSize = 64 << 10
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+var (
+	textBuffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+	rawBuffers  = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bufferSize) }}
+
+	errBufferFull = errors.New("buffer full")
+)
 
 // A Position is a place in decoded text.
 type Position struct {
@@ -19,29 +27,27 @@ type Position struct {
 	Lines  int   // the newlines before it
 }
 
-var undecodedBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, bufferSize) }}
-
-// A Reader reads decoded text by lines, with lookahead. A slice that it returns is valid until it next reads.
+// A Reader reads decoded text by lines, with lookahead. A returned slice is valid until the next read.
 type Reader struct {
-	// OnLongLine, if not nil, is notified of each line over [MaxLine]. Otherwise
-	// such a line is an error. Either way, reading goes on with the line after it.
+	// OnLongLine, if not nil, is called for each line over [MaxLine]. Otherwise
+	// such a line is an error. Either way, reading continues with the next line.
 	OnLongLine func(error)
 	// Shared is set while the readers of several formats take turns on the text. See [NextItem].
 	Shared bool
 
 	raw       io.Reader     // nil if the input needs no decoding
-	undecoded *bufio.Reader // around raw, since the decoder would read only 4 KiB at a time
+	rawBuffer *bufio.Reader // wraps raw, since the decoder would read only 4 KiB at a time
 	text      io.Reader     // raw, decoded; nil until the first read
-	err       error         // that text has ended with
+	err       error         // the error that ended text
 
 	buf        []byte
 	start, end int      // the part of buf that is not yet consumed
 	at         Position // of start
 	lineLength int      // of the next line, once its newline has been found
-	inLongLine bool     // whose rest is still to be passed over
+	inLongLine bool     // the next line is the rest of one over MaxLine
 }
 
-// NewReader returns a Reader of r's bytes as they are. It is for text that no user has saved, such as a live perf map.
+// NewReader returns a Reader that does not decode r. It is for text that no user has saved, such as a live perf map.
 func NewReader(r io.Reader) *Reader { return &Reader{text: r} }
 
 // Decode returns a Reader of a user's file, which may be gzipped or UTF-16.
@@ -75,7 +81,7 @@ func (r *Reader) Buffered() []byte { return r.buf[r.start:r.end] }
 
 // Peek returns the next line, with its newline. Only the last line can lack one.
 func (r *Reader) Peek() ([]byte, error) {
-	if r.lineLength == 0 {
+	if r.lineLength == 0 && !r.inLongLine {
 		r.lineLength = bytes.IndexByte(r.Buffered(), '\n') + 1
 	}
 	if r.lineLength == 0 {
@@ -99,30 +105,22 @@ func (r *Reader) SkipPart(n int) {
 	r.lineLength -= n
 }
 
-// Next consumes and returns a line.
-func (r *Reader) Next() ([]byte, error) {
-	line, err := r.Peek()
-	if err == nil {
-		r.Skip()
-	}
-	return line, err
-}
-
-// readLine reads until it knows the length of the next line.
-func (r *Reader) readLine() (err error) {
+// readLine reads until the next line is buffered, and sets lineLength. It discards the lines over [MaxLine].
+func (r *Reader) readLine() error {
 	for {
-		if r.inLongLine {
-			if err := r.passLongLine(); err != nil {
-				return err
-			}
-		}
-		r.lineLength, err = r.lineEnd(0)
-		if !errors.Is(err, errBufferFull) {
+		length, err := r.lineEnd(0)
+		isLong := errors.Is(err, errBufferFull)
+		if !isLong && (err != nil || !r.inLongLine) {
+			r.lineLength = length
 			return err
 		}
-		err = fmt.Errorf("line %d: %w", r.Line(), ErrLongLine)
-		r.discard(len(r.Buffered()))
-		r.inLongLine = true
+		number, isReported := r.Line(), r.inLongLine
+		r.discard(length)
+		r.inLongLine = isLong
+		if isReported {
+			continue
+		}
+		err = fmt.Errorf("line %d: %w: a line is over %d MiB", number, ErrLimit, MaxLine>>20)
 		if r.OnLongLine == nil {
 			return err
 		}
@@ -130,32 +128,20 @@ func (r *Reader) readLine() (err error) {
 	}
 }
 
-func (r *Reader) passLongLine() error {
-	for {
-		if i := bytes.IndexByte(r.Buffered(), '\n'); i >= 0 {
-			r.discard(i + 1)
-			r.inLongLine = false
-			return nil
-		}
-		r.discard(len(r.Buffered()))
-		if err := r.fill(); err != nil {
-			return err
-		}
-	}
-}
-
-// lineEnd returns where the line ends that begins at the given place.
-// Both count from the first byte that is not consumed.
+// lineEnd returns the end of the line that begins at from, or errBufferFull and the end of the buffer.
+// Both offsets are relative to the first unconsumed byte.
 func (r *Reader) lineEnd(from int) (int, error) {
 	for searched := from; ; {
 		if i := bytes.IndexByte(r.Buffered()[searched:], '\n'); i >= 0 {
 			return searched + i + 1, nil
 		}
 		searched = len(r.Buffered())
-		err := r.fill()
-		if errors.Is(err, io.EOF) && searched > from {
+		switch err := r.fill(); {
+		case errors.Is(err, io.EOF) && searched > from:
 			return searched, nil
-		} else if err != nil {
+		case errors.Is(err, errBufferFull):
+			return searched, err
+		case err != nil:
 			return 0, err
 		}
 	}
@@ -176,11 +162,8 @@ func (r *Reader) PeekAhead(n int) ([]byte, error) {
 	return r.Buffered()[from:to], nil
 }
 
-// HeadSize is how much of an input is enough to tell its format.
-const HeadSize = 8 << 10
-
-// Sniff shows decide more and more of the start of the text, until it returns true or the
-// head is final. It reads no more than decide needs, since a live log may say no more for hours.
+// Sniff calls decide with a growing prefix of the text, until decide returns true or the prefix is final.
+// It reads no more than decide needs, since a live log may be idle for hours.
 func (r *Reader) Sniff(decide func(head []byte, final bool) bool) error {
 	for {
 		err := r.fill()
@@ -214,78 +197,58 @@ func (r *Reader) discard(n int) {
 	r.lineLength = 0
 }
 
-var errBufferFull = errors.New("the buffer is full")
-
 // fill buffers at least one more byte, or returns an error.
 func (r *Reader) fill() error {
 	if r.text == nil && r.err == nil {
-		r.undecoded = undecodedBuffers.Get().(*bufio.Reader)
-		r.undecoded.Reset(r.raw)
-		r.text, r.err = decode(r.undecoded)
+		r.rawBuffer = rawBuffers.Get().(*bufio.Reader)
+		r.rawBuffer.Reset(r.raw)
+		r.text, r.err = decode(r.rawBuffer)
 	}
-	if r.err != nil {
+	switch unread := r.Buffered(); {
+	case r.err != nil:
 		return r.err
-	}
-	if !r.makeRoom() {
-		return errBufferFull
-	}
-	var n int
-	for n == 0 && r.err == nil {
-		n, r.err = r.text.Read(r.buf[r.end:])
-	}
-	r.end += n
-	if n == 0 {
-		return r.err
-	}
-	return nil
-}
-
-func (r *Reader) makeRoom() bool {
-	unread := r.Buffered()
-	switch {
 	case r.buf == nil:
-		r.buf = buffers.Get().(*[bufferSize]byte)[:]
+		r.buf = textBuffers.Get().(*[bufferSize]byte)[:]
 	case r.start > 0:
 		r.start, r.end = 0, copy(r.buf, unread)
-	case r.end < len(r.buf):
-	case len(r.buf) >= MaxLine:
-		return false
-	default:
+	case r.end >= MaxLine:
+		return errBufferFull
+	case r.end == len(r.buf):
 		r.buf = make([]byte, 2*len(r.buf))
 		copy(r.buf, unread)
 	}
-	return true
+	for r.err == nil {
+		var n int
+		if n, r.err = r.text.Read(r.buf[r.end:]); n > 0 {
+			r.end += n
+			return nil
+		}
+	}
+	return r.err
 }
 
-// Release lets another Reader have the buffers. Only Position, Line and Reset may be called afterwards.
+// Release returns the buffers to their pools. Only Position, Line and Reset may be called afterwards.
 func (r *Reader) Release() {
 	if len(r.buf) == bufferSize {
-		buffers.Put((*[bufferSize]byte)(r.buf))
+		textBuffers.Put((*[bufferSize]byte)(r.buf))
 	}
-	r.raw, r.text, r.buf, r.start, r.end = nil, nil, nil, 0, 0
-	if r.undecoded != nil {
-		r.undecoded.Reset(nil)
-		undecodedBuffers.Put(r.undecoded)
-		r.undecoded = nil
+	if r.rawBuffer != nil {
+		r.rawBuffer.Reset(nil)
+		rawBuffers.Put(r.rawBuffer)
 	}
+	r.Reset(nil, r.at)
 }
 
 // Trim removes a line's LF or CRLF.
 func Trim(line []byte) []byte {
-	if endsWith(line, '\n') {
+	if Whole(line) {
 		line = line[:len(line)-1]
 	}
-	if endsWith(line, '\r') {
+	if len(line) > 0 && line[len(line)-1] == '\r' {
 		line = line[:len(line)-1]
 	}
 	return line
 }
 
-// Whole reports whether line has its newline.
-func Whole(line []byte) bool {
-	return endsWith(line, '\n')
-}
-
-func endsWith(line []byte, last byte) bool {
-	return len(line) > 0 && line[len(line)-1] == last
-}
+// Whole reports whether line ends in a newline.
+func Whole(line []byte) bool { return len(line) > 0 && line[len(line)-1] == '\n' }

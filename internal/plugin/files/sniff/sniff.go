@@ -1,4 +1,4 @@
-// Package sniff recognises the JSON formats from the first bytes of an input.
+// Package sniff detects the JSON formats from the first bytes of an input.
 package sniff
 
 import (
@@ -9,10 +9,10 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/lines"
 )
 
-// A Match says whether an input is in one format.
+// A Match is the result of testing whether an input is in one format.
 type Match int
 
-// The matches.
+// The results.
 const (
 	No Match = iota
 	Yes
@@ -25,7 +25,7 @@ var summaryKey = lines.Pattern{Expr: `[{,]\s*"(` +
 	`__nfiles__|_stats_defines|_defines|_specialized_instructions` +
 	`)"\s*:`}
 
-// PystatsSummary matches the JSON that summarize_stats.py writes. If final is set, head will get no longer.
+// PystatsSummary matches the JSON that summarize_stats.py writes. If final is set, head is all that will be examined.
 func PystatsSummary(head []byte, final bool) Match {
 	return object(head, final, func(start []byte) bool { return summaryKey.Regexp().Match(start) })
 }
@@ -33,11 +33,11 @@ func PystatsSummary(head []byte, final bool) Match {
 // profileStart matches the JSON of the Firefox Profiler, with its keys in Vernier's order or sorted.
 var profileStart = lines.Pattern{Expr: `^\{\s*"(meta"\s*:\s*\{|(counters|libs|threads)"\s*:\s*\[)`}
 
-// VernierProfile matches the JSON that Vernier writes. If final is set, head will get no longer.
+// VernierProfile matches the JSON that Vernier writes. If final is set, head is all that will be examined.
 func VernierProfile(head []byte, final bool) Match {
 	return object(head, final, func(start []byte) bool {
 		// The product's name can be far into a document, but a short
-		// one without it is something else, or a log's first line.
+		// one without it is other JSON, or a log's first line.
 		isLong := len(start) >= lines.HeadSize/2
 		mayBeVerniers := isLong || bytes.Contains(start, []byte("Ruby/Vernier"))
 		return mayBeVerniers && profileStart.Regexp().Match(start)
