@@ -13,7 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/pystats"
 )
 
-// A forkDetector spots dumps with equal JIT values. A child inherits its parent's
+// A forkDetector finds dumps with equal JIT values. A child inherits its parent's
 // counts, and nothing else distinguishes its dump from that of an independent process.
 type forkDetector struct {
 	mu    sync.Mutex
@@ -21,8 +21,8 @@ type forkDetector struct {
 	names map[uint64]string
 }
 
-// twin returns the name of an earlier dump like d, if there is one among the latest.
-func (f *forkDetector) twin(name string, d *pystats.Stats) string {
+// duplicateOf returns the name of a recent dump with the same JIT values as d, or "".
+func (f *forkDetector) duplicateOf(name string, d *pystats.Stats) string {
 	const maxRemembered = 1 << 14
 	sizes := d.Histograms[pystats.TraceSize]
 	if d.Counters[pystats.Total] == 0 || sizes == nil {
@@ -37,18 +37,18 @@ func (f *forkDetector) twin(name string, d *pystats.Stats) string {
 		code, data int64
 		sizes      pystats.Histogram
 	}{d.Counters[pystats.Code], d.Counters[pystats.Data], *sizes})
-	twin, ok := f.names[key]
+	earlier, ok := f.names[key]
 	if !ok {
 		f.names[key] = name
 	}
-	if twin == name {
+	if earlier == name {
 		return "an earlier dump in it"
 	}
-	return twin
+	return earlier
 }
 
 // isTwoArgumentCall reports whether a line that no format claims
-// is Julia's precompile(f, (types...)), as people write by hand.
+// is Julia's precompile(f, (types...)), as written by hand.
 func isTwoArgumentCall(line []byte) bool {
 	line = bytes.TrimLeft(line, " \t")
 	return bytes.HasPrefix(line, []byte("precompile(")) && bytes.Contains(line, []byte(","))

@@ -15,9 +15,11 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/tail"
 )
 
-// FollowOptions say what to leave out. The zero value leaves out nothing.
+const pollInterval = 200 * time.Millisecond
+
+// FollowOptions selects the items to skip. The zero value skips none.
 type FollowOptions struct {
-	// SkipExisting leaves out the items that are complete when following begins.
+	// SkipExisting skips the items that are complete when following begins.
 	SkipExisting bool
 	// Since is as for [tail.Config].
 	Since time.Time
@@ -26,27 +28,14 @@ type FollowOptions struct {
 }
 
 // Progress records how far files have been read. The zero value is ready for use.
-type Progress struct {
-	// mu is held by a Following for as long as it polls. One that was abandoned may outlive its call to Stop.
-	mu          sync.Mutex
-	checkpoints tail.Checkpoints
-	once        sync.Once
-}
-
-func (p *Progress) get() tail.Checkpoints {
-	if p == nil {
-		return nil
-	}
-	p.once.Do(func() { p.checkpoints = make(tail.Checkpoints) })
-	return p.checkpoints
-}
+type Progress = tail.Checkpoints
 
 // NewFollower returns a follower of files and directories, which need not exist yet. The caller polls and closes it.
 func (r *Reader) NewFollower(paths []string, o FollowOptions) *tail.Follower {
 	return tail.NewFollower(tail.Config{
 		Paths:       unique(paths),
 		Since:       o.Since,
-		Checkpoints: o.Progress.get(),
+		Checkpoints: o.Progress,
 		NewHandler: func(path string, named bool, handled int) tail.Handler {
 			s := r.newSession(path, named)
 			s.skipExisting, s.handled = o.SkipExisting, handled
@@ -55,50 +44,51 @@ func (r *Reader) NewFollower(paths []string, o FollowOptions) *tail.Follower {
 		IsOriginal: isDumpName,
 		Note:       r.note,
 		Hint:       r.hint,
-		Fail:       func(err error) { r.fail("unreadable", err) },
+		Fail:       r.fail,
 	})
 }
 
-// pollInterval is the time between two looks at the files.
-const pollInterval = 200 * time.Millisecond
-
 // A Following reads files, directories and streams in the background.
 type Following struct {
-	reader   *Reader
-	follower *tail.Follower
-	paths    []string // those that are not known to be streams
+	reader  *Reader
+	paths   []string // those that are not known to be streams
+	streams sync.WaitGroup
 
-	streams    sync.WaitGroup
-	endStreams context.CancelFunc
-	abandon    context.CancelFunc
-
-	polls      chan chan struct{} // each asks for a poll, and is closed after it
-	stop, done chan struct{}
-	idle       chan struct{} // closed when there will be no more polls
-	wasRead    bool          // to the end, by then
+	stop     context.CancelFunc // ends the streams, and starts the last poll
+	abandon  context.CancelFunc // interrupts any poll too
+	requests chan chan struct{} // each asks for a poll, and is closed after it
+	polled   chan struct{}      // closed after the last poll
+	complete bool               // the last poll was not abandoned
+	done     chan struct{}
 }
 
-// Follow starts to read the paths. It notes what they hold before it returns. The caller must stop the result.
+// Follow starts to read the paths. It records their sizes before it returns. The caller must stop the result.
 func (r *Reader) Follow(paths []string, o FollowOptions) *Following {
+	ctx, abandon := context.WithCancel(context.Background())
+	running, stop := context.WithCancel(ctx)
 	f := &Following{
-		reader: r,
-		paths:  unique(paths),
-		polls:  make(chan chan struct{}),
-		stop:   make(chan struct{}),
-		done:   make(chan struct{}),
-		idle:   make(chan struct{}),
+		reader: r, paths: unique(paths), stop: stop, abandon: abandon,
+		requests: make(chan chan struct{}), polled: make(chan struct{}), done: make(chan struct{}),
 	}
-	var ctx, streaming context.Context
-	ctx, f.abandon = context.WithCancel(context.Background())
-	streaming, f.endStreams = context.WithCancel(ctx)
-	f.openStreams(streaming)
+	f.openStreams(running)
 	for _, path := range f.paths {
 		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 			r.hint("%s does not exist yet; waiting for it", path)
 		}
 	}
-	f.follower = r.NewFollower(f.paths, o)
-	go f.run(ctx, streaming, o.Progress)
+	follower := r.NewFollower(f.paths, o)
+	go func() {
+		defer close(f.done)
+		defer f.streams.Wait()
+		if o.Progress != nil {
+			o.Progress.Lock() // An abandoned Following may outlive its call to Stop.
+			defer o.Progress.Unlock()
+		}
+		f.poll(ctx, running, follower)
+		follower.Close(ctx)
+		f.complete = ctx.Err() == nil
+		close(f.polled)
+	}()
 	return f
 }
 
@@ -113,50 +103,40 @@ func (f *Following) openStreams(ctx context.Context) {
 	})
 }
 
-func (f *Following) run(ctx, streaming context.Context, progress *Progress) {
-	defer close(f.done)
-	defer f.streams.Wait()
-	if progress != nil {
-		progress.mu.Lock()
-		defer progress.mu.Unlock()
-	}
-	defer func() {
-		f.follower.Close(ctx)
-		f.wasRead = ctx.Err() == nil
-		close(f.idle)
-	}()
+// poll polls under ctx at each tick and request, until running ends or all paths are streams.
+func (f *Following) poll(ctx, running context.Context, follower *tail.Follower) {
 	ticks := time.NewTicker(pollInterval)
 	defer ticks.Stop()
-	var polled chan struct{} // of whoever has asked for this poll
+	var request chan struct{}
 	for len(f.paths) > 0 {
-		f.follower.Poll(ctx)
-		if polled != nil && ctx.Err() == nil {
-			close(polled)
+		follower.Poll(ctx)
+		if request != nil && ctx.Err() == nil {
+			close(request)
 		}
 		select {
-		case polled = <-f.polls:
+		case request = <-f.requests:
 		case <-ticks.C:
-			polled = nil
-		case <-f.stop:
+			request = nil
+		case <-running.Done():
 			return
 		}
-		f.openStreams(streaming)
+		f.openStreams(running)
 	}
 }
 
 // Done is closed when following has stopped, or when all paths were streams and have ended.
 func (f *Following) Done() <-chan struct{} { return f.done }
 
-// CatchUp reads what is new, and reports whether that was done before ctx ended, or the reading was abandoned.
+// CatchUp reads what is new. It reports false if ctx ended first, or reading was abandoned.
 func (f *Following) CatchUp(ctx context.Context) bool {
-	polled := make(chan struct{})
-	for polls := f.polls; ; polls = nil {
+	request := make(chan struct{})
+	for requests := f.requests; ; requests = nil {
 		select {
-		case polls <- polled:
-		case <-polled:
+		case requests <- request:
+		case <-request:
 			return true
-		case <-f.idle:
-			return f.wasRead
+		case <-f.polled:
+			return f.complete
 		case <-ctx.Done():
 			return false
 		}
@@ -166,8 +146,7 @@ func (f *Following) CatchUp(ctx context.Context) bool {
 // Stop reads what is left, unless ctx ends first.
 func (f *Following) Stop(ctx context.Context) error {
 	defer f.abandon()
-	f.endStreams()
-	close(f.stop)
+	f.stop()
 	select {
 	case <-f.done:
 		return nil
@@ -176,70 +155,59 @@ func (f *Following) Stop(ctx context.Context) error {
 	}
 }
 
-// A growingFile is a [tail.Handler]: a session that is read a little at a time.
+// A growingFile is a session that is read incrementally. It implements [tail.Handler].
 type growingFile struct {
 	*session
-	state    growth
-	resumeAt lines.Position // while it is not being read
+	resumeAt  lines.Position // valid between reads
+	truncated bool           // it is an incomplete document, which is read from its start when it changes
+	finished  bool           // any further writes are ignored
 }
 
-type growth int
-
-const (
-	readable    growth = iota
-	cutDocument        // it is read again from its start when it has changed
-	concluded          // whatever else is written to it is of no interest
-)
-
-// Read implements [tail.Handler].
 func (g *growingFile) Read(r *tail.Reader) {
-	if g.state == concluded {
-		g.resumeAt.Offset = r.Start()
+	if g.finished {
 		return
 	}
-	g.state = readable
-	err := g.read(context.Background(), r, g.resumeAt) // the tail's Reader ends it
-	defer g.pause()
+	g.truncated = false
+	err := g.read(context.Background(), r, g.resumeAt) // r returns the poll's cancellation
+	defer g.release()
 	g.resumeAt = g.resumePosition(r.Offset())
 	switch {
-	case errors.Is(err, tail.ErrResting), errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, tail.ErrIdle), isCanceled(err):
 	case errors.Is(err, io.ErrUnexpectedEOF) && !r.Final():
-		g.state, g.resumeAt = cutDocument, lines.Position{}
-	case errors.Is(err, io.EOF) && g.recognised:
+		g.truncated, g.resumeAt = true, lines.Position{}
+	case errors.Is(err, io.EOF) && g.recognized:
 		// A gzip file can still get another member.
 	default:
-		g.conclude(err)
-		g.state, g.resumeAt.Offset = concluded, r.Offset()
+		g.reportEnd(err)
+		g.finished, g.resumeAt.Offset = true, r.Offset()
 	}
 }
 
-// resumePosition returns where reading must go on, once the file has delivered its bytes up to an offset.
+// resumePosition returns where reading must resume, once the file has been read up to an offset.
 //
-// That is the start of the unfinished item, if the text is the file's own bytes. If it was decoded, as from
-// UTF-16, a place in the text says nothing about the place in the file, and reading must start over.
+// That is the start of the unfinished item, if the text is the file's own bytes. If the text was decoded, as from
+// UTF-16, its positions do not map to offsets in the file, and reading must start over.
 func (g *growingFile) resumePosition(offset int64) lines.Position {
 	if decoded := g.in.Position().Offset + int64(len(g.in.Buffered())); decoded != offset {
 		return lines.Position{}
 	}
-	return g.boundary
+	return g.itemStart
 }
 
-// Handled implements [tail.Handler].
 func (g *growingFile) Handled() int { return g.handled }
 
-// Progress implements [tail.Handler].
 func (g *growingFile) Progress(offset int64) (resumeAt int64, status tail.Status) {
 	resumeAt = g.resumeAt.Offset
 	if g.source != nil {
 		resumeAt = g.resumePosition(offset).Offset
 	}
 	switch {
-	case g.state == concluded, g.recognised && !g.isLog:
+	case g.finished, g.recognized && !g.isLog:
 		return resumeAt, tail.Complete
-	case g.state == cutDocument, !g.recognised && isDumpName(g.Name):
+	case g.truncated, !g.recognized && isDumpName(g.Name):
 		return resumeAt, tail.Unfinished
-	case g.recognised:
+	case g.recognized:
 		return resumeAt, tail.Active
 	}
-	return resumeAt, tail.Silent
+	return resumeAt, tail.NoItems
 }

@@ -150,7 +150,7 @@ func TestHalfWrittenFilesCountOnceWhole(t *testing.T) {
 	}
 }
 
-func TestAbandonedFilesAreNamedOnce(t *testing.T) {
+func TestAbandonedFilesAreReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, "")
 		r.add(dumpFile(1), dump(t)[:4096])
@@ -161,7 +161,7 @@ func TestAbandonedFilesAreNamedOnce(t *testing.T) {
 		r.add("quiet.log", []byte("nothing compiled yet\n"))
 		fixture.Equal(t, "at first", r.poll().Problems, 0)
 		for range 2 {
-			time.Sleep(2 * tail.Patience)
+			time.Sleep(2 * tail.StallTimeout)
 			tally := r.poll()
 			fixture.Equal(t, "dumps and problems", []int{tally.Items["pystats"], tally.Problems}, []int{1, 4})
 		}
@@ -268,19 +268,19 @@ func heapInUse() int64 {
 }
 
 func TestLargeDirOfIdleFiles(t *testing.T) {
-	const strays = 3000
+	const unrelated = 3000
 	r := newRig(t, "")
-	for i := range strays {
+	for i := range unrelated {
 		r.add(fmt.Sprint("job", i), fmt.Appendf(nil, `{"job": %d, "status": "ok"}`, i))
 	}
 	before := heapInUse()
 	r.poll()
-	if each := (heapInUse() - before) / strays; each > 2000 {
+	if each := (heapInUse() - before) / unrelated; each > 2000 {
 		t.Errorf("an idle file takes %d bytes", each)
 	}
 	r.add("job999", append([]byte("\n"), statements("a")...))
 	r.add("new.log", statements("b"))
-	for range 2 * strays / 400 { // One poll covers only a part of such a directory.
+	for range 2 * unrelated / 400 { // One poll covers only a part of such a directory.
 		r.poll()
 	}
 	r.want("ab")
@@ -335,7 +335,7 @@ func TestSkipExistingReadsNewGzipMembers(t *testing.T) {
 	r.want("b")
 }
 
-func TestStoppingInsideAnItemIsNoFailure(t *testing.T) {
+func TestStoppingInsideAnItemIsNotAFailure(t *testing.T) {
 	r := newRig(t, "")
 	r.add("trace", statements("ab")[:60])
 	r.add(dumpFile(1), dump(t)[:4096])

@@ -15,7 +15,7 @@ func InstanceOf(paths []string) string {
 	if slices.Contains(paths, Stdin) {
 		return ""
 	}
-	host, _ := os.Hostname() // the paths alone will do
+	host, _ := os.Hostname() // the paths alone are enough
 	var absolute []string
 	for _, path := range paths {
 		if abs, err := filepath.Abs(path); err == nil {

@@ -11,28 +11,22 @@ import (
 	"github.com/otelstatsgo/otelstats-go/jitmetrics/perfmap"
 )
 
-type perfMapParser struct {
-	reader  *perfmap.Reader
-	entry   perfmap.Entry
-	started bool
-	runtime string // by the first entry, even if that is skipped
-}
-
-func newPerfMapParser(in *lines.Reader) parser { return &perfMapParser{reader: perfmap.NewReader(in)} }
-
-func (p *perfMapParser) parse() (err error) {
-	p.entry, err = p.reader.Next()
-	if err == nil && !p.started {
-		p.started, p.runtime = true, perfMapRuntime(&p.entry)
+func newPerfMapParser(s *session, f *format) func() error {
+	r := perfmap.NewReader(&s.in)
+	var entry perfmap.Entry
+	runtime, isFirst := "", true
+	return func() (err error) {
+		if entry, err = r.Next(); err != nil {
+			return err
+		}
+		if isFirst { // even if it is skipped
+			runtime, isFirst = perfMapRuntime(&entry), false
+		}
+		if s.accept(f, 1) && IsCompiledCode(&entry) {
+			s.items.Code(runtime, &entry)
+		}
+		return nil
 	}
-	return err
-}
-
-func (p *perfMapParser) deliver(s *session) int {
-	if IsCompiledCode(&p.entry) {
-		s.items.Code(p.runtime, &p.entry)
-	}
-	return 1
 }
 
 // perfMapDialects identifies runtimes by how they name the first entry of a map.
@@ -56,7 +50,7 @@ func perfMapRuntime(first *perfmap.Entry) string {
 	return ""
 }
 
-// IsCompiledCode reports whether an entry is the work of a JIT. Of Node's bytes, about a twentieth are.
+// IsCompiledCode reports whether an entry was produced by a JIT. Of Node's bytes, about a twentieth are.
 // It runs for each entry, where a regular expression would take nine tenths of the time of reading a map.
 func IsCompiledCode(entry *perfmap.Entry) bool {
 	name := entry.Name
@@ -79,19 +73,19 @@ func IsCompiledCode(entry *perfmap.Entry) bool {
 // looksLikeAddress matches a number that is too long for a pid or a short commit hash.
 var looksLikeAddress = lines.Pattern{Expr: `^\s*(0[xX][[:xdigit:]]+|[[:xdigit:]]{8,}) `}
 
-// matchPerfMap needs more than a first line, since many a log's lines begin with two words that are valid hex.
+// matchPerfMap needs more than a first line, since many log lines begin with two words that are valid hex.
 // The evidence is a known kind of name, the file's name, or one entry that begins about where another ends.
 func matchPerfMap(h head) sniff.Match {
 	const nearby, maxOtherLines = 4 << 10, 1
-	if h.named {
+	if h.forced {
 		return sniff.Yes
 	}
 	text := h.bytes
-	if whole := text[:bytes.LastIndexByte(text, '\n')+1]; !h.final || len(text) == lines.HeadSize {
-		text = whole
+	if !h.final || len(text) == lines.HeadSize { // the last line may be incomplete
+		text = text[:bytes.LastIndexByte(text, '\n')+1]
 	}
 	if first, _, _ := bytes.Cut(bytes.TrimSpace(text), []byte(" ")); bytes.ContainsFunc(first, isNotHex) {
-		return sniff.No // as nearly all other inputs, and without the cost of a reader
+		return sniff.No // as nearly all other inputs, and without allocating a reader
 	}
 	var entries []perfmap.Entry
 	otherLines := 0
@@ -99,7 +93,7 @@ func matchPerfMap(h head) sniff.Match {
 		entry, err := r.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			return lastWordOnPerfMap(h, entries, otherLines)
+			return matchInconclusivePerfMap(h, entries, otherLines)
 		case strings.HasSuffix(h.path, ".map") && err == nil, strings.HasSuffix(h.path, ".map") && !lines.Whole(text):
 			return sniff.Yes
 		case err != nil && len(entries) == 0, err != nil && otherLines == maxOtherLines:
@@ -120,8 +114,8 @@ func matchPerfMap(h head) sniff.Match {
 	}
 }
 
-// lastWordOnPerfMap decides on a head whose lines have given no evidence either way.
-func lastWordOnPerfMap(h head, entries []perfmap.Entry, otherLines int) sniff.Match {
+// matchInconclusivePerfMap decides on a head whose lines gave no evidence either way.
+func matchInconclusivePerfMap(h head, entries []perfmap.Entry, otherLines int) sniff.Match {
 	switch {
 	case otherLines > 0:
 		return sniff.No

@@ -13,36 +13,35 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/lines"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
+	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 )
 
 // Stdin is the path that stands for [Reader.Stdin].
 const Stdin = "-"
 
-// maxReported is how many problems are named for each file, and how many notes of each kind in all.
+// maxReported is how many problems are logged for each file, and how many notes of each kind in total.
 const maxReported = 10
 
 // A Reader reads inputs into its Sink. Only [Reader.Follow] calls the Sink from several goroutines.
 type Reader struct {
 	Sink Sink
-	// Format, if not empty, is the one of [FormatNames] that all inputs have.
+	// Format, if not empty, is the format of all inputs. It is one of [FormatNames].
 	Format string
 	// Stdin, if not nil, is read for the path "-".
 	Stdin io.Reader
-	// Problem is called for what could not be read, with its error.type.
-	// Past the first few in a file, err is nil.
+	// Problem is called for each file or item that could not be read, with its error.type.
+	// After the first few in a file, err is nil.
 	Problem func(kind string, err error)
-	// Note is called with what the user should know, though nothing is lost.
+	// Note is called with warnings.
 	Note func(error)
-	// Quiet leaves out the notes about what a complete input lacks.
+	// Quiet omits the notes about what a valid input lacks, or what may be normal for its writer.
 	Quiet bool
 
-	selectFormats sync.Once
-	selected      []*format
+	forks forkDetector
 
 	mu    sync.Mutex
 	tally Tally
 	notes map[string]int // by format string
-	forks forkDetector
 }
 
 // NewReader returns a Reader that reports its problems and notes to losses.
@@ -62,42 +61,46 @@ func (r *Reader) Tally() Tally {
 
 // formats returns the formats that an input may have.
 func (r *Reader) formats() []*format {
-	r.selectFormats.Do(func() {
-		isExcluded := func(f *format) bool { return r.Format != "" && f.name != r.Format }
-		r.selected = slices.DeleteFunc(allFormats(), isExcluded)
+	return slices.DeleteFunc(allFormats(), func(f *format) bool { return r.Format != "" && f.name != r.Format })
+}
+
+// count updates the tally.
+func (r *Reader) count(update func(*Tally)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	update(&r.tally)
+}
+
+// fail counts and reports a file or item that could not be read.
+func (r *Reader) fail(err error) { r.Problem(r.countProblem(err), err) }
+
+// countProblem counts a file or item that could not be read, and returns its error.type.
+func (r *Reader) countProblem(err error) (kind string) {
+	r.count(func(t *Tally) {
+		t.Problems++
+		if errors.Is(err, juliatrace.ErrTorn) {
+			t.Torn++
+		}
 	})
-	return r.selected
-}
-
-func (r *Reader) countItems(f *format, n int, firstInFile bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.tally.Items == nil {
-		r.tally.Items = make(map[string]int)
+	_, isPathError := errors.AsType[*fs.PathError](err)
+	switch {
+	case errors.Is(err, lines.ErrLimit):
+		return "too_large"
+	case errors.Is(err, errUnknownFormat):
+		return "unknown_format"
+	case isPathError:
+		return "unreadable"
 	}
-	r.tally.Items[f.name] += n
-	if firstInFile {
-		r.tally.Files++
-	}
+	return "malformed"
 }
 
-func (r *Reader) count(change func(*Tally)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	change(&r.tally)
-}
-
-func (r *Reader) fail(kind string, err error) {
-	r.count(func(t *Tally) { t.Problems++ })
-	r.Problem(kind, err)
-}
-
-func (r *Reader) skipStray(path string, cause error) {
+// skipFile counts and reports an unrelated file in a directory.
+func (r *Reader) skipFile(path string, cause error) {
 	r.count(func(t *Tally) { t.Skipped++ })
 	r.note("skipped %s: %w", path, cause)
 }
 
-// note reports a message, unless that has been reported for many files already.
+// note logs a warning, unless its format has been logged maxReported times.
 func (r *Reader) note(format string, args ...any) {
 	r.mu.Lock()
 	if r.notes == nil {
@@ -107,41 +110,34 @@ func (r *Reader) note(format string, args ...any) {
 	n := r.notes[format]
 	r.mu.Unlock()
 	if n == maxReported {
-		format += " (further notes like this are left out)"
+		format += " (further warnings like this are omitted)"
 	}
 	if n <= maxReported {
 		r.Note(fmt.Errorf(format, args...))
 	}
 }
 
-// hint is a note about what an input lacks.
+// hint is a note that [Reader.Quiet] omits.
 func (r *Reader) hint(format string, args ...any) {
 	if !r.Quiet {
 		r.note(format, args...)
 	}
 }
 
-// errorType returns the error.type for an input or an item that could not be read.
-func errorType(err error) string {
-	_, isPathError := errors.AsType[*fs.PathError](err)
-	switch {
-	case errors.Is(err, lines.ErrLimit):
-		return "too_large"
-	case errors.Is(err, errUnknown):
-		return "unknown_format"
-	case isPathError:
-		return "unreadable"
-	}
-	return "malformed"
-}
-
 // A Tally counts what has been read.
 type Tally struct {
-	Files    int            // that were recognised
+	Files    int            // in a supported format
 	Items    map[string]int // by the name of their format
-	Skipped  int            // strays in directories
+	Skipped  int            // unrelated files in directories
 	Problems int            // files or items that could not be read
 	Torn     int            // the problems that are Julia statements
+}
+
+func (t *Tally) addItems(f *format, n int) {
+	if t.Items == nil {
+		t.Items = make(map[string]int)
+	}
+	t.Items[f.name] += n
 }
 
 // String lists what was read and what was not.

@@ -11,11 +11,17 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/sniff"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/tail"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
-	"github.com/otelstatsgo/otelstats-go/jitmetrics/juliatrace"
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-// A source is where a session's bytes come from. A [tail.Reader] is one, and wholeInput is the other.
+var (
+	errEmpty         = errors.New("it is empty")
+	errUnknownFormat = errors.New("it is no")
+	// errDocumentRead ends the reading of an input that is one item.
+	errDocumentRead = errors.New("document already read")
+)
+
+// A source provides a session's bytes. It is a [tail.Reader], which documents the methods, or a wholeInput.
 type source interface {
 	io.Reader
 	Size() int64
@@ -25,28 +31,36 @@ type source interface {
 	Interrupted() bool
 }
 
-// A session is the reading of one input.
+// A session reads one input.
 type session struct {
 	Input
 	reader       *Reader
-	named        bool // by the user
+	named        bool // by the user, rather than found in a directory
 	skipExisting bool
 
 	source source       // nil between reads
 	in     lines.Reader // has no buffer between reads
-	items  Items        // nil until the first
+	items  Items        // nil until the first item
 
-	// parsers are tried in order on each line. That of a format which owns the whole input is last.
-	parsers []formatParser
-	// boundary is where the item that is being read began.
-	boundary lines.Position
+	// parsers are tried in order on each line. That of a format which matched the whole input is last.
+	parsers []parser
+	// itemStart is where the item that is being read began.
+	itemStart lines.Position
+	// parsed counts the valid and malformed items since reading last started from the top, and handled is the most
+	// that it has reached. Reading that starts over skips the handled items.
+	parsed, handled int
 
-	findings
+	recognized       bool // it has had an item, valid or malformed
+	isLog            bool // it has more than standalone items
+	inDockerRecord   bool // the current line is one, and no item came before it
+	problems         int
+	twoArgumentCalls int
+	warnedUntimed    bool
 }
 
-type formatParser struct {
+type parser struct {
 	*format
-	parser
+	parse func() error
 }
 
 func (r *Reader) newSession(path string, named bool) *session {
@@ -61,85 +75,81 @@ func (r *Reader) newSession(path string, named bool) *session {
 	return s
 }
 
-// read reads on from the given position, and returns what stopped it. That is [io.EOF] if all is well.
+// read reads from the given position until an error, which is [io.EOF] at the normal end.
 func (s *session) read(ctx context.Context, from source, at lines.Position) error {
-	s.source, s.boundary = from, at
+	s.source, s.itemStart = from, at
 	s.in.Reset(from, at)
-	defer s.reportTwoArgumentCalls()
+	defer s.warnOfTwoArgumentCalls()
 	if at.Offset > 0 {
 		return s.readLines(ctx)
 	}
 
-	s.events = 0
-	owner, err := s.recognise()
+	s.parsed, s.parsers = 0, nil
+	formats := s.reader.formats()
+	matched, err := s.detect(formats)
 	if err != nil {
 		return err
 	}
-	if owner != nil && owner.document {
-		return s.readDocument(owner)
+	if matched != nil && matched.document {
+		return s.readDocument(matched)
 	}
-	s.parsers = nil
-	for _, f := range s.reader.formats() {
-		if f.match == nil {
-			s.parsers = append(s.parsers, formatParser{f, f.newParser(&s.in)})
+	for _, f := range formats {
+		if f.match == nil || f == matched {
+			s.parsers = append(s.parsers, parser{f, f.newParser(s, f)})
 		}
-	}
-	if owner != nil {
-		s.parsers = append(s.parsers, formatParser{owner, owner.newParser(&s.in)})
 	}
 	return s.readLines(ctx)
 }
 
-// pause lets go of the source and the buffer.
-func (s *session) pause() {
+// release drops the source and the buffer until the next read.
+func (s *session) release() {
 	s.in.Release()
 	s.source = nil
 }
 
-var (
-	errEmpty   = errors.New("it is empty")
-	errNotText = errors.New("only UTF-8, UTF-16 with a byte order mark, and gzip of those are read")
-	errUnknown = errors.New("it is no")
-	// errDocumentRead ends the reading of an input that is one item.
-	errDocumentRead = errors.New("the document has been read")
-)
-
-// unknown returns the error for an input in none of the formats that were tried, and lists those.
-func (s *session) unknown() error {
-	return fmt.Errorf("%w %s", errUnknown, listNouns(s.reader.formats()))
+// Close notifies the sink that the input has ended.
+func (s *session) Close() {
+	if s.items != nil {
+		s.items.Close()
+	}
 }
 
-// recognise returns the format that owns the whole input, or nil if that is to be searched line by line.
-func (s *session) recognise() (owner *format, err error) {
+// detect returns the format of the whole input, or nil if the input must be searched line by line.
+func (s *session) detect(formats []*format) (matched *format, err error) {
 	err = s.in.Sniff(func(start []byte, final bool) (decided bool) {
-		h := head{path: s.Name, bytes: start, final: final, named: s.reader.Format != ""}
+		h := head{path: s.Name, bytes: start, final: final, forced: s.reader.Format != ""}
 		decided = true
-		for _, f := range s.reader.formats() {
+		for _, f := range formats {
 			if f.match == nil {
 				continue
 			}
-			switch f.match(h) {
-			case sniff.Yes:
-				owner = f
+			match := f.match(h)
+			if match == sniff.Yes {
+				matched = f
 				return true
-			case sniff.Undecided:
-				decided = false
-			case sniff.No:
 			}
+			decided = decided && match == sniff.No
 		}
 		return decided
 	})
-	if err != nil || owner != nil {
-		return owner, err
-	}
-	start := s.in.Buffered()
-	if len(start) == 0 {
+	switch start := s.in.Buffered(); {
+	case err != nil, matched != nil:
+		return matched, err
+	case len(start) == 0:
 		return nil, errEmpty
-	}
-	if bytes.IndexByte(start[:min(len(start), 64)], 0) >= 0 {
-		return nil, fmt.Errorf("%w, but a binary file; %w", s.unknown(), errNotText)
+	case bytes.IndexByte(start[:min(len(start), 64)], 0) >= 0:
+		return nil, fmt.Errorf("%w, but a binary file; "+
+			"only UTF-8, UTF-16 with a byte order mark, and gzip of those are read", s.unknownFormat())
 	}
 	return nil, nil
+}
+
+// unknownFormat returns the error for an input in none of the formats that were tried, and lists those.
+func (s *session) unknownFormat() error {
+	if s.reader.Format != "" {
+		return fmt.Errorf("%w %s", errUnknownFormat, s.reader.formats()[0].noun)
+	}
+	return fmt.Errorf("%w %s", errUnknownFormat, Recognised())
 }
 
 func (s *session) readDocument(f *format) error {
@@ -147,46 +157,45 @@ func (s *session) readDocument(f *format) error {
 		return fmt.Errorf("%w: a %s may have %d GiB at most", lines.ErrLimit, f.noun, lines.MaxSize>>30)
 	}
 	s.source.EndEarly()
-	p := formatParser{f, f.newParser(&s.in)}
-	if err := p.parse(); err != nil {
+	if err := f.newParser(s, f)(); err != nil {
 		return err
 	}
-	s.deliver(p)
 	return errDocumentRead
 }
 
 func (s *session) readLines(ctx context.Context) error {
 	s.in.Shared = true
 	var lineStart [64]byte
-	number, claimant := 0, -1 // the latest line, and the index of its parser
-	for ctx.Err() == nil {
-		s.boundary = s.in.Position()
+	var p *parser // that claimed the latest line
+	for number := 0; ctx.Err() == nil; {
+		s.itemStart = s.in.Position()
 		line, err := s.in.Peek()
 		if err != nil {
 			return err
 		}
 		if s.in.Line() != number {
-			number, claimant = s.in.Line(), -1
+			number, p = s.in.Line(), nil
 		}
-		isDockerLog := !s.recognised && isDockerRecord(line)
+		s.inDockerRecord = !s.recognized && isDockerRecord(line)
 		n := copy(lineStart[:], line)
-		if claimant, err = s.parse(claimant); claimant < 0 {
-			if isTwoArgumentCall(line) && s.isNews() {
+		if p, err = s.parse(p); p == nil {
+			if isTwoArgumentCall(line) && s.countItem() {
 				s.twoArgumentCalls++
 			}
 			s.isLog = true
 			s.in.Skip()
 			continue
 		}
-		if isDockerLog {
+		if s.inDockerRecord {
 			return errDockerLog
 		}
-		p := s.parsers[claimant]
 		s.isLog = s.isLog || !p.standalone
-		s.disown(claimant)
+		if last := len(s.parsers) - 1; p.match == nil && s.parsers[last].match != nil {
+			// The input is a log with several formats after all, so its other lines are not errors.
+			s.parsers = s.parsers[:last]
+		}
 		switch {
 		case err == nil:
-			s.deliver(p)
 		case errors.Is(err, p.badItem):
 			s.skipItem(explain(err, lineStart[:n]))
 		case !errors.Is(err, lines.ErrNoItem):
@@ -196,104 +205,71 @@ func (s *session) readLines(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// parse offers the next line to each parser, and returns the index and result of the one that claims it, or -1.
+// parse offers the next line to each parser, and returns the one that claims it, if any, with its result.
 // A parser that has consumed a part of the line is first, since offering each rest to all would take quadratic time.
-func (s *session) parse(first int) (claimant int, err error) {
-	if first >= 0 {
-		if err := s.parsers[first].parse(); err != lines.ErrUnclaimed { //nolint:errorlint // it is never wrapped
+func (s *session) parse(first *parser) (*parser, error) {
+	if first != nil {
+		if err := first.parse(); err != lines.ErrUnclaimed { //nolint:errorlint // it is never wrapped
 			return first, err
 		}
 	}
-	for i, p := range s.parsers {
-		if err := p.parse(); err != lines.ErrUnclaimed { //nolint:errorlint // likewise
-			return i, err
+	for i := range s.parsers {
+		if err := s.parsers[i].parse(); err != lines.ErrUnclaimed { //nolint:errorlint // likewise
+			return &s.parsers[i], err
 		}
 	}
-	return -1, nil
+	return nil, nil
 }
 
-// disown ends a format's hold on the whole input once another has an item in it. That is a log from
-// then on, whose other lines are no faults.
-func (s *session) disown(claimant int) {
-	if s.parsers[claimant].match != nil {
-		return
-	}
-	if last := len(s.parsers) - 1; s.parsers[last].match != nil {
-		s.parsers = s.parsers[:last]
-	}
-}
-
-// Close tells the sink that the input has ended.
-func (s *session) Close() {
-	if s.items != nil {
-		s.items.Close()
-	}
-}
-
-// findings are what a session has met in its input so far, and has reported.
-type findings struct {
-	// events counts the items and bad items so far. If reading starts over, it passes over those it has had.
-	events, handled int
-
-	recognised       bool
-	isLog            bool // it has more than standalone items
-	problems         int
-	twoArgumentCalls int
-	reportedUntimed  bool
-}
-
-// isNews counts an event, and reports whether it is to be passed on.
-func (s *session) isNews() bool {
-	s.events++
-	if s.events <= s.handled {
+// countItem counts a valid or malformed item, and reports whether it is new, and so must be passed on.
+func (s *session) countItem() (isNew bool) {
+	s.parsed++
+	if s.parsed <= s.handled {
 		return false
 	}
-	s.handled = s.events
+	s.handled = s.parsed
 	return !s.skipExisting || !s.source.Existed()
 }
 
-// deliver passes on the item that p has parsed.
-func (s *session) deliver(p formatParser) {
-	s.recognised = true
-	if !s.isNews() {
-		return
+// accept is called for each valid item, which stands for n in the tally. It reports whether to pass it to s.items.
+func (s *session) accept(f *format, n int) bool {
+	if s.inDockerRecord {
+		return false
 	}
-	first := s.items == nil
-	if first {
+	s.recognized = true
+	if !s.countItem() {
+		return false
+	}
+	if s.items == nil {
 		s.items = s.reader.Sink.Open(&s.Input)
+		s.reader.count(func(t *Tally) { t.Files++ })
 	}
-	s.reader.countItems(p.format, p.deliver(s), first)
+	s.reader.count(func(t *Tally) { t.addItems(f, n) })
+	return true
 }
 
-// skipItem reports one bad item among good ones.
+// skipItem reports a malformed item, after which reading continues.
 func (s *session) skipItem(err error) {
-	s.recognised = s.recognised || !errors.Is(err, lines.ErrLimit)
-	if !s.isNews() {
+	s.recognized = s.recognized || !errors.Is(err, lines.ErrLimit)
+	if !s.countItem() {
 		return
 	}
 	if s.source.Interrupted() {
-		s.handled-- // A later reading may find it complete.
+		s.handled-- // A later session may find the item complete.
 		s.reader.note("%s was still being written: %w", s.Name, err)
 		return
 	}
-	s.reader.count(func(t *Tally) {
-		t.Problems++
-		if errors.Is(err, juliatrace.ErrTorn) {
-			t.Torn++
-		}
-	})
-	s.problems++
-	switch kind := errorType(err); {
+	switch s.problems++; {
 	case s.problems < maxReported:
-		s.reader.Problem(kind, fmt.Errorf("%s: %w", s.Name, err))
+		s.reader.fail(fmt.Errorf("%s: %w", s.Name, err))
 	case s.problems == maxReported:
-		s.reader.Problem(kind, fmt.Errorf("%s: %w (further problems in this file are only counted)", s.Name, err))
+		s.reader.fail(fmt.Errorf("%s: %w (further problems in this file are only counted)", s.Name, err))
 	default:
-		s.reader.Problem(kind, nil)
+		s.reader.Problem(s.reader.countProblem(err), nil)
 	}
 }
 
-func (s *session) reportTwoArgumentCalls() {
+func (s *session) warnOfTwoArgumentCalls() {
 	if s.twoArgumentCalls > 0 {
 		s.reader.note("%s has %s in the form precompile(f, (types)), "+
 			"which Julia's --trace-compile does not write; those are not counted",
@@ -302,24 +278,27 @@ func (s *session) reportTwoArgumentCalls() {
 	}
 }
 
-// conclude reports the error that has ended the reading of an input, if the user needs to know of it.
-func (s *session) conclude(err error) {
-	if errors.Is(err, io.EOF) && !s.recognised {
-		err = s.unknown()
+// reportEnd reports the error that ended the input, unless it is a normal end.
+func (s *session) reportEnd(err error) {
+	if errors.Is(err, io.EOF) && !s.recognized {
+		err = s.unknownFormat()
 	}
-	foreign := errors.Is(err, errUnknown) || errors.Is(err, errEmpty) || errors.Is(err, vernier.ErrNotProfile)
-	if foreign && isDumpName(s.Name) {
-		err = fmt.Errorf("dump not counted: it is cut short or half-written: %w", err)
+	unrelated := errors.Is(err, errUnknownFormat) || errors.Is(err, errEmpty) || errors.Is(err, vernier.ErrNotProfile)
+	if unrelated && isDumpName(s.Name) {
+		err = fmt.Errorf("dump not counted: it is truncated or half-written: %w", err)
 	}
 	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, errDocumentRead):
-	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, io.EOF), errors.Is(err, errDocumentRead), isCanceled(err):
 	case s.skipExisting && s.source.Existed():
-	case foreign && !s.named && !isDumpName(s.Name):
-		s.reader.skipStray(s.Name, err)
-	case s.source.Interrupted() && foreign, s.source.Interrupted() && errors.Is(err, io.ErrUnexpectedEOF):
+	case unrelated && !s.named && !isDumpName(s.Name):
+		s.reader.skipFile(s.Name, err)
+	case s.source.Interrupted() && unrelated, s.source.Interrupted() && errors.Is(err, io.ErrUnexpectedEOF):
 		s.reader.hint("%s: nothing read so far: %w", s.Name, err)
 	default:
-		s.reader.fail(errorType(err), fmt.Errorf("%s: %w", s.Name, err))
+		s.reader.fail(fmt.Errorf("%s: %w", s.Name, err))
 	}
+}
+
+func isCanceled(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }

@@ -10,7 +10,7 @@ import (
 
 // A Sink receives what is read.
 type Sink interface {
-	// Open is called before the first item of each input. A file that is truncated is another input from then on.
+	// Open is called before the first item of each input. A file that is truncated becomes a new input.
 	Open(*Input) Items
 }
 
@@ -28,6 +28,6 @@ type Items interface {
 type Input struct {
 	Name string
 	// Backlog returns the part of a file that was written before reading began, while that part is being read.
-	// It returns nil for a stream, and for a followed file that has been caught up with.
+	// It returns nil for a stream, and for a followed file once the backlog has been read.
 	Backlog func() *tail.Backlog
 }

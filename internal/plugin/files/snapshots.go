@@ -19,7 +19,7 @@ type snapshot struct {
 	sites        []vernier.Site
 }
 
-// Add keeps the sites of p, unless a later profile of its process is there.
+// Add keeps the sites of p, unless a later profile of its process is already kept.
 func (s *Snapshots) Add(p *vernier.Profile) {
 	if s.byPID == nil {
 		s.byPID = make(map[int]snapshot)
@@ -34,12 +34,12 @@ func (s *Snapshots) Add(p *vernier.Profile) {
 	s.byPID[p.PID] = added
 }
 
-// Expire forgets the processes that have had no new profile for an hour. Nothing else tells that one has ended.
+// Expire removes the processes that have had no new profile for an hour, since nothing reports a process's exit.
 func (s *Snapshots) Expire() {
 	maps.DeleteFunc(s.byPID, func(_ int, kept snapshot) bool { return time.Since(kept.added) > time.Hour })
 }
 
-// Sites yields the sites of all that are kept.
+// Sites yields the sites of all kept profiles.
 func (s *Snapshots) Sites() iter.Seq[vernier.Site] {
 	return func(yield func(vernier.Site) bool) {
 		for _, kept := range s.byPID {

@@ -10,7 +10,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-func TestAProcessWithNoNewProfileIsForgotten(t *testing.T) {
+func TestProcessWithNoNewProfileExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var s Snapshots
 		add := func(pid int, bytes int64) {

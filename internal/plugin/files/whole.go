@@ -23,16 +23,16 @@ func (r *Reader) Read(ctx context.Context, paths []string) {
 	}
 }
 
-// readPath reports whether it has found anything but directories.
+// readPath reports whether it found anything other than directories.
 func (r *Reader) readPath(ctx context.Context, path string, seen map[tail.ID]bool) (found bool) {
 	for entry, err := range tail.Walk(path) {
 		switch {
 		case ctx.Err() != nil:
 			return found
 		case !entry.Named && errors.Is(err, fs.ErrNotExist): // a dangling link, or a file just deleted
-			r.skipStray(entry.Path, err)
+			r.skipFile(entry.Path, err)
 		case err != nil:
-			r.fail("unreadable", err)
+			r.fail(err)
 		case entry.Info.IsDir():
 			continue
 		case !seen[entry.ID()]:
@@ -47,12 +47,12 @@ func (r *Reader) readPath(ctx context.Context, path string, seen map[tail.ID]boo
 func (r *Reader) readFile(ctx context.Context, entry tail.Entry) {
 	handle, err := os.Open(entry.Path)
 	if err != nil {
-		r.fail("unreadable", err)
+		r.fail(err)
 		return
 	}
 	defer handle.Close()
 	input := &wholeInput{Reader: handle}
-	if size := entry.Info.Size(); size > 0 { // some file systems give no size
+	if size := entry.Info.Size(); size > 0 { // some file systems report no size
 		input.Reader = io.NewSectionReader(handle, 0, size)
 		input.backlog = &tail.Backlog{File: handle, Size: size, ModTime: entry.Info.ModTime()}
 	}
@@ -70,7 +70,7 @@ func (r *Reader) isStream(path string) bool {
 
 // readStream reads a stream until it ends, or ctx does.
 func (r *Reader) readStream(ctx context.Context, path string) {
-	// A read from a terminal or a pipe cannot be interrupted, so it is made by a goroutine that can be left behind.
+	// A read from a terminal or a pipe cannot be interrupted, so it runs in a goroutine that can be abandoned.
 	received, sent := io.Pipe()
 	defer received.Close()
 	go func() { sent.CloseWithError(r.copyStream(sent, path)) }()
@@ -98,12 +98,12 @@ func (r *Reader) copyStream(to io.Writer, path string) error {
 }
 
 func (s *session) readWhole(ctx context.Context, input *wholeInput) {
-	s.conclude(s.read(ctx, input, lines.Position{}))
+	s.reportEnd(s.read(ctx, input, lines.Position{}))
 	s.Close()
-	s.pause()
+	s.release()
 }
 
-// A wholeInput is a [source] that is read to its end in one go.
+// A wholeInput is a [source] that is read to its end in one pass.
 type wholeInput struct {
 	io.Reader
 	backlog *tail.Backlog   // nil for a stream

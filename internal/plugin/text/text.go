@@ -60,14 +60,9 @@ func MarkdownCode(s string) string {
 	}
 	// Renderers disagree on a backslash before an escaped pipe, so that pair is never written.
 	s = strings.NewReplacer(`\|`, `\x5c\|`, `|`, `\|`).Replace(Terminal(s))
-	longest, run := 0, 0
-	for _, r := range s {
-		if r == '`' {
-			run++
-		} else {
-			run = 0
-		}
-		longest = max(longest, run)
+	longest := 0
+	for backticks := range strings.FieldsFuncSeq(s, func(r rune) bool { return r != '`' }) {
+		longest = max(longest, len(backticks))
 	}
 	if longest > 0 {
 		s = " " + s + " "

@@ -26,14 +26,14 @@ import (
 // batchSpans is the size at which a trace is ended, so that Jaeger opens it quickly.
 const batchSpans = 500
 
-// A Compilation is a statement with what else is known of it while Julia runs.
+// A Compilation is a statement, with the details that are known only while Julia runs.
 type Compilation struct {
 	juliatrace.Statement
-	// Size is that of its machine code, and End its true end. Each is zero if it is not known.
+	// Size is that of its machine code, and End its real end time. Each is zero if it is not known.
 	Size int64
 	End  time.Time
 
-	span trace.SpanContext // once a Timeline has made it
+	span trace.SpanContext // set once a Timeline has created it
 }
 
 // Start is valid only if End is known.
@@ -46,7 +46,7 @@ type CompileWait struct {
 	Waiting, Holding *Compilation
 }
 
-// julia is what all Julia traces share.
+// julia holds the state that all Julia traces share.
 type julia struct {
 	origin                      emit.Origin
 	codegen                     *waitotel.Series
@@ -81,7 +81,7 @@ func (j *julia) observe(ps *metrics.Points) {
 	}
 }
 
-// A Timeline gives the statements of one trace a place in time, unless they come with their true one.
+// A Timeline turns the statements of one compile trace into spans, and infers the times that are not known.
 // A file's backlog is laid end to end up to its modification time. Anything later ends on arrival.
 type Timeline struct {
 	sink       *Sink
@@ -92,14 +92,9 @@ type Timeline struct {
 	mu     sync.Mutex
 	forest forest
 	cursor time.Time // where the backlog's next tree starts; zero until known
-	batch  []placed
+	batch  []*node
 	spans  int         // in batch
 	timer  *time.Timer // ends a live batch
-}
-
-type placed struct {
-	*node
-	start time.Time
 }
 
 // NewTimeline returns the Timeline of a trace that is read as Julia writes it. The caller must close it.
@@ -131,7 +126,7 @@ func (t *Timeline) add(c Compilation, span *trace.SpanContext) {
 	t.place(t.forest.add(n))
 }
 
-// Wait makes the span of a sampled wait. It must follow the compilations that w refers to.
+// Wait records the span of a sampled wait. It must follow the compilations that w refers to.
 func (t *Timeline) Wait(w *CompileWait) {
 	t.endBatch()
 	s, span := t.sink, w.SampledWait
@@ -139,14 +134,14 @@ func (t *Timeline) Wait(w *CompileWait) {
 	if w.Waiting != nil && w.Waiting.span.IsValid() {
 		parent = trace.ContextWithSpanContext(parent, w.Waiting.span)
 		if start, end := later(span.Start, w.Waiting.Start()), earlier(span.End, w.Waiting.End); start.Before(end) {
-			span.Start, span.End = start, end // The compilation's times are the better ones.
+			span.Start, span.End = start, end // The compilation's times are more accurate.
 		}
 	}
 	if w.Holding != nil {
 		span.Holder, span.HolderFunction = w.Holding.span, text.Name(w.Holding.Function())
 	}
 	span.Record(parent, s.config.Tracer)
-	s.pacer.made()
+	s.pacer.spanEnded()
 }
 
 func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
@@ -163,17 +158,17 @@ func (t *Timeline) Close() {
 
 func (t *Timeline) place(trees []*node) {
 	for _, n := range trees {
-		start := n.startOr(time.Now().Add(-n.Duration))
+		n.inferStart(time.Now().Add(-n.Duration))
 		if backlog := t.backlog(); backlog != nil {
 			if t.cursor.IsZero() {
-				t.cursor = backlog.ModTime.Add(-length(io.NewSectionReader(backlog.File, 0, backlog.Size)))
+				t.cursor = backlog.ModTime.Add(-totalDuration(io.NewSectionReader(backlog.File, 0, backlog.Size)))
 			}
-			start, t.cursor = t.cursor, t.cursor.Add(n.Duration)
+			n.start, t.cursor = t.cursor, t.cursor.Add(n.Duration)
 		} else if !t.cursor.IsZero() { // the backlog, which may be days old, gets its own root
 			t.cursor = time.Time{}
 			t.flush()
 		}
-		t.batch = append(t.batch, placed{n, start})
+		t.batch = append(t.batch, n)
 		t.spans += n.spans
 		if t.spans >= batchSpans {
 			t.flush()
@@ -189,7 +184,7 @@ func (t *Timeline) endBatch() {
 	t.flush()
 }
 
-// flush makes spans of the batch, under a root that covers them all.
+// flush records the batch, under a root span that covers it.
 func (t *Timeline) flush() {
 	if t.timer != nil {
 		t.timer.Stop()
@@ -200,15 +195,15 @@ func (t *Timeline) flush() {
 		return
 	}
 	if !s.pacer.admit(1 + spans) {
-		for _, p := range batch {
-			s.countCompilation(p.node)
+		for _, n := range batch {
+			s.recordDurations(n)
 		}
 		return
 	}
 	start, end, isInferred := batch[0].start, batch[0].start, false
-	for _, p := range batch {
-		start, end = earlier(start, p.start), later(end, p.start.Add(p.Duration))
-		isInferred = isInferred || p.isInferred()
+	for _, n := range batch {
+		start, end = earlier(start, n.start), later(end, n.start.Add(n.Duration))
+		isInferred = isInferred || n.isInferred()
 	}
 	defer s.config.Losses.Recover("files")
 	attrs := metrics.With(s.julia.origin.Attrs, schema.Input.String(text.Name(t.name)))
@@ -217,17 +212,17 @@ func (t *Timeline) flush() {
 	}
 	ctx, root := s.config.Tracer.Start(s.config.Parent, schema.CompileBatchSpan.Name,
 		trace.WithTimestamp(start), trace.WithAttributes(attrs...))
-	for _, p := range batch {
-		s.compile(ctx, p.node, p.start)
+	for _, n := range batch {
+		s.recordTree(ctx, n)
 	}
 	root.End(trace.WithTimestamp(end))
-	s.pacer.made()
+	s.pacer.spanEnded()
 }
 
-func (s *Sink) describe(n *node, start time.Time) emit.Compilation {
+func (s *Sink) describe(n *node) emit.Compilation {
 	c := emit.Compilation{
 		Origin: s.julia.origin, Function: n.function, Signature: n.Signature, Size: n.Size,
-		Start: start, Inferred: n.isInferred(),
+		Start: n.start, Inferred: n.isInferred(),
 	}
 	if n.HasRecompile {
 		c.Recompile = &n.Recompile
@@ -238,21 +233,21 @@ func (s *Sink) describe(n *node, start time.Time) emit.Compilation {
 	return c
 }
 
-// countCompilation records one tree in the histograms alone.
-func (s *Sink) countCompilation(n *node) {
+// recordDurations records one tree in the histograms, without spans.
+func (s *Sink) recordDurations(n *node) {
 	if n.Wait > 0 {
 		s.julia.codegen.Count(wait.Exclusive, n.Wait)
 	}
 	for _, child := range n.children {
-		s.countCompilation(child)
+		s.recordDurations(child)
 	}
-	c := s.describe(n, time.Time{})
+	c := s.describe(n)
 	s.config.JIT.End(&c, n.Duration, nil)
 }
 
-// compile records one tree with its spans: first the wait for the lock, then the nested compilations.
-func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
-	c := s.describe(n, start)
+// recordTree records one tree with its spans: first the wait for the lock, then the nested compilations.
+func (s *Sink) recordTree(ctx context.Context, n *node) {
+	c := s.describe(n)
 	ctx = s.config.JIT.StartSpan(ctx, &c)
 	span := trace.SpanContextFromContext(ctx)
 	if n.spanOut != nil {
@@ -260,17 +255,18 @@ func (s *Sink) compile(ctx context.Context, n *node, start time.Time) {
 	}
 	if n.Wait > 0 {
 		s.julia.codegen.Replay(s.config.Tracer, waitotel.Replayed{
-			Start: start, Duration: n.Wait, Parent: span, Inferred: true,
+			Start: n.start, Duration: n.Wait, Parent: span, Inferred: true,
 		})
-		s.pacer.made()
+		s.pacer.spanEnded()
 	}
-	start = start.Add(n.Wait)
+	next := n.start.Add(n.Wait)
 	for _, child := range n.children {
-		s.compile(ctx, child, child.startOr(start))
-		start = start.Add(child.Duration)
+		child.inferStart(next)
+		s.recordTree(ctx, child)
+		next = next.Add(child.Duration)
 	}
 	s.config.JIT.End(&c, n.Duration, nil)
-	s.pacer.made()
+	s.pacer.spanEnded()
 }
 
 // A node is a timed statement, with the compilations nested in it.
@@ -278,19 +274,20 @@ type node struct {
 	Compilation
 	spanOut  *trace.SpanContext // if not nil, where its span is stored
 	function string
+	start    time.Time
 	children []*node
 	spans    int // in the whole tree
 }
 
-// isInferred reports whether its place in time is a guess.
+// isInferred reports whether the node's start time is an estimate.
 func (n *node) isInferred() bool { return n.End.IsZero() }
 
-// startOr returns its true start, if that is known.
-func (n *node) startOr(inferred time.Time) time.Time {
-	if n.isInferred() {
-		return inferred
+// inferStart sets the start time to estimate, unless the real one is known.
+func (n *node) inferStart(estimate time.Time) {
+	n.start = estimate
+	if !n.isInferred() {
+		n.start = n.Start()
 	}
-	return n.Start()
 }
 
 // A forest nests statements, which Julia prints after their children. The zero value is empty.
@@ -299,9 +296,9 @@ type forest struct {
 	spans   int     // in those
 }
 
-// add takes the next timed statement, and returns the trees that are complete.
+// add adds the next timed statement, and returns the trees that are complete.
 func (f *forest) add(n *node) []*node {
-	const maxWaiting = 2000 // spans; past that, children go without their parent
+	const maxWaiting = 2000 // spans; beyond that, children are recorded without their parent
 	first := len(f.waiting)
 	for first > 0 && f.waiting[first-1].Level > n.Level {
 		first--
@@ -324,34 +321,34 @@ func (f *forest) add(n *node) []*node {
 	return f.rest()
 }
 
-// rest returns the trees whose parent has not come. They are valid until the next call to add.
+// rest returns the trees whose parent has not been read. They are valid until the next call to add.
 func (f *forest) rest() []*node {
 	trees := f.waiting
 	f.waiting, f.spans = f.waiting[:0], 0
 	return trees
 }
 
-// maxLayout keeps the sum of a file's times from overflowing, or from reaching back before 1970.
-const maxLayout = 10 * 365 * 24 * time.Hour
-
-// length returns how long the trees in a trace take, one after the other.
-func length(file io.Reader) (total time.Duration) {
+// totalDuration returns how long the trees in a trace take, one after the other.
+func totalDuration(file io.Reader) (total time.Duration) {
+	const limit = 10 * 365 * 24 * time.Hour // keeps the sum from overflowing, or from reaching back before 1970
 	var f forest
 	sum := func(trees []*node) {
 		for _, n := range trees {
-			total = min(total+n.Duration, maxLayout)
+			total = min(total+n.Duration, limit)
 		}
 	}
-	for r := juliatrace.NewReader(file); ; {
+	in := lines.Decode(file)
+	defer in.Release()
+	in.OnLongLine = func(error) {} // The session that reads the file reports all errors.
+	for r := juliatrace.NewReader(in); ; {
 		s, err := r.Next()
-		if err != nil && !errors.Is(err, juliatrace.ErrTorn) && !errors.Is(err, lines.ErrLongLine) {
-			// The real reading reports it.
+		if err != nil && !errors.Is(err, juliatrace.ErrTorn) {
 			sum(f.rest())
 			return total
 		}
 		if s.Timed {
-			times := juliatrace.Statement{Duration: s.Duration, Wait: s.Wait, Level: s.Level}
-			sum(f.add(&node{Compilation: Compilation{Statement: times}}))
+			s.Signature = "" // Thousands may wait for their parent.
+			sum(f.add(&node{Compilation: Compilation{Statement: s}}))
 		}
 	}
 }

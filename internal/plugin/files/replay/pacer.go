@@ -9,14 +9,14 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
-// Pacing says how reading waits for spans to be sent. A file yields them far faster than that,
+// Pacing configures the backpressure on reading. A file yields spans far faster than they can be exported,
 // and the SDK drops what it cannot queue.
 type Pacing struct {
-	// Flush waits until the spans made so far are exported, or its context ends.
+	// Flush waits until the spans ended so far are exported, or its context ends.
 	Flush func(context.Context)
-	// Live says that the inputs change while they are read, so reading must not wait for a collector that is failing.
+	// Live is set if the inputs change while they are read, so reading must not wait for a collector that is failing.
 	Live bool
-	// Patience is how long a live reading waits for a flush. After that it goes on until the flush has ended.
+	// Patience is how long live reading waits for a flush. Reading then continues without waiting until that flush ends.
 	// The default is a second.
 	Patience time.Duration
 	// DropsSilently is set for the application's tracer provider, whose queue does not count the spans that it drops.
@@ -45,7 +45,7 @@ func newPacer(pacing Pacing, losses *metrics.Ledger) *pacer {
 	return p
 }
 
-// admit is called before making n spans, and reports whether to make them. If not, it counts them as dropped.
+// admit is called before creating n spans, and reports whether to create them. If not, it counts them as dropped.
 func (p *pacer) admit(n int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -56,8 +56,8 @@ func (p *pacer) admit(n int) bool {
 	return true
 }
 
-// made is called after each span.
-func (p *pacer) made() {
+// spanEnded is called after each span. Every flushEvery spans, it starts a flush and waits for it.
+func (p *pacer) spanEnded() {
 	if !p.startsFlush() {
 		return
 	}
@@ -69,13 +69,13 @@ func (p *pacer) made() {
 		defer p.mu.Unlock()
 		p.flushing = false
 	}()
-	var gaveUp <-chan time.Time
+	var timeout <-chan time.Time
 	if p.Live {
-		gaveUp = time.After(cmp.Or(p.Patience, time.Second))
+		timeout = time.After(cmp.Or(p.Patience, time.Second))
 	}
 	select {
 	case <-flushed:
-	case <-gaveUp:
+	case <-timeout:
 	}
 }
 

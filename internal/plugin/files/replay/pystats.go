@@ -13,7 +13,6 @@ import (
 // dumps is the sum of all pystats dumps.
 type dumps struct {
 	origin emit.Origin
-	start  time.Time
 
 	mu  sync.Mutex
 	sum pystats.Stats
@@ -48,7 +47,7 @@ func (d *dumps) observe(ps *metrics.Points) {
 }
 
 // counted returns the trace sizes. CPython adds each size to the total too, so that is their exact sum.
-func (d *dumps) counted() []metrics.Counted {
+func (d *dumps) counted(start time.Time) []metrics.Counted {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	sizes := d.sum.Histograms[pystats.TraceSize]
@@ -56,7 +55,7 @@ func (d *dumps) counted() []metrics.Counted {
 	if sizes == nil || !known {
 		return nil
 	}
-	c := metrics.Counted{Attrs: metrics.NewAttrs(d.origin.Attrs), Start: d.start}
+	c := metrics.Counted{Attrs: metrics.NewAttrs(d.origin.Attrs), Start: start}
 	c.Sum = total
 	for i, n := range sizes {
 		c.Buckets[i] = uint64(n)

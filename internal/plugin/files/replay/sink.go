@@ -35,7 +35,7 @@ type Config struct {
 	Parent context.Context
 	// Attrs are added to Julia's points and spans.
 	Attrs []attribute.KeyValue
-	// BatchInterval is how long statements that arrive live gather under one root. The default is 5 s.
+	// BatchInterval is how long statements that arrive live are batched under one root span. The default is 5 s.
 	BatchInterval time.Duration
 	// AllocationInterval is the number of objects that a Vernier allocation sample stands for, or 0 if unknown.
 	AllocationInterval int64
@@ -53,7 +53,7 @@ type Sink struct {
 	dumps     dumps
 	julia     *julia
 	profiles  *profiles
-	timelines sync.Map // the set of each *Timeline that is open
+	timelines sync.Map // the set of open Timelines
 
 	mu    sync.Mutex
 	sizes map[attribute.Distinct]*metrics.Counted // of perf maps and Julia's methods, under HasProducer
@@ -71,7 +71,7 @@ func New(c Config) *Sink {
 		config:   c,
 		start:    time.Now(),
 		pacer:    newPacer(c.Pacing, c.Losses),
-		dumps:    dumps{origin: emit.NewOrigin("cpython", "pystats"), start: time.Now()},
+		dumps:    dumps{origin: emit.NewOrigin("cpython", "pystats")},
 		julia:    newJulia(c.Waits, c.Attrs),
 		profiles: newProfiles(c.Waits),
 		sizes:    make(map[attribute.Distinct]*metrics.Counted),
@@ -80,7 +80,7 @@ func New(c Config) *Sink {
 	return s
 }
 
-// StopPacing cancels the flush in progress, and lets any further reading go on without waiting.
+// StopPacing cancels the flush in progress, and lets any further reading continue without waiting.
 func (s *Sink) StopPacing() { s.pacer.stop() }
 
 // Observe is a [metrics.Source] for the running totals.
@@ -92,7 +92,7 @@ func (s *Sink) Observe(ps *metrics.Points) {
 
 // Histograms returns the part of jit.trace.size that needs a producer.
 func (s *Sink) Histograms() []metrics.Counted {
-	all := s.dumps.counted()
+	all := s.dumps.counted(s.start)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sizes := range s.sizes {
@@ -118,8 +118,7 @@ func (s *Sink) sizeRecorder(o emit.Origin) func(bytes int64) {
 	}
 }
 
-// EndBatches records the Julia statements that are still gathering
-// under a root, so that the totals hold all that was read.
+// EndBatches records the Julia statements of all open batches, so that the totals include all that was read.
 func (s *Sink) EndBatches() {
 	for t := range s.timelines.Range {
 		t.(*Timeline).endBatch()

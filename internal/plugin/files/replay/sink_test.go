@@ -135,7 +135,7 @@ func TestChildrenAndWaitsGetTheirParents(t *testing.T) {
 }
 
 // The report reads each compilation after the Timeline, and counts distinct signatures.
-func TestALongSignatureIsCutOnlyInItsSpan(t *testing.T) {
+func TestALongSignatureIsTruncatedOnlyInItsSpan(t *testing.T) {
 	r := newRig(t, Config{})
 	signature := "Tuple{A, " + strings.Repeat("Int64, ", emit.MaxSignature) + "B}"
 	c := timed(signature, 0)
@@ -145,7 +145,7 @@ func TestALongSignatureIsCutOnlyInItsSpan(t *testing.T) {
 	fixture.Equal(t, "signature", c.Signature, signature)
 	cut := schema.Signature.String(text.Cut(signature, emit.MaxSignature))
 	if !slices.Contains(r.spanOf("A").Attributes(), cut) {
-		t.Error("the span lacks the cut signature")
+		t.Error("the span lacks the truncated signature")
 	}
 }
 

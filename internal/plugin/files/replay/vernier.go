@@ -19,7 +19,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-// threadSpans is the most stalls under one span.
+// threadSpans is the maximum number of stalls under one span.
 const threadSpans = 5000
 
 // profiles is the sum of all Vernier profiles.
@@ -52,18 +52,18 @@ func (s *Sink) profile(in *files.Input, p *vernier.Profile) {
 	}
 	for i := range p.Threads {
 		t := &p.Threads[i]
-		s.thread(in, p.PID, t)
+		s.recordThread(in, p.PID, t)
 		if len(t.Allocations) > 0 && interval == 0 {
 			s.profiles.hint.Do(func() {
 				s.config.Losses.Warn(errors.New(in.Name +
-					" has allocation samples but does not say how many objects each stands for; " +
+					" has allocation samples but does not record how many objects each stands for; " +
 					"set the allocation interval to get alloc.site.allocations"))
 			})
 		}
 	}
 }
 
-func place(s vernier.Site) callsite.Site {
+func siteOf(s vernier.Site) callsite.Site {
 	return callsite.Site{Function: s.Function, File: s.File, Line: s.Line}
 }
 
@@ -71,7 +71,7 @@ func (p *profiles) add(profile *vernier.Profile, interval int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if profile.Retained {
-		p.retained.Expire() // also if nobody collects
+		p.retained.Expire() // even if nothing collects
 		p.retained.Add(profile)
 		return
 	}
@@ -81,7 +81,7 @@ func (p *profiles) add(profile *vernier.Profile, interval int64) {
 		for _, s := range t.Allocations {
 			p.allocationSamples = metrics.Sum(p.allocationSamples, s.Weight)
 			if interval > 0 {
-				p.allocated.Add(place(s), emit.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
+				p.allocated.Add(siteOf(s), emit.Amount{Objects: min(s.Weight, math.MaxInt64/interval) * interval})
 			}
 		}
 	}
@@ -101,13 +101,13 @@ func (p *profiles) observe(ps *metrics.Points) {
 	p.retained.Expire()
 	retained := make(emit.AllocTotals)
 	for s := range p.retained.Sites() {
-		retained.Add(place(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
+		retained.Add(siteOf(s), emit.Amount{Objects: s.Rows, Bytes: s.Weight})
 	}
 	p.sites.Retained(ps, retained)
 }
 
-// thread makes the span of t, with its stalls below it.
-func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
+// recordThread records the span of t, with its stalls as children.
+func (s *Sink) recordThread(in *files.Input, pid int, t *vernier.Thread) {
 	defer s.config.Losses.Recover("files")
 	attrs := trace.WithAttributes(
 		schema.Thread.String(text.Name(t.Name)), schema.Input.String(text.Name(in.Name)), schema.PID.Int(pid))
@@ -132,10 +132,10 @@ func (s *Sink) thread(in *files.Input, pid int, t *vernier.Thread) {
 			s.profiles.gvl.Replay(s.config.Tracer, waitotel.Replayed{
 				Start: stall.Start, Duration: stall.Duration, Parent: span.SpanContext(),
 			})
-			s.pacer.made()
+			s.pacer.spanEnded()
 		}
 		span.End(trace.WithTimestamp(end))
-		s.pacer.made()
+		s.pacer.spanEnded()
 		start = end
 	}
 }

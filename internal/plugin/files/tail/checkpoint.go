@@ -7,12 +7,17 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 )
 
 // Checkpoints records how far files have been read, so that a later Follower does not count their items again.
-// One Follower may use it at a time. A nil Checkpoints records nothing.
-type Checkpoints map[checkpointKey]checkpoint
+// The zero value is empty, and a nil *Checkpoints records nothing.
+type Checkpoints struct {
+	// Mutex must be held from a Follower's first poll until it is closed, if Followers can overlap.
+	sync.Mutex
+	saved map[checkpointKey]checkpoint
+}
 
 // A checkpointKey has one of its fields. A file keeps its ID when it is renamed, and its path when it is rewritten.
 type checkpointKey struct {
@@ -33,7 +38,7 @@ type checkpoint struct {
 // allItems is the count for a rotated copy, whose items were counted in the original.
 const allItems = math.MaxInt
 
-func (all Checkpoints) save(file *file) {
+func (all *Checkpoints) save(file *file) {
 	c := file.content
 	if all == nil || c == nil {
 		return
@@ -45,28 +50,34 @@ func (all Checkpoints) save(file *file) {
 	if handled == 0 {
 		return
 	}
+	if all.saved == nil {
+		all.saved = make(map[checkpointKey]checkpoint)
+	}
 	saved := checkpoint{file.path, file.size, file.modTime, c.seen.length, c.seen.sum, handled}
-	all[checkpointKey{id: file.id}] = saved
-	if file.left.IsZero() {
-		all[checkpointKey{path: file.path}] = saved
+	all.saved[checkpointKey{id: file.id}] = saved
+	if file.leftAt.IsZero() {
+		all.saved[checkpointKey{path: file.path}] = saved
 	}
 }
 
-// handled returns how many items of an open file have been handled. That is none if the file begins otherwise
-// than it did, or has inherited the ID of a deleted one.
-func (all Checkpoints) handled(file *file) (handled int) {
+// handled returns how many items of an open file have been handled. That is 0 if the file's beginning
+// has changed, or if it has reused the ID of a deleted file.
+func (all *Checkpoints) handled(file *file) (handled int) {
+	if all == nil {
+		return 0
+	}
 	for _, key := range []checkpointKey{{id: file.id}, {path: file.path}} {
-		saved, found := all[key]
-		delete(all, key) // The file's next content is another.
-		if handled == 0 && found && saved.mayBeOf(file) && fingerprintOf(file.from(0), saved.length).sum == saved.sum {
+		saved, found := all.saved[key]
+		delete(all.saved, key) // It does not apply to the file's next content.
+		if handled == 0 && found && saved.matches(file) && file.fingerprint(saved.length).sum == saved.sum {
 			handled = saved.handled
 		}
 	}
 	return handled
 }
 
-// mayBeOf reports whether a file is unchanged, or may have been appended to and rotated.
-func (c checkpoint) mayBeOf(file *file) bool {
+// matches reports whether a file is unchanged, or may have been appended to and rotated.
+func (c checkpoint) matches(file *file) bool {
 	if file.size == c.size {
 		return file.path == c.path || file.modTime.Equal(c.modTime)
 	}
@@ -75,8 +86,11 @@ func (c checkpoint) mayBeOf(file *file) bool {
 }
 
 // prune removes the checkpoints of files that no longer exist.
-func (all Checkpoints) prune() {
-	maps.DeleteFunc(all, func(_ checkpointKey, saved checkpoint) bool {
+func (all *Checkpoints) prune() {
+	if all == nil {
+		return
+	}
+	maps.DeleteFunc(all.saved, func(_ checkpointKey, saved checkpoint) bool {
 		_, err := os.Stat(saved.path)
 		return errors.Is(err, fs.ErrNotExist)
 	})

@@ -3,7 +3,6 @@ package tail
 import (
 	"context"
 	"io"
-	"strings"
 	"time"
 )
 
@@ -16,51 +15,43 @@ type Handler interface {
 	Progress(offset int64) (resumeAt int64, status Status)
 	// Handled returns the number of items so far, including those that were skipped.
 	Handled() int
-	// Close says that there will be no more.
+	// Close is called when there will be no more reads.
 	Close()
 }
 
-// A Status is what a Handler has made of its content so far.
+// A Status is what a Handler has found in its content so far.
 type Status int
 
 // The statuses.
 const (
-	Silent     Status = iota // it holds nothing of interest, but a log may yet
-	Active                   // it is a log of interest, and worth keeping open
+	NoItems    Status = iota // it has no items, but may be a log that gets some later
+	Active                   // it is a log with items, and worth keeping open
 	Unfinished               // its writer is expected to finish it soon
 	Complete                 // no more is expected
 )
 
-// A content is one run of bytes, and how far it has been read.
+// A content is one sequence of bytes, and how far it has been read. Offsets count decompressed bytes.
 type content struct {
 	handler  Handler // nil for a copy that holds nothing new
+	reader   *Reader // nil unless one is blocked
 	status   Status
 	seen     fingerprint // of all that has been read
 	resumeAt int64
-	size     int64 // of its file
-	packed   bool  // its file is gzipped; offsets count unpacked bytes
-
 	existing int64 // how much was there when following began
 	backlog  *Backlog
 
-	reader *Reader // nil unless one is blocked
-	location
+	file      *file     // nil once it is detached
+	path      string    // where it was last seen
+	named     bool      // by the user
+	checkedAt time.Time // when its file was last known to hold no more than was read
+
+	goneAt    time.Time // when its file was truncated, or left the paths; zero before
+	truncated bool      // its file was truncated
+	searched  bool      // the search for its copy is over
+	wasCopied bool
 }
 
-// A location says which file holds a content, or when and how the content left it.
-type location struct {
-	file     *file     // nil once it is lost
-	path     string    // where it was last seen
-	named    bool      // by the user
-	lookedAt time.Time // when its file was last known to hold no more than was read
-
-	goneAt      time.Time // when it was truncated away, or its file left the paths; zero before
-	truncated   bool      // it went the first way
-	searchedFor bool      // the search for its copy is over
-	wasCopied   bool
-}
-
-// offset returns where in the content reading goes on.
+// offset returns where in the content reading continues.
 func (c *content) offset() int64 {
 	if c.reader != nil {
 		return c.reader.offset
@@ -68,7 +59,7 @@ func (c *content) offset() int64 {
 	return c.resumeAt
 }
 
-// read lets the handler read source, which begins at the content's offset. It returns when that has been used up.
+// read lets the handler read source, which begins at the content's offset. It returns when source is exhausted.
 func (c *content) read(ctx context.Context, source io.Reader, end ending) {
 	if c.reader == nil {
 		c.reader = newReader(c)
@@ -77,73 +68,30 @@ func (c *content) read(ctx context.Context, source io.Reader, end ending) {
 	if _, blocked := c.reader.resume(); blocked {
 		_, c.status = c.handler.Progress(c.reader.offset)
 	} else {
-		c.rest()
+		c.stopReader()
 	}
 }
 
-// rest ends the Reader, if there is one.
-func (c *content) rest() {
-	if c.reader == nil {
-		return
+func (c *content) stopReader() {
+	if c.reader != nil {
+		c.reader.stop()
+		c.resumeAt, c.status = c.handler.Progress(c.reader.offset)
+		c.reader = nil
 	}
-	c.reader.stop()
-	c.resumeAt, c.status = c.handler.Progress(c.reader.offset)
-	c.reader = nil
 }
 
-// isResting reports whether no Reader is blocked. That is so of a nil content too.
-func (c *content) isResting() bool {
-	return c == nil || c.reader == nil
-}
+func (c *content) isOpen() bool { return c.file != nil && c.file.handle != nil }
 
-// hasUnread reports whether some bytes have been read but not handled, as those of a line without its end.
-func (c *content) hasUnread() bool {
+// hasUnhandled reports whether some bytes have been read but not handled, as those of a line without its newline.
+func (c *content) hasUnhandled() bool {
 	isBehind := c.resumeAt < c.seen.length || c.status == Unfinished
 	return c.handler != nil && isBehind
 }
 
-// hasLostItsEnd reports whether a content that is gone ended inside an item.
-func (c *content) hasLostItsEnd() bool {
+// endedInsideItem reports whether a content that is gone had an unfinished item.
+func (c *content) endedInsideItem() bool {
 	startsOver := c.resumeAt == 0 && c.status != Unfinished // as decoded text does, whatever has been handled
-	return c.status != Silent && c.resumeAt < c.seen.length && !startsOver && !c.wasCopied
-}
-
-// nothing is a source with no bytes.
-func nothing() io.Reader { return strings.NewReader("") }
-
-// A history holds the contents that a new file could be a copy of.
-type history struct {
-	// byStart has those that held something of interest, by the sum of their first bytes.
-	byStart map[uint32]map[*content]struct{}
-	// lost has those that are no longer in any file that we know of.
-	lost map[*content]struct{}
-}
-
-func newHistory() history {
-	return history{make(map[uint32]map[*content]struct{}), make(map[*content]struct{})}
-}
-
-func (h *history) add(c *content) {
-	if c.status == Silent || len(c.seen.marks) == 0 {
-		return
-	}
-	start := c.seen.marks[0]
-	if h.byStart[start] == nil {
-		h.byStart[start] = make(map[*content]struct{})
-	}
-	h.byStart[start][c] = struct{}{}
-}
-
-func (h *history) remove(c *content) {
-	delete(h.lost, c)
-	if len(c.seen.marks) == 0 {
-		return
-	}
-	start := c.seen.marks[0]
-	delete(h.byStart[start], c)
-	if len(h.byStart[start]) == 0 {
-		delete(h.byStart, start)
-	}
+	return c.status != NoItems && c.resumeAt < c.seen.length && !startsOver && !c.wasCopied
 }
 
 // begin gives a file a new content.
@@ -151,53 +99,65 @@ func (f *Follower) begin(file *file) {
 	handled := f.config.Checkpoints.handled(file)
 	c := &content{handler: f.config.NewHandler(file.path, file.named, handled)}
 	if baseline := file.baseline; baseline != nil && baseline.Size <= file.size {
-		c.backlog, c.existing = baseline, baseline.Size-file.hole
-		if file.packed {
-			c.existing = file.unpackedSize(baseline.Size)
-		}
+		c.backlog, c.existing = baseline, file.contentLength(baseline.Size)
 	}
-	if file.packed {
+	if file.gzipped {
 		c.backlog = &Backlog{Size: file.size, ModTime: file.modTime}
 	}
 	if handled > 0 {
 		c.backlog = nil // a backlog is read from its start
 	}
-	file.baseline = nil
 	f.attach(file, c, followed)
 }
 
 func (f *Follower) attach(file *file, c *content, state state) {
-	file.content, file.state, file.suspicion = c, state, suspicion{}
-	c.file, c.path, c.named, c.goneAt = file, file.path, file.named, file.left
-	c.truncated = false
+	file.content, file.state = c, state
+	file.suspicion, file.baseline, file.replaced = suspicion{}, nil, nil
+	c.file, c.path, c.named, c.goneAt, c.truncated = file, file.path, file.named, file.leftAt, false
 }
 
-// detach parts a file from its content, which it no longer holds.
+// detach separates a file from the content that it no longer holds.
 func (f *Follower) detach(file *file) {
 	c := file.content
 	if c == nil {
 		return
 	}
-	c.rest()
+	c.stopReader()
 	file.content, c.file = nil, nil
 	if c.goneAt.IsZero() {
 		c.goneAt = time.Now()
 	}
-	f.history.lost[c] = struct{}{}
+	f.detached[c] = struct{}{}
 }
 
-// forgetOldContents closes the contents that have had their time to turn up in a copy.
-func (f *Follower) forgetOldContents() {
-	for c := range f.history.lost {
-		isWanted := c.status != Silent || c.isSought()
-		if !f.closing && isWanted && time.Since(c.goneAt) < Linger {
+// index makes a content with items a candidate for the original of a new file.
+func (f *Follower) index(c *content) {
+	start, ok := c.seen.start()
+	if !ok || c.status == NoItems {
+		return
+	}
+	if f.byStart[start] == nil {
+		f.byStart[start] = make(map[*content]struct{})
+	}
+	f.byStart[start][c] = struct{}{}
+}
+
+// expireContents closes the detached contents for which no copy can appear any more.
+func (f *Follower) expireContents() {
+	for c := range f.detached {
+		isWanted := c.status != NoItems || c.awaitsCopy()
+		if !f.closing && isWanted && time.Since(c.goneAt) < retention {
 			continue
 		}
-		f.history.remove(c)
+		delete(f.detached, c)
+		start, _ := c.seen.start()
+		if delete(f.byStart[start], c); len(f.byStart[start]) == 0 {
+			delete(f.byStart, start)
+		}
 		if c.handler == nil {
 			continue
 		}
-		if wasCutOff := f.ctx.Err() != nil; c.hasLostItsEnd() && !wasCutOff {
+		if wasInterrupted := f.ctx.Err() != nil; c.endedInsideItem() && !wasInterrupted {
 			f.config.Note("%s was truncated or deleted while its end was still being written, "+
 				"and that end is not counted", c.path)
 		}

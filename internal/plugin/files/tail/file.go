@@ -12,25 +12,18 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/lines"
 )
 
-// An Entry is a file or directory that has been found.
-type Entry struct {
-	Path  string
-	Info  fs.FileInfo
-	Named bool // by the user, rather than found in a directory
-}
-
-// A state says what is known of a file's relation to the others.
+// A state is what is known of a file's relation to the others.
 type state int
 
 const (
-	// unjudged is a file that has appeared, and is too short yet to tell whether it is a copy.
-	unjudged state = iota
-	// packing is a gzip file that is not yet whole, and so cannot be judged.
-	packing
-	// suspected is a file that repeats another, which is still there. It may be a copy
-	// whose original is about to be truncated or deleted, or a second log that begins alike.
+	// unclassified is a new file that is still too short to determine whether it is a copy.
+	unclassified state = iota
+	// compressing is an incomplete gzip file, which cannot be classified yet.
+	compressing
+	// suspected is a file that repeats another, which still exists. It may be a copy
+	// whose original is about to be truncated or deleted, or a second log with the same beginning.
 	suspected
-	// copied is a rotated copy that holds nothing new. If it ever changes, it was not one.
+	// copied is a rotated copy that holds nothing new. If it ever changes, it was not a copy.
 	copied
 	// followed is a file whose content is being read.
 	followed
@@ -47,52 +40,48 @@ type file struct {
 	original  bool      // it cannot be a copy
 	suspicion suspicion // while it is suspected
 	content   *content  // nil until it is followed or copied
-	baseline  *Backlog  // what it held when following began, until its content takes that over
+	baseline  *Backlog  // what it held when following began, until it has a content
+	replaced  *file     // the file that had its path before, until it has a content
 
-	putOff     bool // it has changed, and is read once it stands still
-	overBudget bool // it would be kept open if fewer files were
+	deferred   bool // it has changed, and is read once it stops changing
+	overBudget bool // the limit on open files had it closed
 
-	pass int       // the latest listing that found it
-	left time.Time // when it was found to have left the paths; zero while it is in them
+	pass    int // the latest pass of the listing that found it
+	foundAt time.Time
+	leftAt  time.Time // when it was found to have left the paths; zero while it is in them
 }
 
 // awaitsWriter reports whether the file's writer is expected to finish it.
 func (f *file) awaitsWriter() bool {
 	isUnfinished := f.state == followed && f.content.status == Unfinished
-	return f.state == packing || isUnfinished
+	return f.state == compressing || isUnfinished
 }
 
-// isSettled reports whether nothing more is expected of the
-// file, so that a change under another name means another file.
-func (f *file) isSettled() bool {
-	return f.state != followed || f.content.status == Complete
-}
+// isStalled reports whether the file's writer has left it unfinished.
+func (f *file) isStalled() bool { return f.awaitsWriter() && time.Since(f.changedAt) > StallTimeout }
 
-// A snapshot gives the bytes of a file, up to its size at the latest look.
+// A snapshot provides the bytes of a file, up to its size at the latest check.
 type snapshot struct {
-	handle  *os.File // nil while it is closed
-	size    int64
-	modTime time.Time
-	changed time.Time // when a look last found those different
-	hole    int64     // the NULs before its content
-	packed  bool
-	ends    uint32 // the sum of its first and last bytes, which shows whether it has been rewritten since
+	handle    *os.File // nil while it is closed
+	size      int64    // -1 before the first check
+	modTime   time.Time
+	changedAt time.Time // when a check last found size or modTime changed
+	hole      int64     // the NULs before its content
+	gzipped   bool
+	ends      uint32 // by SumEnds
 }
 
-// update takes a look that has found the open file changed.
+// update records that the open file has changed.
 func (s *snapshot) update(info fs.FileInfo) {
-	s.size, s.modTime, s.changed = info.Size(), info.ModTime(), time.Now()
-	s.ends = s.sumEnds()
+	s.size, s.modTime, s.changedAt = info.Size(), info.ModTime(), time.Now()
+	s.ends = SumEnds(s.handle, s.size)
 }
 
 func (s *snapshot) differs(info fs.FileInfo) bool {
 	return info.Size() != s.size || !info.ModTime().Equal(s.modTime)
 }
 
-// sumEnds returns a sum of the first and the last bytes within the size at the latest look.
-func (s *snapshot) sumEnds() uint32 { return SumEnds(s.handle, s.size) }
-
-// SumEnds returns a sum of the first and the last bytes within a size. If that changes, the file has been rewritten.
+// SumEnds returns a checksum of the first and last bytes within size. If that changes, the file has been rewritten.
 func SumEnds(file io.ReaderAt, size int64) (sum uint32) {
 	const length = 256
 	buf := make([]byte, min(size, length))
@@ -103,55 +92,63 @@ func SumEnds(file io.ReaderAt, size int64) (sum uint32) {
 	return sum
 }
 
-// rewritten reports whether the file has lost what it held at the last look.
+// rewritten reports whether the file has lost what it held at the last check.
 // Its size alone would miss a file that was truncated and has grown again.
-func (s *snapshot) rewritten() bool {
-	return s.size > 0 && s.sumEnds() != s.ends
-}
+func (s *snapshot) rewritten() bool { return s.size > 0 && SumEnds(s.handle, s.size) != s.ends }
 
-// probe finds where the content begins, and whether it is packed.
+// probe finds where the content begins, and whether it is gzipped.
 func (s *snapshot) probe() {
 	start := bufio.NewReaderSize(io.NewSectionReader(s.handle, 0, s.size), int(min(s.size, 64<<10)))
 	s.hole = lines.SkipHole(start)
 	magic, _ := start.Peek(len(lines.GzipMagic))
-	s.packed = string(magic) == lines.GzipMagic
+	s.gzipped = string(magic) == lines.GzipMagic
 }
 
-// from returns the content from an offset to the size at the latest look.
+// from returns the content from an offset to the size at the latest check.
 func (s *snapshot) from(offset int64) io.Reader {
-	if !s.packed {
+	if !s.gzipped {
 		return io.NewSectionReader(s.handle, s.hole+offset, max(s.size-s.hole-offset, 0))
 	}
-	unpacked, err := lines.Gunzip(io.NewSectionReader(s.handle, s.hole, s.size-s.hole))
+	decompressed, err := lines.Gunzip(io.NewSectionReader(s.handle, s.hole, s.size-s.hole))
 	if err != nil {
-		return failing{err}
+		return errorReader{err}
 	}
-	r := bufio.NewReader(unpacked)
+	r := bufio.NewReader(decompressed)
 	lines.SkipHole(r)
 	if _, err := io.CopyN(io.Discard, r, offset); err != nil {
-		return failing{err}
+		return errorReader{err}
 	}
 	return r
 }
 
-type failing struct{ error }
+type errorReader struct{ error }
 
-func (f failing) Read([]byte) (int, error) { return 0, f.error }
+func (r errorReader) Read([]byte) (int, error) { return 0, r.error }
 
-// unpackedSize returns what the first bytes of a gzip file unpack to, or 0 unless they are whole members.
-func (s *snapshot) unpackedSize(packedSize int64) int64 {
-	earlier := *s
-	earlier.size = packedSize
-	size, err := io.Copy(io.Discard, earlier.from(0))
+// fingerprint returns the fingerprint of up to limit bytes of the content. A read error ends it early.
+func (s *snapshot) fingerprint(limit int64) (f fingerprint) {
+	_, _ = io.CopyN(&f, s.from(0), limit)
+	return f
+}
+
+// contentLength returns the length of the content in the file's first bytes.
+// For a gzip file, that is 0 unless those bytes are complete members.
+func (s *snapshot) contentLength(size int64) int64 {
+	if !s.gzipped {
+		return size - s.hole
+	}
+	prefix := *s
+	prefix.size = size
+	length, err := io.Copy(io.Discard, prefix.from(0))
 	if err != nil {
 		return 0
 	}
-	return size
+	return length
 }
 
-// isCutShort reports whether the file is gzip that lacks its end.
-func (s *snapshot) isCutShort() bool {
-	if !s.packed {
+// isIncompleteGzip reports whether the file is gzip that lacks its end.
+func (s *snapshot) isIncompleteGzip() bool {
+	if !s.gzipped {
 		return false
 	}
 	_, err := io.Copy(io.Discard, s.from(0))

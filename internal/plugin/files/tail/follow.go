@@ -2,94 +2,118 @@ package tail
 
 import (
 	"context"
-	"fmt"
 	"io/fs"
 	"os"
 	"time"
 )
 
 const (
-	// Patience is how long a file that is unfinished may stand still before it counts as cut.
-	Patience = 30 * time.Second
-	// Linger is how long a file that has left the paths is still read after its last change,
-	// and how long a content that is gone is remembered, in case a copy of it turns up.
-	Linger = 5 * time.Minute
-	// maxOpenSilent bounds the files that are kept open though they hold nothing of interest yet.
-	maxOpenSilent = 256
+	// StallTimeout is how long an unfinished file may stay unchanged before it counts as truncated.
+	StallTimeout = 30 * time.Second
+	// retention is how long a file that has left the paths is still read after its last change,
+	// and how long a content that is gone is remembered, in case a copy of it appears.
+	retention = 5 * time.Minute
+	// maxOpenWithoutItems limits the files that are kept open though they have no items yet.
+	maxOpenWithoutItems = 256
 )
 
 // Config describes what to follow. Since and Checkpoints are optional.
 type Config struct {
 	// Paths are files and directories, which need not exist yet.
 	Paths []string
-	// Since, if not zero, leaves a file alone while it is older. All that it then holds counts as new.
+	// Since, if not zero, ignores a file while it is older. All that the file then holds counts as new.
 	Since time.Time
 
 	// Checkpoints, if not nil, is where reading resumes from, and where Close records how far it got.
-	Checkpoints Checkpoints
+	Checkpoints *Checkpoints
 
 	// NewHandler is called for each content. The Handler must skip as many items as an earlier Follower has handled.
 	NewHandler func(path string, named bool, handled int) Handler
-	// IsOriginal reports whether a file is known by its name to be no copy.
+	// IsOriginal reports whether a file's name shows that it is not a copy.
 	IsOriginal func(path string) bool
 
-	// Note gets what the user should know, Hint what may be normal for some writers, and Fail what is lost.
+	// Note logs a warning, and Hint a warning about what may be normal for some writers.
 	Note, Hint func(format string, args ...any)
-	Fail       func(error)
+	// Fail reports a file that cannot be read, with an [fs.PathError].
+	Fail func(error)
 }
 
 // A Follower reads files as they grow, and directories as they fill, each byte once. It is not safe for concurrent use.
 type Follower struct {
 	config  Config
+	started time.Time
 	ctx     context.Context // of the poll in progress
 	closing bool
 
-	files map[ID]*file
-	// watched holds the files that are looked at in each poll. The others wait for the listing.
-	watched map[*file]struct{}
+	files  map[ID]*file
+	byPath map[string]*file // the file last found at each path
+	// polled holds the files that are checked in each poll. The others are checked by the listing.
+	polled  map[*file]struct{}
 	listing listing
-	history history
+	// unseen holds the named paths that no poll has found with content yet.
+	unseen map[string]bool
+
+	// byStart holds the contents with items, which a new file could be a copy of, by their first checksum.
+	byStart map[uint32]map[*content]struct{}
+	// detached holds the contents that are no longer in any known file.
+	detached map[*content]struct{}
 
 	open, maxOpen int
 }
 
-// NewFollower notes what the paths hold now, and reads nothing. The caller must close the result.
+// NewFollower records what the paths hold now, and reads nothing. The caller must close the result.
 func NewFollower(c Config) *Follower {
 	f := &Follower{
-		config:  c,
-		files:   make(map[ID]*file),
-		watched: make(map[*file]struct{}),
-		history: newHistory(),
-		maxOpen: openFileBudget(),
+		config:   c,
+		started:  time.Now(),
+		files:    make(map[ID]*file),
+		byPath:   make(map[string]*file),
+		polled:   make(map[*file]struct{}),
+		listing:  listing{exhaustive: true, failedIn: make(map[string]int)},
+		unseen:   make(map[string]bool),
+		byStart:  make(map[uint32]map[*content]struct{}),
+		detached: make(map[*content]struct{}),
+		maxOpen:  openFileBudget(),
 	}
-	f.takeBaseline()
+	for _, path := range c.Paths {
+		f.unseen[path] = true
+	}
+	for entry, err := range f.entries {
+		// The first poll reports any error.
+		if err == nil && f.wants(entry) && f.files[entry.ID()] == nil && c.Since.IsZero() {
+			file := f.add(entry)
+			file.original = true
+			file.baseline = &Backlog{Size: entry.Info.Size(), ModTime: entry.Info.ModTime()}
+		}
+	}
 	return f
 }
 
 // Poll reads what is new.
 func (f *Follower) Poll(ctx context.Context) {
 	f.ctx = ctx
-	for file := range f.watched {
-		f.lookAgain(file)
+	for file := range f.polled {
+		f.recheck(file)
 	}
 	f.list()
-	f.seekCopies(false)
-	f.forgetOldContents()
+	f.findCopies()
+	f.expireContents()
 }
 
-// Close reads what is new one last time, and then takes each file to have ended.
+// Close reads what is new one last time, and then treats each file as ended.
 func (f *Follower) Close(ctx context.Context) {
-	f.listing.restart()
+	f.listing.endPass()
+	f.listing.exhaustive = true
 	f.Poll(ctx)
 	f.closing = true
 	for _, file := range f.files {
-		f.lookAgain(file)
+		f.recheck(file)
 	}
-	f.seekCopies(true)
+	f.findCopies()
 	for _, file := range f.files {
-		f.forget(file)
+		f.remove(file)
 	}
-	f.forgetOldContents()
+	f.expireContents()
 	f.listing.endPass()
 	f.config.Checkpoints.prune()
 }
@@ -111,23 +135,24 @@ func (f *Follower) openFile(file *file, info fs.FileInfo) error {
 	return nil
 }
 
-// updateHandle closes a file unless it is worth keeping open.
-// Only an open file can be read after it has been moved away.
-func (f *Follower) updateHandle(file *file) {
+// closeIfUnneeded closes a file unless it is worth keeping open.
+// Only an open file can be read after it has been moved out of the paths.
+func (f *Follower) closeIfUnneeded(file *file) {
+	fitsWithoutItems := f.open <= min(maxOpenWithoutItems, f.maxOpen)
 	keep := false
-	if c := file.content; file.state == followed {
-		switch c.status {
-		case Active:
-			keep = f.open <= f.maxOpen
-			file.overBudget = !keep
-		case Silent:
-			keep = f.open <= min(maxOpenSilent, f.maxOpen)
-		case Unfinished, Complete:
-		}
-		keep = keep || c.reader != nil || file.named
+	switch c := file.content; {
+	case file.state == unclassified:
+		keep = file.named || fitsWithoutItems
+	case file.state != followed:
+	case file.named, c.reader != nil:
+		keep = true
+	case c.status == Active:
+		keep = f.open <= f.maxOpen
+		file.overBudget = !keep
+	case c.status == NoItems:
+		keep = fitsWithoutItems
 	}
-	awaitsJudgement := file.state == unjudged && file.named
-	if !keep && !awaitsJudgement {
+	if !keep {
 		f.closeFile(file)
 	}
 }
@@ -138,13 +163,4 @@ func (f *Follower) closeFile(file *file) {
 		file.handle = nil
 		f.open--
 	}
-}
-
-// reportIfUnreadable reports a log that has left the paths, if it was one too many to be kept open.
-func (f *Follower) reportIfUnreadable(file *file) {
-	if file.overBudget && time.Since(file.changed) < Linger {
-		f.config.Fail(fmt.Errorf("%s was moved or deleted, and could not be kept open, so its last lines may be lost; "+
-			"at most %d logs are kept open, a quarter of the limit on open files", file.path, f.maxOpen))
-	}
-	file.overBudget = false
 }

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// An ID is a file's absolute path here, so a file that is renamed is known only as a copy of itself.
+// An ID is a file's absolute path here, so a file that is renamed is recognized only as a copy of itself.
 type ID string
 
 // ID returns the file's identity.
@@ -20,4 +20,4 @@ func (e Entry) ID() ID {
 
 func isDeleted(*os.File) bool { return false }
 
-func openFileBudget() int { return maxOpenSilent }
+func openFileBudget() int { return maxOpenWithoutItems }

@@ -26,7 +26,7 @@ func isDeleted(handle *os.File) bool {
 func openFileBudget() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return maxOpenSilent
+		return maxOpenWithoutItems
 	}
 	return int(min(limit.Cur/4, 8192))
 }

@@ -8,36 +8,35 @@ import (
 	"time"
 )
 
-// ErrResting is how a Reader ends when it would block, but is cheaper to make again later.
-var ErrResting = errors.New("nothing new for now")
+// ErrIdle ends a Reader that would block, if it is cheaper to create another later.
+var ErrIdle = errors.New("no new data")
 
-// maxRepeat is the most that is read again so that a Reader may rest.
-const maxRepeat = 64 << 10
+// maxReread is the most that is read again after [ErrIdle].
+const maxReread = 64 << 10
 
-// A Reader reads a growing file. At the file's present end it blocks until there is more.
+// A Reader reads a growing file. At the file's current end it blocks until there is more.
 //
-// A blocked Reader holds a goroutine and its Handler's buffers. So where the Handler has little or nothing
-// unfinished, which is nearly always, it returns [ErrResting] instead. An idle file then costs no buffer.
+// A blocked Reader holds a goroutine and its Handler's buffers. So if the Handler has little or nothing
+// unfinished, which is nearly always, it returns [ErrIdle] instead. An idle file then has no buffer.
 type Reader struct {
 	content *content
-	start   int64
 	offset  int64
-	early   bool // it ends at the present end, though the file may not
+	early   bool // it ends at the current end, though the file may still grow
 
 	// The Handler runs as a coroutine. The Reader blocks it, and the Follower resumes or stops it.
 	block  func() (more bool)
 	resume func() (_ struct{}, blocked bool)
 	stop   func()
 
-	// The Follower replaces these each time that it has found more.
+	// The Follower replaces these whenever it has found more.
 	ctx    context.Context
-	source io.Reader // up to the present end
+	source io.Reader // up to the current end
 	end    ending
 }
 
-// newReader returns a Reader that the content's Handler is given when it is first resumed.
+// newReader returns a Reader that is passed to the content's Handler when it is first resumed.
 func newReader(c *content) *Reader {
-	r := &Reader{content: c, start: c.resumeAt, offset: c.resumeAt}
+	r := &Reader{content: c, offset: c.resumeAt}
 	r.resume, r.stop = iter.Pull(func(yield func(struct{}) bool) {
 		r.block = func() bool { return yield(struct{}{}) }
 		c.handler.Read(r)
@@ -45,27 +44,29 @@ func newReader(c *content) *Reader {
 	return r
 }
 
-// An ending says what the present end of a file is.
+// An ending is what the current end of a file means.
 type ending int
 
 const (
 	growing  ending = iota
-	ended           // its writer has finished, or has been given up on
-	stopping        // we stop following, whatever its writer does
+	ended           // its writer has finished, or has stalled
+	stopping        // following stops, whatever its writer does
 )
 
 // Read implements [io.Reader].
 func (r *Reader) Read(p []byte) (int, error) {
+	c := r.content
 	for {
 		if err := r.ctx.Err(); err != nil {
 			return 0, err
 		}
 		// No read mixes old bytes with new, so that all items in the old are handled while Existed is true.
-		if old := r.content.existing - r.offset; old > 0 {
+		if old := c.existing - r.offset; old > 0 {
 			p = p[:min(int64(len(p)), old)]
 		}
 		n, err := r.source.Read(p)
-		r.content.seen.add(p[:n], r.offset)
+		reread := min(c.seen.length-r.offset, int64(n))
+		_, _ = c.seen.Write(p[reread:n])
 		r.offset += int64(n)
 		switch {
 		case n > 0:
@@ -75,27 +76,24 @@ func (r *Reader) Read(p []byte) (int, error) {
 		case r.end != growing || r.early:
 			return 0, io.EOF
 		}
-		resumeAt, _ := r.content.handler.Progress(r.offset)
-		if r.offset-resumeAt <= maxRepeat || !r.block() {
-			return 0, ErrResting
+		resumeAt, _ := c.handler.Progress(r.offset)
+		if r.offset-resumeAt <= maxReread || !r.block() {
+			return 0, ErrIdle
 		}
 	}
 }
 
-// Start returns where in the content the Reader began.
-func (r *Reader) Start() int64 { return r.start }
-
 // Offset returns where in the content the next read begins.
 func (r *Reader) Offset() int64 { return r.offset }
 
-// Size returns the file's size as last seen.
-func (r *Reader) Size() int64 { return r.content.size }
+// Size returns the file's size at the latest poll.
+func (r *Reader) Size() int64 { return r.content.file.size }
 
-// EndEarly makes the Reader return [io.EOF] at the present end, for a Handler that needs
-// to see the end. If the content turns out to be cut short, the Handler can start again later.
+// EndEarly makes the Reader return [io.EOF] at the current end, for a Handler that needs
+// to see the end. If the content turns out to be incomplete, the Handler can start again later.
 func (r *Reader) EndEarly() { r.early = true }
 
-// Final reports whether the present end is the last that the Handler will see.
+// Final reports whether the current end is the last that the Handler will see.
 func (r *Reader) Final() bool { return r.end != growing }
 
 // Interrupted reports whether the content ends because following stops, not because its writer did.
@@ -111,9 +109,9 @@ type Backlog struct {
 	ModTime time.Time
 }
 
-// Backlog returns the backlog while that is being read, and nil once all that is read is fresh.
+// Backlog returns the backlog while that is being read, and nil afterwards.
 func (r *Reader) Backlog() *Backlog {
-	if r.Existed() || r.content.packed {
+	if r.Existed() || r.content.file.gzipped {
 		return r.content.backlog
 	}
 	return nil

@@ -20,7 +20,7 @@ type rig struct {
 	t           *testing.T
 	dir         string
 	followed    string
-	checkpoints Checkpoints
+	checkpoints *Checkpoints
 	follower    *Follower
 
 	seen            []string // the lines, without their prefix
@@ -116,7 +116,7 @@ func (h *lineHandler) Read(r *Reader) {
 
 func (h *lineHandler) Progress(int64) (int64, Status) {
 	if h.lines == 0 {
-		return 0, Silent
+		return 0, NoItems
 	}
 	return h.offset, Active
 }

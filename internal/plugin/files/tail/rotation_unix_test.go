@@ -30,10 +30,10 @@ func TestRotationStepByStep(t *testing.T) {
 			r.add("moved", logLines("d")) // its writer has not noticed
 			r.want("abcd")
 
-			packed := fixture.Gzip(logLines("abd"))
-			r.add("packed", packed[:30])
+			gzipped := fixture.Gzip(logLines("abd"))
+			r.add("moved.gz", gzipped[:30])
 			r.want("abcd")
-			r.add("packed", packed[30:])
+			r.add("moved.gz", gzipped[30:])
 			r.want("abcd") // the original is still there
 			fixture.Check(t, os.Remove(r.path("moved")))
 			r.want("abcd")
@@ -176,7 +176,7 @@ func TestLogsThatBeginAlikeBothCount(t *testing.T) {
 	})
 }
 
-func TestALogOfAnotherLengthIsNoCopyOfADeletedOne(t *testing.T) {
+func TestALogOfAnotherLengthIsNotACopyOfADeletedOne(t *testing.T) {
 	for second, data := range map[string][]byte{"a": logLines("a"), "abc": fixture.Gzip(logLines("abc"))} {
 		r := newRig(t, "")
 		r.add("run.1", logLines("ab"))
@@ -187,7 +187,7 @@ func TestALogOfAnotherLengthIsNoCopyOfADeletedOne(t *testing.T) {
 	}
 }
 
-func TestAnOlderNeighbourIsNoCopy(t *testing.T) {
+func TestOlderSiblingIsNotACopy(t *testing.T) {
 	r := newRig(t, "trace")
 	r.add("other", logLines("abc"))
 	fixture.Check(t, os.Chtimes(r.path("other"), time.Time{}, time.Now().Add(-time.Second)))
@@ -255,7 +255,7 @@ func TestMovedLogsAreReadOrReported(t *testing.T) {
 
 func TestCheckpoints(t *testing.T) {
 	r := newRig(t, "")
-	r.checkpoints = make(Checkpoints)
+	r.checkpoints = new(Checkpoints)
 	restart := func(want string) {
 		t.Helper()
 		r.want(want)
@@ -277,13 +277,13 @@ func TestCheckpoints(t *testing.T) {
 
 	fixture.Check(t, os.Remove(r.path("copy.gz")))
 	restart("abcdefg")
-	fixture.Equal(t, "checkpoints of deleted files", len(r.checkpoints), 0)
+	fixture.Equal(t, "checkpoints of deleted files", len(r.checkpoints.saved), 0)
 }
 
 func TestARewriteWithTheSameBeginningCountsOnce(t *testing.T) {
 	for _, followed := range []string{"trace", ""} {
 		r := newRig(t, followed)
-		r.checkpoints = make(Checkpoints)
+		r.checkpoints = new(Checkpoints)
 		rewrite := func(letters string) {
 			r.add(".new", logLines(letters))
 			r.rename(".new", "trace")
@@ -306,6 +306,77 @@ func TestARewriteWithTheSameBeginningCountsOnce(t *testing.T) {
 		rewrite("aBcde")
 		r.want("abcdeaBcde")
 		fixture.Contains(t, fmt.Sprint(r.notes), "lines that both files have count twice")
+	}
+}
+
+func TestLogRotatedBeforeItsFirstReadIsReported(t *testing.T) {
+	const warning = "before it was first read"
+	for _, c := range []struct {
+		sibling   string
+		isEmpty   bool // at the poll before; otherwise it is missing
+		isRotated bool
+	}{
+		{"app.log.1", false, true},
+		{"app.log.1", true, true},
+		{"app.log-20270102.gz", true, true},
+		{"app.1.log", false, true},
+		{"app-2027-01-02T03-04-05.000.log", false, true},
+		{"app.err", true, false},
+		{"app-error.log", true, false},
+		{"app2.log", false, false},
+		{"app.logger", false, false},
+	} {
+		r := newRig(t, "app.log")
+		if c.isEmpty {
+			r.add("app.log", nil)
+		}
+		r.want("")
+		r.add(c.sibling, logLines("a"))
+		fixture.Check(t, os.Chtimes(r.path(c.sibling), time.Time{}, time.Now())) // the file system's clock lags
+		r.add("app.log", logLines("b"))
+		r.want("b")
+		fixture.Equal(t, fmt.Sprint(c), strings.Contains(fmt.Sprint(r.notes), warning), c.isRotated)
+	}
+
+	r := newRig(t, "app.log")
+	r.add("app.log.2", logLines("z"))
+	r.add("app.log", logLines("a"))
+	r.want("a")
+	fixture.Equal(t, "notes about an old rotation", r.notes, nil)
+
+	r = newRig(t, "app.log")
+	r.add("app.log", logLines("a"))
+	r.follower = r.follow(r.followed)
+	r.rename("app.log", "moved")
+	r.want("")
+	fixture.Contains(t, fmt.Sprint(r.notes), warning)
+}
+
+func TestLogMovedAwayWhileEmptyIsStillRead(t *testing.T) {
+	r := newRig(t, "in")
+	fixture.Check(t, os.Mkdir(r.path("in"), 0o700))
+	r.want("")
+	r.add("in/app.log", nil)
+	r.want("")
+	r.add("in/app.log", logLines("a"))
+	r.rename("in/app.log", "moved")
+	r.want("a")
+}
+
+func TestVisibleTemporaryCopyIsReported(t *testing.T) {
+	for temporary, warning := range map[string]string{
+		"abc": "begins with all of", "aB": "which had already been read; lines that both files have count twice",
+	} {
+		r := newRig(t, "")
+		r.add("app.log", logLines("ab"))
+		r.want("ab")
+		r.add("sed1234", logLines(temporary))
+		r.poll()
+		r.rename("sed1234", "app.log")
+		r.add("app.log", logLines("d"))
+		r.stop()
+		fixture.Equal(t, "lines", strings.Join(r.seen, ""), "ab"+temporary+"d")
+		fixture.Contains(t, fmt.Sprint(r.notes), warning)
 	}
 }
 
