@@ -3,7 +3,6 @@ package peek
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"debug/dwarf"
 	"debug/elf"
 	"encoding/binary"
@@ -16,18 +15,18 @@ import (
 	"strings"
 )
 
-// ErrStripped says that a file lacks what a debugger would need.
+// ErrStripped means that a file lacks its symbol table or its debug information.
 var ErrStripped = errors.New("it has been stripped")
 
 // ErrReplaced means that a mapped file is no longer at its path, as after a package upgrade.
 var ErrReplaced = errors.New("its file has been removed or replaced")
 
-// maxSection bounds what is read of one section. Julia's debug information is the largest, at some dozen megabytes.
+// maxSection bounds the size of a section. Julia's debug information is the largest, at a few dozen megabytes.
 const maxSection = 128 << 20
 
-// OpenMapped opens a file that a process has mapped, by the path in its maps.
+// OpenMapped opens a file, by the path in the maps of the process whose directory in /proc is dir.
 func OpenMapped(dir, path string) (*os.File, error) {
-	// That path is from our own root, if the process's root lies below it, as in a chroot.
+	// The path is relative to our own root if the process's root lies below that, as in a chroot.
 	if root, err := os.Readlink(dir + "/root"); err == nil && root != "/" {
 		if inside, found := strings.CutPrefix(path, root+"/"); found {
 			path = inside
@@ -40,68 +39,103 @@ func OpenMapped(dir, path string) (*os.File, error) {
 	return f, withoutPath(err)
 }
 
-// A File is the ELF file behind a loaded library, for what is not loaded: private symbols, and debug information.
-type File struct{ *elf.File }
+// A File is the ELF file of a [Library], for what is not loaded: private symbols and debug information.
+// Its methods record their failures in the library's [Memory].
+type File struct {
+	*elf.File
+	memory *Memory
+}
 
-// WithFile calls use with the file of a loaded library. It fails if another file has taken that one's path.
-func (l Library) WithFile(dir, path string, use func(File) error) (err error) {
-	opened, err := OpenMapped(dir, path)
+// WithFile calls use with the library's file. It fails if another file has replaced it.
+func (l Library) WithFile(use func(File)) {
+	m := l.memory
+	opened, err := OpenMapped(l.ProcDir, l.Path)
 	if err != nil {
-		return err
+		m.Fail(err)
+		return
 	}
 	defer opened.Close()
-	if buildAt(NewMemory(opened), 0) != l.Build() {
-		return ErrReplaced
+	if buildAt(NewMemory(opened), 0) != l.build {
+		m.Fail(ErrReplaced)
+		return
 	}
-	defer func() {
-		if recover() != nil { // Packages elf and dwarf may panic on a damaged file.
-			err = ErrUnknownLayout
-		}
-	}()
+	defer func() { m.Expect(recover() == nil) }() // Packages elf and dwarf may panic on a damaged file.
 	file, err := elf.NewFile(opened)
-	if err != nil {
-		return err
+	if m.Fail(err); err == nil {
+		use(File{file, m})
 	}
-	return use(File{file})
 }
 
-// Data returns a section's content.
-func (f File) Data(name string) ([]byte, error) {
-	section := f.Section(name)
-	switch {
+// Data returns a section's content, or nil after a failure.
+func (f File) Data(name string) (data []byte) {
+	var err error
+	switch section := f.Section(name); {
 	case section == nil:
-		return nil, ErrStripped
+		err = ErrStripped
 	case section.Size > maxSection:
-		return nil, fmt.Errorf("its section %s has over %d bytes", name, maxSection)
+		err = fmt.Errorf("its section %s has over %d bytes", name, maxSection)
+	default:
+		data, err = section.Data()
 	}
-	return section.Data()
+	f.memory.Fail(err)
+	return data
 }
 
-// A Variable is one in a file's table of symbols. Its address is that in the file.
+// DebugInfo returns the file's DWARF types, or nil after a failure. Package elf would read every section, at any size.
+func (f File) DebugInfo() *dwarf.Data {
+	abbreviations, entries, texts := f.Data(".debug_abbrev"), f.Data(".debug_info"), f.Data(".debug_str")
+	info, err := dwarf.New(abbreviations, nil, nil, entries, nil, nil, nil, texts)
+	if !f.memory.Expect(err == nil) {
+		return nil
+	}
+	for _, name := range []string{".debug_line_str", ".debug_str_offsets", ".debug_addr", ".debug_rnglists"} {
+		if f.Section(name) != nil { // Only DWARF 5 has these.
+			_ = info.AddSection(name, f.Data(name))
+		}
+	}
+	return info
+}
+
+// A Variable is the location of a static variable.
 type Variable struct{ Address, Size uint64 }
 
-// Variables returns one for each name, and fails if any is missing. A name that ends in "*" stands
-// for any that contains the rest, as a mangled one does. Package elf would keep every symbol in memory.
-func (f File) Variables(names ...string) ([]Variable, error) {
-	found := make([]Variable, len(names))
+// fileVariables holds the results of [File.variables].
+var fileVariables Cache[[]Variable]
+
+// Variables returns the location in memory of each named variable, which need not be exported. It fails if one is
+// missing from the file's symbol table. A name that ends in "*" matches any name, such as a mangled one, that
+// contains the rest.
+func (l Library) Variables(names ...string) []Variable {
+	key := cacheKey{l.build, strings.Join(names, " ")}
+	inFile := fileVariables.get(l.memory, key, func() (found []Variable) {
+		l.WithFile(func(f File) { found = f.variables(names) })
+		return found
+	})
+	loaded := make([]Variable, len(names))
+	for i, v := range inFile {
+		loaded[i] = Variable{l.Loaded(v.Address), v.Size}
+	}
+	return loaded
+}
+
+// variables returns each variable with its address in the file. Package elf would keep every symbol in memory.
+func (f File) variables(names []string) []Variable {
 	symbols := f.SectionByType(elf.SHT_SYMTAB)
 	if symbols == nil || symbols.Size > maxSection {
-		return found, ErrStripped
+		f.memory.Fail(ErrStripped)
+		return nil
 	}
-	allNames, err := f.Data(".strtab")
-	if err != nil {
-		return found, err
-	}
+	found, allNames := make([]Variable, len(names)), f.Data(".strtab")
 	table, entry := bufio.NewReader(symbols.Open()), make([]byte, elf.Sym64Size)
 	for {
 		if _, err := io.ReadFull(table, entry); err != nil {
-			break // A table that is cut short only lacks some.
+			break // A truncated table only lacks some symbols.
 		}
-		var symbol elf.Sym64
 		if elf.ST_TYPE(entry[4]) != elf.STT_OBJECT {
 			continue
 		}
-		_, _ = binary.Decode(entry, binary.NativeEndian, &symbol) // The size is right.
+		var symbol elf.Sym64
+		_, _ = binary.Decode(entry, binary.NativeEndian, &symbol) // The sizes are equal.
 		name, _, _ := bytes.Cut(allNames[min(int(symbol.Name), len(allNames)):], []byte{0})
 		for i, wanted := range names {
 			if matches(name, wanted) && elf.SectionIndex(symbol.Shndx) != elf.SHN_UNDEF {
@@ -110,29 +144,9 @@ func (f File) Variables(names ...string) ([]Variable, error) {
 		}
 	}
 	if slices.Contains(found, Variable{}) {
-		return found, ErrStripped
+		f.memory.Fail(ErrStripped)
 	}
-	return found, nil
-}
-
-// DebugInfo returns the descriptions of the file's types. Package elf would read every section of DWARF, at any size.
-func (f File) DebugInfo() (*dwarf.Data, error) {
-	abbreviations, abbreviationsErr := f.Data(".debug_abbrev")
-	entries, entriesErr := f.Data(".debug_info")
-	texts, textsErr := f.Data(".debug_str")
-	if err := cmp.Or(abbreviationsErr, entriesErr, textsErr); err != nil {
-		return nil, err
-	}
-	info, err := dwarf.New(abbreviations, nil, nil, entries, nil, nil, nil, texts)
-	if err != nil {
-		return nil, ErrUnknownLayout
-	}
-	for _, name := range []string{".debug_line_str", ".debug_str_offsets", ".debug_addr", ".debug_rnglists"} {
-		if data, err := f.Data(name); err == nil { // Only DWARF 5 has these.
-			_ = info.AddSection(name, data)
-		}
-	}
-	return info, nil
+	return found
 }
 
 func matches(name []byte, wanted string) bool {

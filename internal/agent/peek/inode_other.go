@@ -4,5 +4,5 @@ package peek
 
 import "os"
 
-// HasInode is never true here.
+// HasInode always reports false on this platform.
 func HasInode(*os.File, string) bool { return false }

@@ -1,7 +1,7 @@
 // Package peek reads the memory and the files of another process.
 //
-// That process may be another user's, and we often run as root. So this package only reads, follows no link out of
-// the process's root, opens only regular files, and bounds every length and loop that the process has a say in.
+// The process may be another user's, and otelstats often runs as root. So this package only reads, follows no link out
+// of the process's root, opens only regular files, and bounds every length and loop that the process controls.
 package peek
 
 import (
@@ -17,7 +17,7 @@ import (
 	"syscall"
 )
 
-// ErrUnknownLayout says that the bytes are not what we know, so no value can be taken from them.
+// ErrUnknownLayout means that memory or a file failed validation, so no value can be taken from it.
 var ErrUnknownLayout = errors.New("its layout is not known")
 
 // Open opens a regular file by its absolute path inside a root, such as /proc/PID/root.
@@ -33,9 +33,9 @@ func Open(root, path string) (*os.File, error) {
 		return nil, err
 	}
 	if !expected.Mode().IsRegular() {
-		return nil, fmt.Errorf("%q is no regular file", path)
+		return nil, fmt.Errorf("%q is not a regular file", path)
 	}
-	// The flags are in case it has just been replaced.
+	// The flags keep the call harmless if a FIFO or a terminal has just replaced the file.
 	f, err := inside.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,8 @@ func Open(root, path string) (*os.File, error) {
 	return f, nil
 }
 
-// Memory reads the address space of a 64-bit process. After its first failure, every read gives zeros.
+// Memory reads the address space of a 64-bit process. Its error is sticky: after the first failure, every read
+// returns zeros, so a caller can make many reads and check [Memory.Err] once.
 type Memory struct {
 	from io.ReaderAt
 	err  error
@@ -55,8 +56,8 @@ type Memory struct {
 // NewMemory returns a Memory in which an address is an offset.
 func NewMemory(from io.ReaderAt) *Memory { return &Memory{from: from} }
 
-// WithMemory calls use with the memory of the process that has a directory in /proc, and returns the first failure.
-// That needs permission to trace the process, which Yama can deny where its mappings may be read.
+// WithMemory calls use with the memory of the process whose directory in /proc is dir, and returns the first failure.
+// It needs ptrace access, which Yama can deny even where the mappings are readable.
 func WithMemory(dir string, use func(*Memory)) error {
 	f, err := OpenMemory(dir)
 	if err != nil {
@@ -68,10 +69,11 @@ func WithMemory(dir string, use func(*Memory)) error {
 	return m.Err()
 }
 
-// Attempt returns the same memory for reads whose failure is not to stop the others.
+// Attempt returns a view of the same memory whose failures do not affect m.
 func (m *Memory) Attempt() *Memory { return &Memory{from: m.from, err: m.err} }
 
-// OpenMemory opens that memory. The error does not name the process, since many can share it.
+// OpenMemory opens the memory of the process whose directory in /proc is dir.
+// The error omits the path, so that the same failure in many processes is logged once.
 func OpenMemory(dir string) (*os.File, error) {
 	f, err := os.Open(dir + "/mem")
 	return f, withoutPath(err)
@@ -87,7 +89,7 @@ func withoutPath(err error) error {
 // Err returns the first failure.
 func (m *Memory) Err() error { return m.err }
 
-// Expect fails with [ErrUnknownLayout] unless ok. It reports whether all is well so far.
+// Expect fails with [ErrUnknownLayout] unless ok. It reports whether m is still free of failures.
 func (m *Memory) Expect(ok bool) bool {
 	if !ok {
 		m.Fail(ErrUnknownLayout)
@@ -95,7 +97,7 @@ func (m *Memory) Expect(ok bool) bool {
 	return m.err == nil
 }
 
-// Fail notes a failure, unless there has been one.
+// Fail records err, unless m has failed already.
 func (m *Memory) Fail(err error) {
 	if m.err == nil {
 		m.err = err
@@ -114,9 +116,16 @@ func (m *Memory) Read(p []byte, address uint64) []byte {
 	return p
 }
 
-// Uint64 returns a pointer, or a number of that size.
+// Uint64 returns a pointer or a 64-bit number.
 func (m *Memory) Uint64(address uint64) uint64 {
 	return binary.NativeEndian.Uint64(m.Read(make([]byte, 8), address))
+}
+
+// Uint64s returns an array of n pointers or 64-bit numbers.
+func (m *Memory) Uint64s(address, n uint64) []uint64 {
+	words := make([]uint64, n)
+	_, _ = binary.Decode(m.Read(make([]byte, 8*n), address), binary.NativeEndian, words) // The sizes are equal.
+	return words
 }
 
 // Uint32 returns a C int.
@@ -127,7 +136,7 @@ func (m *Memory) Uint32(address uint64) uint32 {
 // Byte returns a C bool, or another single byte.
 func (m *Memory) Byte(address uint64) byte { return m.Read(make([]byte, 1), address)[0] }
 
-// Name returns a C string, cut at 64 bytes. A null pointer gives an empty one.
+// Name returns a C string, truncated to 64 bytes. A null pointer gives "".
 func (m *Memory) Name(address uint64) string { return m.Text(address, 64) }
 
 // Text is like [Memory.Name], for a string of up to limit bytes.
@@ -138,7 +147,7 @@ func (m *Memory) Text(address uint64, limit int) string {
 	buffer := make([]byte, limit)
 	n, err := m.from.ReadAt(buffer, int64(address))
 	text, _, ended := bytes.Cut(buffer[:n], []byte{0})
-	if !ended { // or else it does not matter that the mapping ends soon after
+	if !ended { // A short read is harmless once the string has ended.
 		m.Expect(err == nil)
 	}
 	return string(text)

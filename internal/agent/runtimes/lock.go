@@ -5,20 +5,20 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
 )
 
-// A Lock is the one that the threads of a runtime queue for. Its waits are estimated by sampling.
+// A Lock is the global lock of a runtime. Its waits are estimated by sampling.
 type Lock struct {
-	// Name is its lock.name, and Title what a person calls it.
+	// Name is its lock.name, and Title its name in messages and reports.
 	Name, Title string
-	// Find returns a reader for the lock of one process.
-	Find func(*Target, *peek.Memory) (LockReader, error)
-	// IsSampledUnderRun says that "otelstats run" samples it without being asked.
+	// Find returns a reader for the lock of one process. It records any failure in the memory.
+	Find func(*Target, *peek.Memory) LockReader
+	// IsSampledUnderRun means that "otelstats run" samples it without --waits.
 	IsSampledUnderRun bool
 }
 
-// A LockReader looks at the lock of one process, many times a second.
+// A LockReader samples the lock of one process, many times a second.
 type LockReader interface {
-	// Look returns the lock's present state. It leaves a failed read or check in m.
-	Look(m *peek.Memory) Contention
+	// Sample returns the lock's current state. It records a failed read or check in m.
+	Sample(m *peek.Memory) Contention
 }
 
 // Contention is the state of a lock at one instant.
@@ -26,32 +26,32 @@ type Contention struct {
 	Waiters int
 	// Holder is the code that holds the lock while others wait, if that is known.
 	Holder Holder
-	// Threads has those that are inside the compiler, waiting or not, if the lock is a compiler's.
+	// Threads lists the threads that are inside the compiler, waiting or not, if the lock is a compiler's.
 	Threads []Thread
 }
 
-// A Holder is the code that holds a lock. The zero value is an unknown one.
+// A Holder is the code that holds a lock. The zero value means that the holder is unknown.
 type Holder struct {
 	// Site is the application's innermost frame.
 	callsite.Site
-	// Innermost is the function that was running, if that is another.
+	// Innermost is the function that was running, if that is not the function of Site.
 	Innermost string
 }
 
-// A Thread is one that is inside a compiler.
+// A Thread is a thread that is inside a compiler.
 type Thread struct {
 	ID int // the runtime's own number for it
 	// KernelID is its thread ID in the process's own pid namespace, or 0 if that was not read.
 	KernelID uint32
 	State    ThreadState
-	// Method is the name of the outermost one that it compiles, or "" if that was not read.
+	// Method is the name of the outermost method that it compiles, or "" if that was not read.
 	Method string
 }
 
-// A ThreadState says what a thread does inside a compiler.
+// A ThreadState is what a thread does inside a compiler.
 type ThreadState int
 
-// The states.
+// The thread states.
 const (
 	MakingCode ThreadState = iota // outside the lock
 	HoldingLock

@@ -9,7 +9,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// A Value is that of one series. The metrics and the report both derive from values.
+// A Value is the value of one series. The metrics and the report both derive from values.
 type Value struct {
 	Metric *schema.Metric
 	Attrs  []attribute.KeyValue // besides those of the process and the source
@@ -18,12 +18,12 @@ type Value struct {
 
 // A Reading is the state of a runtime at one time. It is not changed once it has been returned.
 type Reading struct {
-	// Committed is the bytes in the mappings that are the JIT's.
+	// Committed is the size in bytes of the JIT's mappings.
 	Committed int64
 	// Source is the jit.source of Values and Seen.
 	Source string
 	Values []Value
-	// Seen is nil unless the runtime shows each piece of its code.
+	// Seen is nil unless the reader can list each piece of compiled code.
 	Seen *Seen
 	// Product and Version, if not empty, replace those that the [Runtime] gives.
 	Product, Version string
@@ -32,18 +32,18 @@ type Reading struct {
 	Problem error
 	// Hint is the advice for a process that shows no JIT memory.
 	Hint string
-	// IsStale means that the mappings did not fit the process's memory. New ones may give more values.
+	// IsStale means that the process changed while it was read. The caller should reread its mappings and retry.
 	IsStale bool
 }
 
-// Seen sums the pieces of code that a reader has come across. It misses those that were freed between two reads.
+// Seen sums the pieces of code that a reader has found. It misses code that lived only between two reads.
 type Seen struct {
 	Since time.Time
 	// Sizes is in bytes, and Lengths in the runtime's own instructions.
 	Sizes, Lengths metrics.Histogram
 	// Bytes is by jit.memory.type.
 	Bytes map[string]int64
-	// Functions has the bytes that the functions with the most of them hold now.
+	// Functions holds the current bytes of the largest functions.
 	Functions map[string]int64
 }
 
@@ -53,15 +53,15 @@ func (r *Reading) Add(m *schema.Metric, value float64, attrs ...attribute.KeyVal
 }
 
 // AddState adds a value that is 1 or 0.
-func (r *Reading) AddState(m *schema.Metric, isSo bool) {
-	r.Add(m, map[bool]float64{true: 1}[isSo])
+func (r *Reading) AddState(m *schema.Metric, state bool) {
+	r.Add(m, map[bool]float64{true: 1}[state])
 }
 
 // Sum returns the sum of a metric's values, and whether it has any.
 func (r *Reading) Sum(m *schema.Metric) (sum float64, found bool) {
-	for _, f := range r.Values {
-		if f.Metric == m {
-			sum, found = sum+f.Value, true
+	for _, v := range r.Values {
+		if v.Metric == m {
+			sum, found = sum+v.Value, true
 		}
 	}
 	return sum, found

@@ -6,17 +6,16 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 )
 
-// ErrNotRunning means that a process has yet to set up its runtime, or is taking it down. It is not reported.
+// ErrNotRunning means that a process has yet to initialize its runtime, or is shutting it down. It is not reported.
 var ErrNotRunning = errors.New("its runtime is not running")
 
-// A Limitation is an error about what a process does, so that no other build or permission would help.
+// A Limitation is an error caused by what a process does, so that no other build or permission would help.
 type Limitation string
 
 func (l Limitation) Error() string { return string(l) }
@@ -26,12 +25,12 @@ type Unsupported string
 
 func (u Unsupported) Error() string { return string(u) }
 
-// architecture is the processor's. Tests change it.
+// architecture is a variable for tests.
 var architecture = runtime.GOARCH
 
 // A Search finds a runtime's structures in one process, and keeps them. It holds the one rule for failures:
-// only an unsupported build, a stripped file and a [Limitation] are final. Any other failure is retried,
-// after a pause that doubles up to a minute. The zero value has found nothing.
+// only an [Unsupported] build, a stripped file and a [Limitation] are final. Any other failure is retried,
+// with a backoff that doubles up to a minute. The zero value is ready to use.
 type Search[T any] struct {
 	found        T
 	isDone       bool
@@ -40,7 +39,7 @@ type Search[T any] struct {
 }
 
 // Get returns what has been found, or the latest failure. It calls find if an attempt is due.
-// While the process is starting, a layout that is not known counts as [ErrNotRunning].
+// While the process is starting, an unknown layout counts as [ErrNotRunning].
 func (s *Search[T]) Get(t *Target, find func(*Target, *peek.Memory) (T, error)) (T, error) {
 	now := time.Now()
 	if s.isDone || now.Before(s.retry) {
@@ -92,30 +91,4 @@ func Explain(what string, err error) error {
 		advice = "otelstats will try again"
 	}
 	return fmt.Errorf("%s cannot be read (%w); %s", what, err, advice)
-}
-
-// A Cache keeps what has been worked out about a few builds, since a host runs many processes of each.
-// The zero value is empty, and safe for concurrent use.
-type Cache[T any] struct {
-	mu     sync.Mutex
-	builds map[peek.Build]T
-}
-
-// Get returns what is kept for a build. Otherwise it calls find, and keeps the result unless that fails.
-func (c *Cache[T]) Get(build peek.Build, find func() (T, error)) (T, error) {
-	const maxBuilds = 32
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if known, found := c.builds[build]; found {
-		return known, nil
-	}
-	value, err := find()
-	if err != nil {
-		return value, err
-	}
-	if c.builds == nil || len(c.builds) == maxBuilds {
-		c.builds = make(map[peek.Build]T)
-	}
-	c.builds[build] = value
-	return value, nil
 }

@@ -6,31 +6,30 @@ import (
 	"strings"
 )
 
-// A Syntax reports how an interpreter's command line names its program.
-// No other argument may be taken for that name, since arguments hold secrets.
+// A Syntax describes how an interpreter's command line names its program.
+// No other argument may be mistaken for the program, since arguments hold secrets.
 type Syntax struct {
-	// Inline matches an option after which there is no program
-	// to name, and Valued one whose value is the next argument.
+	// Inline matches an option, such as -e, that replaces the program. Valued matches one that takes the next argument.
 	Inline, Valued *regexp.Regexp
-	// Plain matches the short options that are known to leave the next argument alone.
-	Plain *regexp.Regexp
-	// Names matches an option whose value is the program. That is its last group, or else the next argument.
+	// Standalone matches the short options that are known not to take the next argument.
+	Standalone *regexp.Regexp
+	// Names matches an option whose value is the program. The value is the pattern's group, or else the next argument.
 	Names *regexp.Regexp
 	// Ignored, if not empty, is a word that can come before the options.
 	Ignored string
-	// Program matches what is taken for a program even after an option that is not known, and so might be its value.
+	// Program matches an argument that is taken for the program even after an unknown option, whose value it may be.
 	Program *regexp.Regexp
 }
 
 var (
-	// plainName matches what can be a service's name, as a piece of code or a password seldom can.
+	// plainName matches a possible service name. Code and passwords seldom match.
 	plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.+-]*$`)
 	// plainPath matches a path that cannot be a URL, an assignment or a piece of code.
 	plainPath = regexp.MustCompile(`^[\pL\pM\pN_.+/-]+$`)
 )
 
 // ProgramIn returns the name of the program in a command line of this runtime, or "" if it names none.
-// If an argument gives that name, it is the script.
+// If an argument gives the name, script is that argument.
 func (r *Runtime) ProgramIn(args []string, executable string) (name, script string) {
 	isInterpreter := func(word string) bool { return r.Executable != nil && r.Executable.MatchString(BaseName(word)) }
 	if !isInterpreter(args[0]) {
@@ -70,7 +69,7 @@ func (s *Syntax) find(args []string) string {
 			i, mayBeValue = i+1, false
 		case strings.HasPrefix(arg, "-"):
 			hasValue := strings.HasPrefix(arg, "--") && strings.Contains(arg, "=")
-			mayBeValue = arg != "--" && !hasValue && !matches(s.Plain, arg)
+			mayBeValue = arg != "--" && !hasValue && !matches(s.Standalone, arg)
 		case !mayBeValue, s.Program.MatchString(arg) && !strings.ContainsAny(arg, " :=\"'"):
 			return arg
 		default:

@@ -11,7 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/mappings"
 )
 
-// A Target is one process, as a reader is shown it.
+// A Target is the process that a reader reads.
 type Target struct {
 	Runtime    *Runtime
 	Dir        string // in /proc
@@ -19,13 +19,13 @@ type Target struct {
 	Mappings   mappings.List
 	Code       mappings.Code // in the mappings
 	Started    time.Time
-	// IsIdle says that it has neither run nor touched new memory lately, so that costly reads can be left out.
+	// IsIdle means that it has neither run nor touched new memory lately, so that expensive reads can be skipped.
 	IsIdle bool
-	// HasTrampolines says that its perf map has shown the runtime's.
+	// HasTrampolines means that its perf map has had entries that begin with [Runtime.Trampoline].
 	HasTrampolines bool
 	// Ancestors has the readers of the processes that it is a forked copy of. It is set for the first read only.
 	Ancestors []Reader
-	// Image, if not nil, stands for the process's memory.
+	// Image, if not nil, is read in place of the process's memory.
 	Image io.ReaderAt
 }
 
@@ -45,14 +45,14 @@ func (t *Target) WithMemory(use func(*peek.Memory)) error {
 	return m.Err()
 }
 
-// HasFile reports whether a file whose base name matches is mapped as code. None matches a nil pattern.
+// HasFile reports whether a file whose base name matches is mapped as code. A nil pattern matches nothing.
 func HasFile(list mappings.List, name *regexp.Regexp) bool {
 	return name != nil && slices.ContainsFunc(list, func(m mappings.Mapping) bool {
 		return m.Executable && m.Path != "" && name.MatchString(path.Base(m.Path))
 	})
 }
 
-// File returns a loaded file that is known by its base name. The zero Mapping stands for none.
+// File returns the first loaded file whose base name is wanted, or the zero Mapping.
 func (t *Target) File(isWanted func(name string) bool) mappings.Mapping {
 	for _, file := range t.Mappings {
 		// V8 maps a part of its file again, far from the rest.
@@ -76,25 +76,34 @@ func (t *Target) RuntimeFile() mappings.Mapping {
 	return t.ExecutableFile()
 }
 
-// Exports returns the exported symbols of the runtime. Any failure is left in m.
-//
-// Like the dynamic linker, it looks in the executable first. That may have the whole runtime, beside an unused
-// library that an extension has loaded, or its own copies of some of the library's variables.
-func (t *Target) Exports(m *peek.Memory) peek.Library {
-	program := m.Attempt().Library(t.ExecutableFile().Base)
-	if t.Runtime.Symbol != "" && program.Has(t.Runtime.Symbol) {
-		return program.In(m)
-	}
-	return m.Library(t.RuntimeFile().Base).After(program)
+// Library returns the library that is loaded from a mapped file.
+func (t *Target) Library(m *peek.Memory, file mappings.Mapping) peek.Library {
+	library := m.Library(file.Base)
+	library.ProcDir, library.Path = t.Dir, file.Path
+	return library
 }
 
-// plainVersion matches what is sent as a version. The text comes from the process, and could be anything.
+// RuntimeLibrary returns the library or executable that holds the runtime.
+//
+// Like the dynamic linker, it searches the executable first. The executable may hold the whole runtime, beside an
+// unused library that an extension has loaded, or it may hold its own copies of some of the library's variables.
+func (t *Target) RuntimeLibrary(m *peek.Memory) peek.Library {
+	program := t.Library(m.Attempt(), t.ExecutableFile())
+	if t.Runtime.Symbol != "" && program.Lookup(t.Runtime.Symbol) != 0 {
+		return t.Library(m, t.ExecutableFile())
+	}
+	library := t.Library(m, t.RuntimeFile())
+	library.Interposer = &program
+	return library
+}
+
+// plainVersion matches a version that is safe to export. The text comes from the process, and could be anything.
 var plainVersion = regexp.MustCompile(`^\d[\w.+-]{0,39}$`)
 
-// Version returns the runtime's version, or "". It prefers the one in a reading.
+// Version returns the runtime's version, or "". It comes from memory or the reading, or else from a file's path.
 func (t *Target) Version(reading *Reading) string {
 	r, version := t.Runtime, reading.Version
-	if r.Version != nil && t.WithMemory(func(m *peek.Memory) { version = r.Version(m, t.Exports(m)) }) != nil {
+	if r.Version != nil && t.WithMemory(func(m *peek.Memory) { version = r.Version(m, t.RuntimeLibrary(m)) }) != nil {
 		version = ""
 	}
 	if plainVersion.MatchString(version) {

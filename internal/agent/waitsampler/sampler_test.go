@@ -33,7 +33,7 @@ type emptyMemory struct {
 
 type failingReader struct{}
 
-func (failingReader) Look(m *peek.Memory) runtimes.Contention {
+func (failingReader) Sample(m *peek.Memory) runtimes.Contention {
 	return runtimes.Contention{Waiters: int(m.Uint32(8))}
 }
 

@@ -54,10 +54,11 @@ func (s *Sampler) Add(p Process) (*Subject, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader, err := t.Runtime.Lock.Find(t, peek.NewMemory(file))
-	if err != nil {
+	m := peek.NewMemory(file)
+	reader := t.Runtime.Lock.Find(t, m)
+	if m.Err() != nil {
 		file.Close()
-		return nil, err
+		return nil, m.Err()
 	}
 	subject := newSubject(t.Runtime.Lock, reader, file)
 	dir, isStopped := t.Dir, p.IsStopped
@@ -82,7 +83,7 @@ type sample struct {
 
 func (s *Subject) read() sample {
 	m := peek.NewMemory(s.memory)
-	state := s.reader.Look(m)
+	state := s.reader.Sample(m)
 	return sample{state, m.Err(), time.Now()}
 }
 

@@ -17,7 +17,7 @@ import (
 // nodeMetadata is the symbol of node::per_process::metadata.
 const nodeMetadata = "_ZN4node11per_process8metadataE"
 
-// All lists the runtimes. Those that show nothing but their mappings need no package of their own.
+// All lists the runtimes. A runtime that exposes only its mappings needs no package of its own.
 var All = []*runtimes.Runtime{
 	cpython.Runtime, ruby.Runtime, jvm.Runtime, julia.Runtime,
 	{
@@ -27,7 +27,7 @@ var All = []*runtimes.Runtime{
 		Library:    regexp.MustCompile(`^libnode\.so`),
 		Symbol:     nodeMetadata,
 		PageSize:   256 << 10,
-		// process.versions.node is the first member there, and a std::string begins with its address.
+		// process.versions.node is the first member of the metadata, and a std::string begins with its data pointer.
 		Version: func(m *peek.Memory, l peek.Library) string { return m.Name(m.Uint64(l.Symbol(nodeMetadata))) },
 		Syntax: &runtimes.Syntax{
 			Inline: regexp.MustCompile(`^(-e|-p|-pe|--(eval|print|run)(=.*)?)$`),
@@ -93,7 +93,7 @@ func Linked(t *runtimes.Target) *runtimes.Runtime {
 	})
 }
 
-// only returns the unknown runtime for a process that embeds several, since their code cannot be told apart.
+// only returns the one runtime that is inside a process. With several, whose code is indistinguishable, it is unknown.
 func only(isInside func(*runtimes.Runtime) bool) *runtimes.Runtime {
 	inside := slices.DeleteFunc(slices.Clone(All), func(r *runtimes.Runtime) bool { return !isInside(r) })
 	if len(inside) != 1 {

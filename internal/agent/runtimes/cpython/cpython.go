@@ -9,12 +9,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 )
 
-// Runtime is CPython's.
+// Runtime describes CPython.
 var Runtime = &runtimes.Runtime{
 	Name:            "cpython",
 	Product:         "cpython",
 	Executable:      regexp.MustCompile(`^python[\d.]*[a-z]?$`),
-	Library:         regexp.MustCompile(`^libpython3\.\d`), // libpython3.so only refers to one of these
+	Library:         regexp.MustCompile(`^libpython3\.\d`), // libpython3.so is only a stub
 	Symbol:          "Py_GetVersion",
 	NewReader:       func() runtimes.Reader { return new(reader) },
 	HasReadOnlyCode: true,
@@ -25,19 +25,19 @@ var Runtime = &runtimes.Runtime{
 	Version:         version,
 	VersionInPath:   regexp.MustCompile(`/(?:lib)?python(\d\.\d+)[^/]*$`),
 	Syntax: &runtimes.Syntax{
-		Inline:  regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*c`),
-		Valued:  regexp.MustCompile(`^(-[bBdEiIOPqRsSuvx]*[WX]|--check-hash-based-pycs|--jit)$`),
-		Plain:   regexp.MustCompile(`^-([bBdEiIOPqRsSuvx]+|[WX].+)$`),
-		Names:   regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m(.*)$`),
-		Program: regexp.MustCompile(`\.py$`),
+		Inline:     regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*c`),
+		Valued:     regexp.MustCompile(`^(-[bBdEiIOPqRsSuvx]*[WX]|--check-hash-based-pycs|--jit)$`),
+		Standalone: regexp.MustCompile(`^-([bBdEiIOPqRsSuvx]+|[WX].+)$`),
+		Names:      regexp.MustCompile(`^-[bBdEiIOPqRsSuvx]*m(.*)$`),
+		Program:    regexp.MustCompile(`\.py$`),
 	},
 }
 
-// version reads Py_Version, which is there from 3.11 and has the layout of sys.hexversion.
+// version reads Py_Version, which exists from 3.11 and has the layout of sys.hexversion.
 func version(m *peek.Memory, l peek.Library) string {
 	hex := m.Uint64(l.Symbol("Py_Version"))
 	version := fmt.Sprintf("%d.%d.%d", hex>>24, hex>>16&0xff, hex>>8&0xff)
-	if level, isEarly := map[uint64]string{0xa: "a", 0xb: "b", 0xc: "rc"}[hex>>4&0xf]; isEarly {
+	if level, isPrerelease := map[uint64]string{0xa: "a", 0xb: "b", 0xc: "rc"}[hex>>4&0xf]; isPrerelease {
 		version += fmt.Sprint(level, hex&0xf)
 	}
 	return version

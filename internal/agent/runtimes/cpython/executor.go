@@ -1,115 +1,90 @@
 package cpython
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 )
 
-// These bound what a process can make us read. A real trace has a few thousand micro-ops at most.
+// These bound what a process can make otelstats read. A real trace has a few thousand micro-ops at most.
 const (
 	maxTraces    = 1 << 16
 	maxTraceSize = 16 << 20
 	maxOps       = 1 << 16
-	// maxSearched is how far into a trace its pointer to its executor is looked for.
+	// maxSearched is how much of a trace is searched for the pointer to its executor.
 	maxSearched = 16 << 10
 )
 
-// An identity distinguishes a trace from one that has taken its place. It is what its executor says that never changes.
+// An identity distinguishes a trace from a later trace at the same address. It is the immutable part of its executor.
 type identity struct {
 	start, size, executor uint64
 	exits, ops            uint32
 }
 
-// A trace is one mapping of machine code.
-type trace struct {
+// An executor is the header of the object that owns a trace.
+type executor struct {
 	identity
-	isStub, isValid bool
-	// function is kept from when it was known, since a dead trace has lost it.
-	function string
-	shape    shape
-	parts    parts // zero while unknown
-	// isCounted says that it is in the histogram, or belongs to the process that this one was forked from.
-	isCounted, arePartsCounted bool
+	isValid    bool
+	code, next uint64
 }
 
-// executors reads the executors of one interpreter.
-type executors struct {
-	*interpreter
-	*layout
-	flag uint64 // the address of the switch
-	kind uint64 // their type, once one has been seen
-}
-
-// header reads the executor at an address. It reports false unless that is one, and the owner of the trace at start.
-func (e *executors) header(m *peek.Memory, executor, start uint64) (t trace, code uint64, ok bool) {
+// executorAt reads the executor at an address. Its identity is zero if the object is not an executor with a trace.
+func (j *jit) executorAt(m *peek.Memory, address uint64) executor {
 	m = m.Attempt()
-	var room [executorSize]byte
-	data := m.Read(room[:], executor)
+	data := m.Read(make([]byte, executorSize), address)
 	word := func(offset uint64) uint64 { return binary.NativeEndian.Uint64(data[offset:]) }
-	if word(e.start) != start || start == 0 {
-		return t, 0, false
+	id := identity{
+		start: word(j.start), size: word(j.size), executor: address,
+		exits: binary.NativeEndian.Uint32(data[j.exitCount:]), ops: binary.NativeEndian.Uint32(data[j.opCount:]),
 	}
-	if e.kind == 0 && e.typeNameAt(m, word(e.objectType)) == "uop_executor" {
-		e.kind = word(e.objectType)
+	if j.executorType == 0 && j.typeNameAt(m, word(j.objectType)) == "uop_executor" {
+		j.executorType = word(j.objectType)
 	}
-	t.identity = identity{
-		start: start, size: word(e.size), executor: executor,
-		exits: binary.NativeEndian.Uint32(data[e.exitCount:]), ops: binary.NativeEndian.Uint32(data[e.opCount:]),
+	isExecutor := j.executorType != 0 && word(j.objectType) == j.executorType && word(opsOffset) == j.opsOf(id)
+	isBounded := id.size > 0 && id.size <= maxTraceSize && id.size%pageSize == 0 && max(id.exits, id.ops) <= maxOps
+	if !isExecutor || !isBounded {
+		id = identity{}
 	}
-	t.isValid = data[validOffset]&e.validMask != 0
-	isExecutor := e.kind != 0 && word(e.objectType) == e.kind && word(opsOffset) == e.opsOf(t.identity)
-	isBounded := t.size > 0 && t.size <= maxTraceSize && t.size%pageSize == 0 && max(t.exits, t.ops) <= maxOps
-	return t, word(e.code), isExecutor && isBounded
+	return executor{id, data[validOffset]&j.validMask != 0, word(j.code), word(j.next)}
 }
 
 // opsOf returns the address of an executor's micro-ops, which follow its exits.
-func (e *executors) opsOf(id identity) uint64 {
-	return id.executor + e.exits + exitSize*uint64(id.exits)
-}
+func (j *jit) opsOf(id identity) uint64 { return id.executor + j.exits + exitSize*uint64(id.exits) }
 
-// listed returns the executors in the interpreter's own lists, by the start of their traces.
-// They are only hints, since the lists change while they are read. It passes over those that are known.
-func (e *executors) listed(m *peek.Memory, known map[uint64]*trace) map[uint64]uint64 {
-	byStart := make(map[uint64]uint64)
-	note := func(executor uint64) {
-		if known[executor] == nil {
-			byStart[m.Attempt().Uint64(executor+e.start)] = executor
+// listedExecutors returns the executors in the interpreter's own lists, by the start of their traces.
+// Some may be missing, since the lists change while they are read.
+func (j *jit) listedExecutors(m *peek.Memory) map[uint64]executor {
+	listed, addresses := make(map[uint64]executor, len(j.traces)), j.stubExecutors(m)
+	if j.array != 0 {
+		array := m.Attempt().Uint64s(j.flag+j.array, 2)
+		addresses = append(addresses, m.Attempt().Uint64s(array[0], min(array[1], maxTraces))...)
+	}
+	for _, address := range addresses {
+		e := j.executorAt(m, address)
+		listed[e.start] = e
+	}
+	for _, head := range j.chains {
+		address := m.Attempt().Uint64(j.flag + head)
+		for left := maxTraces; address != 0 && left > 0; left-- {
+			e := j.executorAt(m, address)
+			listed[e.start], address = e, e.next
 		}
 	}
-	for _, executor := range e.sharedStubs(m) {
-		note(executor)
-	}
-	if e.array != 0 {
-		array := m.Attempt()
-		first, length := array.Uint64(e.flag+e.array), min(array.Uint64(e.flag+e.array+8), maxTraces)
-		for pointer := range slices.Chunk(array.Read(make([]byte, 8*length), first), 8) {
-			note(binary.NativeEndian.Uint64(pointer))
-		}
-	}
-	for _, head := range e.chains {
-		chain, visited := m.Attempt(), make(map[uint64]bool)
-		executor := chain.Uint64(e.flag + head)
-		for executor != 0 && !visited[executor] && len(visited) < maxTraces {
-			visited[executor] = true
-			note(executor)
-			executor = chain.Uint64(executor + e.next)
-		}
-	}
-	return byStart
+	return listed
 }
 
-func (e *executors) sharedStubs(m *peek.Memory) (stubs []uint64) {
-	for _, offset := range e.stubs {
-		stubs = append(stubs, m.Attempt().Uint64(e.flag+offset))
+// stubExecutors returns the addresses of the executors that all traces share.
+func (j *jit) stubExecutors(m *peek.Memory) (addresses []uint64) {
+	for _, offset := range j.stubs {
+		addresses = append(addresses, m.Attempt().Uint64(j.flag+offset))
 	}
-	return stubs
+	return addresses
 }
 
-// search finds the executor of a trace that is in no list, as a dead one is in 3.14, by the trace's own pointer to it.
-func (e *executors) search(m *peek.Memory, start, end uint64) (executor uint64) {
+// searchExecutor finds the executor of a trace that is in no list, such as a dead trace in 3.14, by the pointer in
+// the trace's code. It returns the zero executor if there is none.
+func (j *jit) searchExecutor(m *peek.Memory, start, end uint64) executor {
 	const maxCandidates, pointerAt, instructionSize = 256, 2, 10
 	code, candidates := m.Attempt().Read(make([]byte, min(end-start, maxSearched)), start), 0
 	for ; len(code) >= instructionSize && candidates < maxCandidates; code = code[1:] {
@@ -117,30 +92,18 @@ func (e *executors) search(m *peek.Memory, start, end uint64) (executor uint64) 
 			continue
 		}
 		candidates++
-		executor = binary.NativeEndian.Uint64(code[pointerAt:]) - e.selfPointer
-		if _, _, ok := e.header(m, executor, start); ok {
-			return executor
+		if e := j.executorAt(m, binary.NativeEndian.Uint64(code[pointerAt:])-j.selfPointer); e.start == start {
+			return e
 		}
 	}
-	return 0
+	return executor{}
 }
 
-// readNew reads all of a trace that has not been seen before. Any failure is left in m.
-func (e *executors) readNew(m *peek.Memory, t *trace) {
-	const opcodeMask = 0x7fff
-	t.isStub = slices.Contains(e.sharedStubs(m), t.executor)
-	for op := range slices.Chunk(m.Read(make([]byte, opSize*t.ops), e.opsOf(t.identity)), opSize) {
-		t.shape.ops = append(t.shape.ops, binary.NativeEndian.Uint16(op)&opcodeMask)
-	}
-	body := m.Read(make([]byte, t.size), t.start)
-	t.shape.lastData, t.shape.used = int64(bytes.LastIndex(body, lastData)), int64(len(bytes.TrimRight(body, "\x00")))
-}
-
-// sideTraces returns the executors that a trace's exits lead to.
-func (e *executors) sideTraces(m *peek.Memory, t *trace) (targets []uint64) {
-	exits := m.Attempt().Read(make([]byte, exitSize*t.exits), t.executor+e.exits)
+// sideExecutors returns the addresses of the executors that a trace's exits lead to.
+func (j *jit) sideExecutors(m *peek.Memory, id identity) (addresses []uint64) {
+	exits := m.Attempt().Read(make([]byte, exitSize*id.exits), id.executor+j.exits)
 	for exit := range slices.Chunk(exits, exitSize) {
-		targets = append(targets, binary.NativeEndian.Uint64(exit[exitTarget:]))
+		addresses = append(addresses, binary.NativeEndian.Uint64(exit[exitTarget:]))
 	}
-	return targets
+	return addresses
 }

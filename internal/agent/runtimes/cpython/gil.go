@@ -2,7 +2,6 @@ package cpython
 
 import (
 	"encoding/binary"
-	"errors"
 	"regexp"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
@@ -20,64 +19,59 @@ const (
 	gilSize          = gilSwitchMutexAt + 40
 )
 
-// collector is the holder while the garbage collector runs, whichever function's allocation has started it.
+// collector is the holder while the garbage collector runs, whichever function's allocation triggered it.
 var collector = runtimes.Holder{Site: callsite.Site{Function: "(garbage collector)"}}
 
 var glibc = regexp.MustCompile(`^libc(\.so\.6|-2\.\d+\.so)$`)
 
-// A gil reads that of the main interpreter.
+// A gil reads the GIL of the main interpreter.
 type gil struct {
 	*interpreter
 	at     uint64
 	stacks stackReader
 }
 
-func findGIL(t *runtimes.Target, m *peek.Memory) (runtimes.LockReader, error) {
-	in, err := findInterpreter(m, t.Exports(m))
-	switch {
-	case errors.Is(err, errTooOld):
-		return nil, runtimes.Unsupported("only CPython 3.12 to 3.15 are known")
-	case err != nil:
-		return nil, err
-	case !runtimes.HasFile(t.Mappings, glibc):
-		return nil, runtimes.Unsupported("its waiters can be counted only with glibc")
+func findGIL(t *runtimes.Target, m *peek.Memory) runtimes.LockReader {
+	in := findInterpreter(t, m, 12, runtimes.Unsupported("only CPython 3.12 to 3.15 are known"))
+	if !runtimes.HasFile(t.Mappings, glibc) {
+		m.Fail(runtimes.Unsupported("its waiters can be counted only with glibc"))
 	}
 	g := &gil{interpreter: in, at: m.Uint64(in.address + in.gilPointer), stacks: stackReader{interpreter: in}}
-	if m.Err() == nil && g.at == 0 {
-		return nil, runtimes.ErrNotRunning
+	if g.at == 0 {
+		m.Fail(runtimes.ErrNotRunning)
 	}
 	m.Expect(g.at == in.address+in.gil && in.gilHolder-in.gil == gilHolderAt && in.gilLocked-in.gil == gilLockedAt)
-	g.Look(m)
-	return g, m.Err()
+	g.Sample(m)
+	return g
 }
 
-// Look needs a single read, unless a thread waits.
-func (g *gil) Look(m *peek.Memory) (c runtimes.Contention) {
+// Sample implements [runtimes.LockReader]. It makes a single read unless a thread waits.
+func (g *gil) Sample(m *peek.Memory) (c runtimes.Contention) {
 	order, state := binary.NativeEndian, m.Read(make([]byte, gilSize), g.at)
 	locked := order.Uint32(state[gilLockedAt:])
 	c.Waiters = waitersWith(m, state[gilMutexAt:])
 	if !m.Expect(locked <= 1) || locked == 0 {
 		return c
 	}
-	// A thread that was made to give up the GIL sleeps until another has taken it, and only then queues again.
-	// On a busy machine it gets no core for that, and is waiting all the same.
+	// A thread that was forced to drop the GIL sleeps until another has taken it, and only then queues again.
+	// On a busy machine it gets no CPU to queue with, but it is waiting all the same.
 	if c.Waiters += waitersWith(m, state[gilSwitchMutexAt:]); c.Waiters == 0 {
 		return c
 	}
-	changing := m.Attempt()
+	racy := m.Attempt()
 	holder := collector
-	if changing.Uint32(g.address+g.collector+g.collecting) == 0 {
-		holder = g.stacks.holder(changing, order.Uint64(state[gilHolderAt:]))
+	if racy.Uint32(g.address+g.collector+g.collecting) == 0 {
+		holder = g.stacks.holder(racy, order.Uint64(state[gilHolderAt:]))
 	}
-	hasChangedHands := changing.Uint64(g.at+gilSwitchesAt) != order.Uint64(state[gilSwitchesAt:])
-	if changing.Err() == nil && !hasChangedHands {
+	hasChangedHands := racy.Uint64(g.at+gilSwitchesAt) != order.Uint64(state[gilSwitchesAt:])
+	if racy.Err() == nil && !hasChangedHands {
 		c.Holder = holder
 	}
 	return c
 }
 
-// waitersWith returns the number of threads that are in pthread_cond_wait with a mutex. glibc counts those and the
-// owner in the mutex's __nusers. That has the same place in every release, unlike the condition variable's own count.
+// waitersWith returns the number of threads that are in pthread_cond_wait with a mutex. glibc counts them and the
+// owner in the mutex's __nusers, whose offset is the same in every release, unlike the condition variable's own count.
 func waitersWith(m *peek.Memory, mutex []byte) int {
 	const lockAt, recursionAt, ownerAt, usersAt, maxThreads = 0, 4, 8, 12, 1 << 16
 	word := func(at int) uint32 { return binary.NativeEndian.Uint32(mutex[at:]) }

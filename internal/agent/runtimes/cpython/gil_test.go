@@ -30,7 +30,7 @@ func TestWaitersDoNotDependOnTheConditionVariable(t *testing.T) {
 		}
 		in, m := new(interpreter), peek.NewMemory(bytes.NewReader(image))
 		g := gil{interpreter: in, stacks: stackReader{interpreter: in}}
-		fixture.Equal(t, name, g.Look(m).Waiters, c.want)
+		fixture.Equal(t, name, g.Sample(m).Waiters, c.want)
 		fixture.Check(t, m.Err())
 	}
 }

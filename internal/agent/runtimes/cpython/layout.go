@@ -2,27 +2,26 @@ package cpython
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 )
 
-// A layout holds the offsets of one minor version's JIT. They are not published, so each use of them is checked.
+// A layout holds the offsets of one minor version's JIT. They are not published, so each use of them is validated.
 type layout struct {
-	// commonConsts is the number of pointers that come before the interpreter's switch.
+	// commonConsts is the number of pointers that come before interp->jit, the flag that enables the JIT.
 	commonConsts uint64
 
-	// These are in an executor, which is the object that owns a trace.
+	// These offsets are in an executor, which is the object that owns a JIT trace.
 	next, code, exitCount, opCount, size, start, exits uint64
 	validMask                                          byte
 	// selfPointer is where in its executor a trace's own code points.
 	selfPointer uint64
 
-	// These are after the switch: lists of executors, and executors of their own that all traces share.
+	// These offsets are from the flag: linked lists of executors, and the executors of stubs that all traces share.
 	chains, stubs []uint64
-	array         uint64 // or 0; its length follows it
+	array         uint64 // an array of executors, followed by its length; or 0
 
 	stencilSize uint64
 	// alignment is the bytes between a trace's code and its data.
@@ -51,35 +50,30 @@ var layouts = map[uint64]*layout{
 	},
 }
 
-// switchOffsets holds where in its interpreter each build has the switch.
-var switchOffsets runtimes.Cache[uint64]
+// flagOffsets holds the offset of interp->jit in each build.
+var flagOffsets peek.Cache[uint64]
 
-// findSwitch returns the address of interp->jit. That follows the common constants, whose first three are exported.
-func findSwitch(m *peek.Memory, in *interpreter, l *layout) (uint64, error) {
+// findFlag returns the offset of interp->jit. It follows the common constants, whose first three are exported.
+func findFlag(m *peek.Memory, in *interpreter, commonConsts uint64) uint64 {
 	const maxInterpreterSize = 4 << 20
-	offset, err := switchOffsets.Get(in.library.Build(), func() (uint64, error) {
-		first, _ := binary.Append(nil, binary.NativeEndian, []uint64{
-			m.Uint64(in.library.Symbol("PyExc_AssertionError")),
-			m.Uint64(in.library.Symbol("PyExc_NotImplementedError")),
-			in.library.Symbol("PyTuple_Type"),
-		})
-		if !m.Expect(in.interpreterSize <= maxInterpreterSize) {
-			return 0, m.Err()
-		}
-		at := bytes.Index(m.Read(make([]byte, in.interpreterSize), in.address), first)
-		if m.Err() != nil || at < 0 {
-			return 0, cmp.Or(m.Err(), runtimes.ErrNotRunning)
-		}
-		// The last constant is an object, and what follows it is no pointer.
-		offset := uint64(at) + 8*l.commonConsts
-		last, beyond := m.Uint64(in.address+offset-8), m.Attempt()
-		if last == 0 {
-			return 0, runtimes.ErrNotRunning
-		}
-		m.Byte(last)
-		beyond.Byte(m.Uint64(in.address + offset))
-		m.Expect(beyond.Err() != nil)
-		return offset, m.Err()
+	first, _ := binary.Append(nil, binary.NativeEndian, []uint64{
+		m.Uint64(in.library.Symbol("PyExc_AssertionError")),
+		m.Uint64(in.library.Symbol("PyExc_NotImplementedError")),
+		in.library.Symbol("PyTuple_Type"),
 	})
-	return in.address + offset, err
+	if !m.Expect(in.interpreterSize <= maxInterpreterSize) {
+		return 0
+	}
+	at := bytes.Index(m.Read(make([]byte, in.interpreterSize), in.address), first)
+	offset := uint64(at) + 8*commonConsts
+	last := m.Uint64(in.address + offset - 8)
+	if at < 0 || last == 0 {
+		m.Fail(runtimes.ErrNotRunning)
+	}
+	// The last constant points to an object, and the flag does not.
+	m.Byte(last)
+	beyond := m.Attempt()
+	beyond.Byte(m.Uint64(in.address + offset))
+	m.Expect(beyond.Err() != nil)
+	return offset
 }

@@ -12,21 +12,24 @@ import (
 )
 
 const (
-	// switchTime is how long CPython may take to set its switch, which it does after it has imported site.
-	switchTime = 500 * time.Millisecond
-	// fewTraces are read at each sample, even if the process seems idle.
+	// flagTime is how long CPython may take to enable its JIT, which it does after it has imported site.
+	flagTime = 500 * time.Millisecond
+	// fewTraces is the number of traces up to which even an idle process is read at each sample.
 	fewTraces = 100
-	// maxUntiled is the number of failed walks in a row that a busy JIT may cause.
-	maxUntiled = 12
+	// maxFailedWalks is the number of consecutive failures that a busy JIT may cause.
+	maxFailedWalks = 12
 )
+
+// errNoJIT is for a version before 3.13. It is not reported.
+const errNoJIT = runtimes.Unsupported("its version has no JIT")
 
 // A reader reads the JIT of one process.
 type reader struct {
-	search  runtimes.Search[*executors]
-	walker  walker
-	totals  traceTotals
-	untiled int
-	latest  runtimes.Reading
+	search      runtimes.Search[*jit]
+	splitter    splitter
+	totals      traceTotals
+	failedWalks int
+	latest      runtimes.Reading
 }
 
 var jitDump = regexp.MustCompile(`^jit-\d+\.dump$`)
@@ -35,10 +38,11 @@ var jitDump = regexp.MustCompile(`^jit-\d+\.dump$`)
 func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 	for _, ancestor := range t.Ancestors {
 		if parent, ok := ancestor.(*reader); ok {
-			r.totals.inherit(&parent.totals)
+			r.totals.inherited = append(r.totals.inherited, parent.totals.recent)
 		}
 	}
-	if t.IsIdle && r.untiled == 0 && len(r.walker.byStart) > fewTraces {
+	j, err := r.search.Get(t, findJIT)
+	if err == nil && t.IsIdle && r.failedWalks == 0 && len(j.traces) > fewTraces {
 		return r.latest
 	}
 	reading := runtimes.Reading{
@@ -51,65 +55,57 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 	} else {
 		reading.Committed = t.Code.ReadOnly
 	}
-	found, err := r.search.Get(t, findExecutors)
 	if err == nil {
-		r.walker.executors = found
-		err = t.WithMemory(func(m *peek.Memory) { m.Fail(r.read(&reading, m, t)) })
+		err = t.WithMemory(func(m *peek.Memory) { m.Fail(r.read(&reading, t, m, j)) })
 	}
-	isBusy := errors.Is(err, errUntiled) && r.untiled < maxUntiled
-	if !isBusy && !errors.Is(err, errTooOld) {
+	isBusy := errors.Is(err, errUnaccounted) && r.failedWalks < maxFailedWalks
+	if !isBusy && !errors.Is(err, errNoJIT) {
 		reading.Problem = runtimes.Explain("CPython's traces", err)
 	}
-	reading.Seen = r.totals.seen()
+	reading.Seen = r.totals.seen
 	r.latest = reading
 	return reading
 }
 
-func (r *reader) read(reading *runtimes.Reading, m *peek.Memory, t *runtimes.Target) error {
-	value, isFinalizing := m.Byte(r.walker.flag), r.walker.isFinalizing(m)
+func (r *reader) read(reading *runtimes.Reading, t *runtimes.Target, m *peek.Memory, j *jit) error {
+	value, isFinalizing := m.Byte(j.flag), j.isFinalizing(m)
 	if !m.Expect(value <= 1) {
 		return m.Err()
 	}
 	isOn := value == 1
-	mayNotBeSet := !isOn && t.IsStarting(switchTime)
+	mayNotBeSet := !isOn && t.IsStarting(flagTime)
 	if isFinalizing || mayNotBeSet {
 		return runtimes.ErrNotRunning
 	}
 	reading.AddState(schema.JITEnabled, isOn)
 	if !isOn {
-		return nil // Any code in its mappings is another's.
+		return nil // Any code in its mappings is another JIT's.
 	}
 
-	traces, err := r.walker.walk(m, t.Mappings)
+	traces, err := j.walk(m, t.Mappings)
 	if err != nil {
-		r.untiled++
+		r.failedWalks++
 		reading.IsStale = true
 		return err
 	}
-	r.untiled = 0
-	hasParts := r.totals.split(m, r.walker.executors, traces)
+	r.failedWalks = 0
+	hasParts, err := r.splitter.split(m, j, traces)
 	r.totals.count(traces)
 	addTraces(reading, traces, hasParts)
-	return r.totals.partsProblem()
+	return err
 }
 
-func findExecutors(t *runtimes.Target, m *peek.Memory) (*executors, error) {
-	in, err := findInterpreter(m, t.Exports(m))
-	if err != nil {
-		return nil, err
+func findJIT(t *runtimes.Target, m *peek.Memory) (*jit, error) {
+	in := findInterpreter(t, m, 13, errNoJIT)
+	l, isKnown := layouts[in.minor]
+	if !isKnown {
+		m.Fail(runtimes.Unsupported(fmt.Sprintf("this is 3.%d, and only 3.14 and 3.15 are known", in.minor)))
 	}
-	if in.minor == 12 { // which has no JIT
-		return nil, errTooOld
-	}
-	l := layouts[in.minor]
-	if l == nil {
-		return nil, runtimes.Unsupported(fmt.Sprintf("this is 3.%d, and only 3.14 and 3.15 are known", in.minor))
-	}
-	flag, err := findSwitch(m, in, l)
-	return &executors{interpreter: in, layout: l, flag: flag}, err
+	flag := in.address + flagOffsets.Get(m, in.library, func() uint64 { return findFlag(m, in, l.commonConsts) })
+	return &jit{interpreter: in, layout: l, flag: flag, traces: make(map[uint64]*trace)}, m.Err()
 }
 
-// addTraces adds values that sum to the mappings. Without parts, the bytes are by state alone.
+// addTraces adds values that sum to the mappings. Without parts, the bytes are split by state alone.
 func addTraces(reading *runtimes.Reading, traces []*trace, hasParts bool) {
 	var stubs int64
 	for state, isValid := range map[string]bool{"valid": true, "dead": false} {

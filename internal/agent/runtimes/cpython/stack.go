@@ -10,7 +10,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 )
 
-// An origin says whose a function is. The higher it is, the more the function means to the program's author.
+// An origin classifies a function by where it comes from. A higher origin means more to the program's author.
 type origin int
 
 const (
@@ -38,7 +38,7 @@ func originOf(module, function, file string) origin {
 	return fromApplication
 }
 
-// A code is what is known of one code object.
+// A code describes one code object.
 type code struct {
 	function, file string
 	origin         origin
@@ -60,7 +60,7 @@ func (r *stackReader) holder(m *peek.Memory, thread uint64) (h runtimes.Holder) 
 	// f_globals is not published. A reference to code can have tags in its lowest bits.
 	const maxFrames, frameSize, globalsAt, tags = 256, 64, 24, 0b11
 	next := m.Uint64(thread + r.currentFrame)
-	if r.minor == 12 { // That was a _PyCFrame, whose first field is the frame.
+	if r.minor == 12 { // That field points to a _PyCFrame, whose first field is the frame.
 		next = m.Uint64(next)
 	}
 	var innermost, best *code
@@ -91,7 +91,7 @@ func (r *stackReader) holder(m *peek.Memory, thread uint64) (h runtimes.Holder) 
 	return h
 }
 
-// field returns a word of a structure that has been read. The offset comes from the process.
+// field returns a word of a structure that has been read. The offset comes from the process, so it is validated.
 func field(m *peek.Memory, structure []byte, offset uint64) uint64 {
 	if !m.Expect(offset <= uint64(len(structure)-8)) {
 		return 0
@@ -99,7 +99,7 @@ func field(m *peek.Memory, structure []byte, offset uint64) uint64 {
 	return binary.NativeEndian.Uint64(structure[offset:])
 }
 
-// codeAt returns nil for a frame that the interpreter has pushed for itself, as it does for a call from C.
+// codeAt describes a code object. It returns nil for the interpreter's own frames, such as that of a call from C.
 func (r *stackReader) codeAt(m *peek.Memory, address, globals uint64) *code {
 	const headerSize, versionAt, maxCodes = 144, 92, 1024
 	if address == 0 {
@@ -156,7 +156,7 @@ func (r *stackReader) lineOf(m *peek.Memory, c *code, offset uint64) int {
 
 // lineAt decodes a co_linetable, whose format is described in CPython's InternalDocs/code_objects.md.
 // An entry's first byte is the only one with the top bit set. It has the entry's form, and its length in code units.
-// An instruction that has no line of its own gets that of the one before.
+// An instruction that has no line gets the line of the previous instruction.
 func lineAt(table []byte, line int, offset uint64) int {
 	const sameLine, twoLinesOn, noColumns, long, unitSize = 10, 12, 13, 14, 2
 	var end uint64

@@ -1,7 +1,8 @@
 package cpython
 
 import (
-	"maps"
+	"bytes"
+	"encoding/binary"
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
@@ -9,110 +10,116 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/mappings"
 )
 
-// errUntiled says that the executors do not account for every byte of the JIT's mappings.
-const errUntiled = runtimes.Limitation("they do not add up to its mappings, as when another JIT is in the process")
+// errUnaccounted means that the executors do not account for every byte of the JIT's mappings.
+const errUnaccounted = runtimes.Limitation("they do not add up to its mappings, as when another JIT is in the process")
 
-// A walker follows the traces of one process from sample to sample. It reads the bytes of each only once.
-type walker struct {
-	*executors
-	byStart    map[uint64]*trace // all that were mapped at the latest walk, and any that a failed one has found since
-	byExecutor map[uint64]*trace
+// A trace is the machine code of one executor.
+type trace struct {
+	identity
+	isStub, isValid bool
+	// function is kept once it is known, since a dead trace has lost its code object.
+	function string
+	shape    shape
+	parts    parts // zero while unknown
+	// isCounted means that it is in the histogram, or belongs to the process that this one was forked from.
+	isCounted, arePartsCounted bool
+}
+
+// A jit follows the traces of one interpreter from sample to sample. It reads the code of each trace only once.
+type jit struct {
+	*interpreter
+	*layout
+	flag         uint64 // the address of interp->jit
+	executorType uint64 // 0 until an executor has been seen
+	// traces holds, by start, the traces of the latest complete walk, and any that a failed walk has found since.
+	traces       map[uint64]*trace
+	hasNewTraces bool // since the latest complete walk
 }
 
 // walk returns the traces that make up the mappings.
-func (w *walker) walk(m *peek.Memory, list mappings.List) (traces []*trace, err error) {
-	if w.byStart == nil {
-		w.keepOnly(nil)
-	}
-	var listed map[uint64]uint64 // read when the first new trace is met
+func (j *jit) walk(m *peek.Memory, list mappings.List) (traces []*trace, err error) {
+	listed := j.listedExecutors(m)
 	for _, mapping := range list {
 		if mapping.Backing != mappings.Anonymous || !mapping.Executable || mapping.Writable {
 			continue
 		}
 		for start := mapping.Start; start < mapping.End; {
-			t := w.refresh(m, start)
-			if t == nil {
-				if listed == nil {
-					listed = w.listed(m, w.byExecutor)
-				}
-				t = w.discover(m, start, mapping.End, listed[start])
-			}
+			t := j.traceAt(m, start, mapping.End, listed[start])
 			if t == nil || t.size > mapping.End-start || len(traces) == maxTraces {
-				return nil, errUntiled
+				return nil, errUnaccounted
 			}
 			traces, start = append(traces, t), start+t.size
 		}
 	}
-	w.keepOnly(traces)
-	if listed != nil {
-		w.nameSideTraces(m, traces)
+	j.traces = make(map[uint64]*trace, len(traces))
+	for _, t := range traces {
+		j.traces[t.start] = t
+	}
+	if j.hasNewTraces {
+		j.hasNewTraces = false
+		j.nameSideTraces(m, traces)
 	}
 	return traces, nil
 }
 
-// refresh returns the trace that is known at an address with its present state, or nil if that one is gone.
-func (w *walker) refresh(m *peek.Memory, start uint64) *trace {
-	known := w.byStart[start]
-	if known == nil {
-		return nil
+// traceAt returns the trace at start in its current state, or nil. Its executor e is zero if no list has it.
+func (j *jit) traceAt(m *peek.Memory, start, end uint64, e executor) *trace {
+	t := j.traces[start]
+	if e.start != start && t != nil {
+		e = j.executorAt(m, t.executor)
 	}
-	now, code, ok := w.header(m, known.executor, start)
-	if !ok || now.identity != known.identity {
-		delete(w.byStart, start)
-		delete(w.byExecutor, known.executor)
-		return nil
+	if e.start != start {
+		e = j.searchExecutor(m, start, end)
 	}
-	known.isValid = now.isValid
-	if known.function == "" {
-		known.function = w.functionName(m, code)
-	}
-	return known
-}
-
-// discover returns the new trace at an address, or nil. The hint may be its executor.
-func (w *walker) discover(m *peek.Memory, start, end, hint uint64) *trace {
-	t, code, ok := w.header(m, hint, start)
-	if !ok {
-		t, code, ok = w.header(m, w.search(m, start, end), start)
-	}
-	if !ok || len(w.byStart) >= 2*maxTraces {
-		return nil
-	}
-	reading := m.Attempt()
-	w.readNew(reading, &t)
-	t.function = w.functionName(m, code)
-	// It may have been freed, or replaced, while it was read.
-	if after, _, ok := w.header(m, t.executor, start); !ok || after.identity != t.identity || reading.Err() != nil {
-		return nil
-	}
-	w.byStart[start], w.byExecutor[t.executor] = &t, &t
-	return &t
-}
-
-func (w *walker) keepOnly(traces []*trace) {
-	w.byStart, w.byExecutor = make(map[uint64]*trace, len(traces)), make(map[uint64]*trace, len(traces))
-	for _, t := range traces {
-		w.byStart[t.start], w.byExecutor[t.executor] = t, t
-	}
-}
-
-// nameSideTraces gives a trace that begins at another's exit the function of that one.
-func (w *walker) nameSideTraces(m *peek.Memory, traces []*trace) {
-	isNameless := func(t *trace) bool { return t.function == "" && t.isValid && !t.isStub }
-	if !slices.ContainsFunc(traces, isNameless) {
-		return
-	}
-	parents := slices.Collect(maps.Values(w.byStart))
-	for len(parents) > 0 {
-		parent := parents[len(parents)-1]
-		parents = parents[:len(parents)-1]
-		if parent.function == "" || !parent.isValid {
-			continue
+	if t == nil || t.identity != e.identity {
+		if t = j.readTrace(m.Attempt(), e.identity); t == nil {
+			return nil
 		}
-		for _, executor := range w.sideTraces(m, parent) {
-			if side := w.byExecutor[executor]; side != nil && isNameless(side) {
-				side.function = parent.function
-				parents = append(parents, side)
+		j.traces[start], j.hasNewTraces = t, true
+	}
+	t.isValid = e.isValid
+	if t.function == "" {
+		t.function = j.functionName(m, e.code)
+	}
+	return t
+}
+
+// readTrace reads a new trace. It returns nil if there is none, or if the trace was freed or replaced meanwhile.
+func (j *jit) readTrace(m *peek.Memory, id identity) *trace {
+	const opcodeMask = 0x7fff
+	if id.size == 0 || len(j.traces) >= 2*maxTraces {
+		return nil
+	}
+	t := &trace{identity: id, isStub: slices.Contains(j.stubExecutors(m), id.executor)}
+	for op := range slices.Chunk(m.Read(make([]byte, opSize*id.ops), j.opsOf(id)), opSize) {
+		t.shape.ops = append(t.shape.ops, binary.NativeEndian.Uint16(op)&opcodeMask)
+	}
+	body := m.Read(make([]byte, id.size), id.start)
+	t.shape.lastData, t.shape.used = int64(bytes.LastIndex(body, lastData)), int64(len(bytes.TrimRight(body, "\x00")))
+	if !m.Expect(j.executorAt(m, id.executor).identity == id) {
+		return nil
+	}
+	return t
+}
+
+// nameSideTraces gives each side trace the function of the trace whose exit leads to it.
+func (j *jit) nameSideTraces(m *peek.Memory, traces []*trace) {
+	var named []*trace
+	nameless := make(map[uint64]*trace) // by executor
+	for _, t := range traces {
+		switch {
+		case !t.isValid || t.isStub:
+		case t.function == "":
+			nameless[t.executor] = t
+		default:
+			named = append(named, t)
+		}
+	}
+	for i := 0; i < len(named) && len(nameless) > 0; i++ {
+		for _, address := range j.sideExecutors(m, named[i].identity) {
+			if side := nameless[address]; side != nil {
+				side.function, named = named[i].function, append(named, side)
+				delete(nameless, address)
 			}
 		}
 	}

@@ -12,12 +12,12 @@ import (
 // tasks reads the kernel's view of the threads of one process.
 type tasks struct {
 	dir string
-	// directories holds each thread's, by the id that the thread knows itself by. In a container, that is not ours for it.
-	dirs map[uint64]string
+	// dirs holds each thread's directory in /proc, by its ID in its own pid namespace, which differs in a container.
+	dirs map[uint32]string
 }
 
 // futexOf returns the address on which a thread sleeps, or 0 if it does something else.
-func (t *tasks) futexOf(id uint64) (address uint64, found bool) {
+func (t *tasks) futexOf(id uint32) (address uint64, found bool) {
 	const futexCall = 202 // on x86-64
 	if t.dirs[id] == "" {
 		t.list()
@@ -38,18 +38,18 @@ func (t *tasks) futexOf(id uint64) (address uint64, found bool) {
 }
 
 func (t *tasks) list() {
-	t.dirs = make(map[uint64]string)
+	t.dirs = make(map[uint32]string)
 	dir := filepath.Join(t.dir, "task")
 	files, err := procfs.NewFS(dir)
 	if err != nil {
 		return
 	}
-	threads, _ := files.AllProcs() // Without them, the caller's thread is not found.
+	threads, _ := files.AllProcs() // After a failure, futexOf finds no thread.
 	for _, thread := range threads {
 		id := uint64(thread.PID)
 		if status, err := thread.NewStatus(); err == nil && len(status.NSpids) > 0 {
 			id = status.NSpids[len(status.NSpids)-1]
 		}
-		t.dirs[id] = filepath.Join(dir, strconv.Itoa(thread.PID))
+		t.dirs[uint32(id)] = filepath.Join(dir, strconv.Itoa(thread.PID))
 	}
 }

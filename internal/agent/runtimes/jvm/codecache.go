@@ -6,7 +6,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 )
 
-// These bound what a JVM can make us read. A real one has up to three heaps.
+// These bound what a JVM can make otelstats read. A real JVM has up to three heaps.
 const (
 	maxHeaps = 8
 	// maxCodeCache is the most that -XX:ReservedCodeCacheSize allows.
@@ -15,9 +15,9 @@ const (
 	window = 32 << 10
 )
 
-// A layout says where one JVM keeps its code cache.
+// A layout locates the code cache of one JVM.
 type layout struct {
-	heaps                   uint64 // the address of a pointer to an array of them, or to the only one
+	heaps                   uint64 // the address of a pointer to the array of heaps, or to the only heap
 	hasOneHeap              bool   // as in JDK 8
 	arrayLength, arrayData  uint64 // these and the rest are offsets
 	space, segmentShift     uint64 // in a heap
@@ -26,26 +26,25 @@ type layout struct {
 	wideLength              bool // a block's length has 8 bytes, and not 4
 }
 
-// readLayout leaves any failure in the memory that the description was read from.
 func readLayout(s structs) layout {
-	place := s.place
-	header := place("HeapBlock::_header")
+	location := s.location
+	header := location("HeapBlock::_header")
 	lengthKind := s.fields["HeapBlock::Header::_length"].kind
 	l := layout{
-		heaps:        place("CodeCache::_heaps", "CodeCache::_heap"),
+		heaps:        location("CodeCache::_heaps", "CodeCache::_heap"),
 		hasOneHeap:   s.has("CodeCache::_heap"),
-		space:        place("CodeHeap::_memory"),
-		segmentShift: place("CodeHeap::_log2_segment_size"),
-		low:          place("VirtualSpace::_low"),
-		high:         place("VirtualSpace::_high"),
-		highBoundary: place("VirtualSpace::_high_boundary"),
-		blockLength:  header + place("HeapBlock::Header::_length"),
-		blockUsed:    header + place("HeapBlock::Header::_used"),
+		space:        location("CodeHeap::_memory"),
+		segmentShift: location("CodeHeap::_log2_segment_size"),
+		low:          location("VirtualSpace::_low"),
+		high:         location("VirtualSpace::_high"),
+		highBoundary: location("VirtualSpace::_high_boundary"),
+		blockLength:  header + location("HeapBlock::Header::_length"),
+		blockUsed:    header + location("HeapBlock::Header::_used"),
 		wideLength:   lengthKind == "size_t",
 	}
 	if !l.hasOneHeap {
-		l.arrayLength = place("GrowableArrayBase::_len", "GenericGrowableArray::_len")
-		l.arrayData = place("GrowableArray<int>::_data")
+		l.arrayLength = location("GrowableArrayBase::_len", "GenericGrowableArray::_len")
+		l.arrayData = location("GrowableArray<int>::_data")
 	}
 	s.memory.Expect(l.wideLength || lengthKind == "uint32_t")
 	s.memory.Expect(l.blockLength <= headerSize-8 && l.blockUsed < headerSize)
@@ -58,7 +57,7 @@ const headerSize = 16
 // A codeCache is the bytes in use and the limit, as "jcmd Compiler.codecache" gives them.
 type codeCache struct{ Used, Limit int64 }
 
-// measure walks the code heaps. Any failure is left in m, and one can come of the JVM changing a heap meanwhile.
+// measure walks the code heaps. It can fail if the JVM changes a heap meanwhile.
 func (l layout) measure(m *peek.Memory) (c codeCache) {
 	count, heaps := uint32(1), l.heaps
 	if !l.hasOneHeap {
@@ -86,7 +85,7 @@ func (l layout) measure(m *peek.Memory) (c codeCache) {
 // usedBetween sums the used blocks in the committed part of a heap. They lie end to end, and zeros follow the last.
 func (l layout) usedBetween(m *peek.Memory, low, high uint64, segmentShift uint32) (used int64) {
 	buffer := make([]byte, window)
-	var read []byte // from the present block on
+	var read []byte // from the current block on
 	for at := low; high-at >= headerSize; {
 		if len(read) < headerSize {
 			read = m.Read(buffer[:min(window, high-at)], at)

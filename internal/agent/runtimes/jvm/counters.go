@@ -3,14 +3,12 @@ package jvm
 import (
 	"bytes"
 	"encoding/binary"
-
-	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 )
 
 // maxCountersSize is the most that the JVM allows for its counters file.
 const maxCountersSize = 2 << 20
 
-// counters is what the JVM's hsperfdata file says of its compilers. Without a compiler, the numbers are zero.
+// counters holds the compiler's counters from the JVM's hsperfdata. Without a compiler, the numbers are zero.
 type counters struct {
 	Version          string // of Java, as in 25.0.2
 	VMName           string // as in OpenJDK 64-Bit Server VM
@@ -37,10 +35,7 @@ type entryHeader struct {
 
 // parseCounters reads the content of a counters file. It reports false until the JVM has set up its compilers.
 func parseCounters(data []byte) (c counters, ok bool) {
-	numbers, texts, err := parseEntries(data)
-	if err != nil {
-		return c, false
-	}
+	numbers, texts := parseEntries(data)
 	c.Version, c.VMName = texts["java.property.java.version"], texts["java.property.java.vm.name"]
 	c.Began = numbers["sun.rt.createVmBeginTime"]
 	if _, c.HasCompiler = numbers["sun.ci.totalCompiles"]; !c.HasCompiler {
@@ -71,13 +66,13 @@ func (c counters) follow(earlier counters) bool {
 	return earlier.Began == 0 || continues
 }
 
-// parseEntries returns the counters by name. The JVM runs on this machine, so they have its byte order.
-func parseEntries(data []byte) (numbers map[string]int64, texts map[string]string, err error) {
+// parseEntries returns the counters by name, or nil for malformed data. They have this machine's byte order.
+func parseEntries(data []byte) (numbers map[string]int64, texts map[string]string) {
 	var p prologue
-	_, err = binary.Decode(data, binary.NativeEndian, &p)
+	_, err := binary.Decode(data, binary.NativeEndian, &p)
 	isKnown := string(p.Magic[:]) == "\xca\xfe\xc0\xc0" && p.Major == 2
 	if err != nil || !isKnown || p.Accessible == 0 || uint64(p.FirstEntry) > uint64(len(data)) {
-		return nil, nil, peek.ErrUnknownLayout
+		return nil, nil
 	}
 	numbers, texts = make(map[string]int64), make(map[string]string)
 	rest := data[p.FirstEntry:]
@@ -86,7 +81,7 @@ func parseEntries(data []byte) (numbers map[string]int64, texts map[string]strin
 		size, err := binary.Decode(rest, binary.NativeEndian, &h)
 		fits := h.Length >= uint32(size) && uint64(h.Length) <= uint64(len(rest))
 		if err != nil || !fits || max(h.NameOffset, h.DataOffset) > h.Length {
-			return nil, nil, peek.ErrUnknownLayout
+			return nil, nil
 		}
 		name, value := cString(rest[h.NameOffset:h.Length]), rest[h.DataOffset:h.Length]
 		switch {
@@ -97,7 +92,7 @@ func parseEntries(data []byte) (numbers map[string]int64, texts map[string]strin
 		}
 		rest = rest[h.Length:]
 	}
-	return numbers, texts, nil
+	return numbers, texts
 }
 
 func cString(data []byte) string {

@@ -7,7 +7,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 )
 
-// Runtime is the JVM's.
+// Runtime describes the JVM.
 var Runtime = &runtimes.Runtime{
 	Name:       "jvm",
 	Executable: regexp.MustCompile(`^javaw?$`),
@@ -22,8 +22,8 @@ var syntax = &runtimes.Syntax{
 	Inline: regexp.MustCompile(`^@`), // a file of arguments, which may hold the main class
 	Valued: regexp.MustCompile(`^(-cp|-classpath|-p|` +
 		`--(class-path|(upgrade-)?module-path|(add|limit)-\w+|patch-module|enable-native-access|source))$`),
-	Plain: regexp.MustCompile(`^-[^-]`),
-	Names: regexp.MustCompile(`^(?:-jar|-m|--module)(?:=(.*))?$`),
+	Standalone: regexp.MustCompile(`^-[^-]`),
+	Names:      regexp.MustCompile(`^(?:-jar|-m|--module)(?:=(.*))?$`),
 	// This is a source file, or a class with or without its package.
 	Program: regexp.MustCompile(`\.java$|^([a-z]\w*\.)*[A-Z][a-z]\w*$`),
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// maxSkipped is for how many samples the code cache of a JVM that compiles nothing is not walked.
+// maxSkipped is the number of samples that skip the walk of the code cache while a JVM compiles nothing.
 const maxSkipped = 11
 
 const (
@@ -27,8 +27,8 @@ type reader struct {
 	vm        runtimes.Search[*vm]
 	takesJobs runtimes.Search[uint64]
 
-	counters   counters // the latest good ones
-	otherBytes int64    // the most that the methods have had beside their code, since the two counters are read apart
+	counters   counters // the latest valid counters
+	otherBytes int64    // the peak of Bytes - CodeBytes, which can dip since the two are not read atomically
 
 	cache    codeCache // its fields are zero while unknown
 	walked   time.Time
@@ -38,24 +38,29 @@ type reader struct {
 
 // A vm holds the addresses of a JVM's structures.
 type vm struct {
-	layout   layout
-	switches switches
-	// counters is the JVM's own view of them, which it has even if it could not create their file. It may be empty.
+	layout layout
+	flags  flags
+	// counters is the JVM's own copy of its counters, which exists even without their file. It may be empty.
 	counters mappings.Range
 	// description begins with java.vm.name.
 	description string
 }
 
 func findVM(t *runtimes.Target, m *peek.Memory) (*vm, error) {
-	libjvm := t.Exports(m)
-	s := readStructs(m, libjvm)
-	v := &vm{layout: readLayout(s), switches: findSwitches(m, libjvm, s)}
+	s := readStructs(m, t.RuntimeLibrary(m))
+	v := &vm{layout: readLayout(s), flags: findFlags(s)}
 	v.layout.measure(m) // Until it has a code cache, a JVM may not have read its options or set up its counters.
 	v.counters = mappings.Range{
-		Start: m.Uint64(s.place("PerfMemory::_start")), End: m.Uint64(s.place("PerfMemory::_end")),
+		Start: m.Uint64(s.location("PerfMemory::_start")), End: m.Uint64(s.location("PerfMemory::_end")),
 	}
-	v.description = m.Name(m.Uint64(s.place("Abstract_VM_Version::_s_internal_vm_info_string")))
+	v.description = m.Name(m.Uint64(s.location("Abstract_VM_Version::_s_internal_vm_info_string")))
 	return v, m.Err()
+}
+
+// findTakesJobs returns the address of the variable that is 1 unless compilation is paused. It is not exported.
+func findTakesJobs(t *runtimes.Target, m *peek.Memory) (uint64, error) {
+	found := t.RuntimeLibrary(m).Variables("_ZN13CompileBroker24_should_compile_new_jobsE")
+	return found[0].Address, m.Err()
 }
 
 // Read implements [runtimes.Reader].
@@ -111,11 +116,11 @@ func productOf(vmName string) string {
 }
 
 func addState(reading *runtimes.Reading, state compilerState, c *counters) {
-	if state == switchedOff && c != nil && c.Compiled > 0 {
-		state = full // It was given -XX:+UseCompiler.
+	if state == disabled && c != nil && c.Compiled > 0 {
+		state = full // It was started with -XX:+UseCompiler, so the flag has an origin.
 	}
 	if state != unknownState {
-		reading.AddState(schema.JITEnabled, state != switchedOff)
+		reading.AddState(schema.JITEnabled, state != disabled)
 	} else if c != nil {
 		reading.AddState(schema.JITEnabled, c.HasCompiler)
 	}
@@ -133,7 +138,7 @@ func (r *reader) addCounters(reading *runtimes.Reading, c *counters) {
 	reading.Add(schema.JITAllocated, float64(r.otherBytes), schema.MemoryType.String("other"))
 }
 
-// readCounters reads them from the JVM's memory, which holds them even if their file is gone or was never created.
+// readCounters reads the counters from the JVM's memory, which holds them even if their file is gone or never existed.
 // If the memory cannot be read, v is nil, and it reads the file.
 func (r *reader) readCounters(t *runtimes.Target, v *vm, vmErr error) (*counters, error) {
 	var data []byte
@@ -161,7 +166,7 @@ func (r *reader) readCounters(t *runtimes.Target, v *vm, vmErr error) (*counters
 	return &c, nil
 }
 
-// countersFile returns the content of the hsperfdata file, or nil unless the one that is mapped can be read.
+// countersFile returns the content of the hsperfdata file, or nil unless the file that is mapped can be read.
 func countersFile(t *runtimes.Target) []byte {
 	isCounters := func(m mappings.Mapping) bool { return strings.Contains(m.Path, mappings.JVMCounters) }
 	i := slices.IndexFunc(t.Mappings, isCounters)
@@ -180,14 +185,12 @@ func countersFile(t *runtimes.Target) []byte {
 	return data
 }
 
-// readMemory brings the code cache up to date. That takes time, so a JVM that is not compiling is walked less often.
+// readMemory returns the compiler's state, and updates r.cache. The walk is slow, so an idle JVM is walked less often.
 func (r *reader) readMemory(t *runtimes.Target, v *vm, takesJobs uint64, c *counters) (state compilerState) {
 	r.skipped++
 	isIdle := c != nil && r.cache.Used > 0 && c.Compiled == r.walkedAt && r.skipped <= maxSkipped
 	err := t.WithMemory(func(m *peek.Memory) {
-		if read := v.switches.read(m, takesJobs); m.Err() == nil {
-			state = read
-		}
+		state = v.flags.state(m, takesJobs)
 		if isIdle {
 			return
 		}

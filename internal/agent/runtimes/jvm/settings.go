@@ -6,20 +6,20 @@ import (
 	"strings"
 )
 
-// These variables hold options. The first two come before those of the command line, and the last after them.
+// These environment variables hold options. The first two come before the command line's options, and the last after.
 const (
 	toolOptions     = "JAVA_TOOL_OPTIONS"
 	launcherOptions = "JDK_JAVA_OPTIONS"
 	lastOptions     = "_JAVA_OPTIONS"
 )
 
-// properties holds the variable that OpenTelemetry's Java agent lets each property overrule.
+// properties maps each system property to the environment variable that it overrides in OpenTelemetry's Java agent.
 var properties = map[string]string{
 	"-Dotel.service.name":        "OTEL_SERVICE_NAME",
 	"-Dotel.resource.attributes": "OTEL_RESOURCE_ATTRIBUTES",
 }
 
-// settings takes those two properties from the options, and nothing else, since the rest holds secrets.
+// settings returns only those two properties, since other options hold secrets.
 func settings(args []string, variables map[string]string) (found []string) {
 	for _, option := range slices.Concat(
 		words(variables[toolOptions]), words(variables[launcherOptions]),

@@ -1,16 +1,14 @@
 package ruby
 
 import (
-	"cmp"
 	"encoding/binary"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 )
 
-// A ractor has two circular lists that are followed by their lengths:
-// first that of all its threads, and then the ready queue, of those that wait for the GVL.
-// Their offsets move in patch releases, so they are found by that shape.
+// A ractor has two circular lists, each followed by its length: first all its threads, and then the ready queue, whose
+// threads wait for the GVL. Their offsets differ between patch releases, so they are found by that shape.
 const (
 	ractorSize = 512
 	listSize   = 24
@@ -28,37 +26,20 @@ type gvl struct {
 
 type listOffsets struct{ threads, queue uint64 }
 
-// ractorVariables holds the address of that variable in the file of each build.
-var ractorVariables runtimes.Cache[uint64]
-
-func findGVL(t *runtimes.Target, m *peek.Memory) (runtimes.LockReader, error) {
-	library := t.Exports(m)
-	if err := checkVersion(m, library); err != nil {
-		return nil, err
+func findGVL(t *runtimes.Target, m *peek.Memory) runtimes.LockReader {
+	g := &gvl{variable: supportedLibrary(t, m).Variables("ruby_single_main_ractor")[0].Address}
+	switch g.ractor = m.Uint64(g.variable); {
+	case g.ractor != 0:
+		g.offsets = g.findLists(m)
+	case t.IsStarting(runtimes.SetUpTime):
+		m.Fail(runtimes.ErrNotRunning)
+	default:
+		m.Fail(errRactors)
 	}
-	variable, err := ractorVariables.Get(library.Build(), func() (address uint64, err error) {
-		err = library.WithFile(t.Dir, t.RuntimeFile().Path, func(f peek.File) error {
-			found, err := f.Variables("ruby_single_main_ractor")
-			address = found[0].Address
-			return err
-		})
-		return address, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	g := &gvl{variable: library.Loaded(variable)}
-	if g.ractor = m.Uint64(g.variable); g.ractor == 0 && t.IsStarting(runtimes.SetUpTime) {
-		return nil, runtimes.ErrNotRunning
-	}
-	if g.ractor == 0 {
-		return nil, cmp.Or[error](m.Err(), errRactors)
-	}
-	g.offsets = g.findLists(m)
-	return g, m.Err()
+	return g
 }
 
-// findLists takes the earliest pair that it sees in several tries, since a list that changes meanwhile is passed over.
+// findLists returns the first pair of lists in the ractor. It tries several times, since a try skips a changing list.
 func (g *gvl) findLists(m *peek.Memory) (best listOffsets) {
 	const tries = 20
 	for range tries {
@@ -88,8 +69,8 @@ func (g *gvl) tryLists(m *peek.Memory) (found listOffsets) {
 	return listOffsets{}
 }
 
-// Look implements [runtimes.LockReader].
-func (g *gvl) Look(m *peek.Memory) runtimes.Contention {
+// Sample implements [runtimes.LockReader].
+func (g *gvl) Sample(m *peek.Memory) runtimes.Contention {
 	if m.Uint64(g.variable) != g.ractor {
 		m.Fail(errRactors)
 	}
@@ -99,7 +80,7 @@ func (g *gvl) Look(m *peek.Memory) runtimes.Contention {
 	return runtimes.Contention{Waiters: int(queue.length)}
 }
 
-// A list is the head of one, with the length that follows it.
+// A list is the head of a circular list, with the length that follows it.
 type list struct {
 	head, first, last uint64
 	length            uint32
@@ -116,7 +97,7 @@ func (l list) isPlausible() bool {
 	return isEmpty == (l.length == 0) && hasOneAtMost == (l.length <= 1) && l.length <= maxThreads
 }
 
-// isWhole follows the links, as far as a walk can get before they have changed.
+// isWhole follows the links, but only for as many steps as are likely to finish before the list changes.
 func (l list) isWhole(m *peek.Memory) bool {
 	const maxSteps = 64
 	if !l.isPlausible() || m.Uint64(l.first+8) != l.head || m.Uint64(l.last) != l.head {

@@ -22,14 +22,14 @@ type flag struct{ address, size uint64 }
 
 // findFlags returns the flag of each JIT that this Ruby was built with, by its jit.source.
 func findFlags(t *runtimes.Target, m *peek.Memory) (map[string]flag, error) {
-	library, flags := t.Exports(m), make(map[string]flag)
-	version(m, library) // That fails until libruby is loaded.
+	library, flags := t.RuntimeLibrary(m), make(map[string]flag)
+	version(m, library) // This fails until libruby is loaded.
 	for _, jit := range []struct {
 		source, symbol string
 		size           uint64
 	}{{"yjit", "rb_yjit_enabled_p", 1}, {"zjit", "rb_zjit_entry", 8}, {"rjit", "rb_rjit_call_p", 1}} {
 		// Before Ruby 3.3, YJIT's symbol is that of a function.
-		if address := library.In(m.Attempt()).Symbol(jit.symbol); address != 0 && !library.HasCode(address) {
+		if address := library.Lookup(jit.symbol); address != 0 && !library.HasCode(address) {
 			flags[jit.source] = flag{address, jit.size}
 		}
 	}
@@ -54,7 +54,7 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 	return reading
 }
 
-// read leaves any failure in m.
+// read adds the values of the JIT that is enabled.
 func (r *reader) read(reading *runtimes.Reading, flags map[string]flag, t *runtimes.Target, m *peek.Memory) {
 	var isOn bool
 	for source, f := range flags {
@@ -80,7 +80,7 @@ func (r *reader) read(reading *runtimes.Reading, flags map[string]flag, t *runti
 	}
 }
 
-// committed includes the code that is writable only while YJIT changes it.
+// committed returns the size of the code mappings, including code that is writable only while YJIT patches it.
 func (r *reader) committed(t *runtimes.Target) (bytes int64) {
 	r.code = t.Mappings.ReadOnlyCode(r.code)
 	for _, part := range r.code {

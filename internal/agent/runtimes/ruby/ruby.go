@@ -9,7 +9,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 )
 
-// Runtime is Ruby's.
+// Runtime describes Ruby.
 var Runtime = &runtimes.Runtime{
 	Name:            "ruby",
 	Product:         "ruby",
@@ -22,20 +22,20 @@ var Runtime = &runtimes.Runtime{
 	Version:         version,
 	VersionInPath:   regexp.MustCompile(`/libruby[^/]*\.so\.([\d.]+)$`),
 	Syntax: &runtimes.Syntax{
-		Inline:  regexp.MustCompile(`^-[acdlnpsvwy]*e`),
-		Valued:  regexp.MustCompile(`^(-[acdlnpsvwy]*[CEIrX]|--(enable|disable|(ex|in)ternal-encoding|encoding))$`),
-		Plain:   regexp.MustCompile(`^-([acdlnpsvwySU]+|W\d?|[CEIrX].+)$`),
-		Program: regexp.MustCompile(`\.rb$|(^|/)s?bin/[\w.-]+$`),
+		Inline:     regexp.MustCompile(`^-[acdlnpsvwy]*e`),
+		Valued:     regexp.MustCompile(`^(-[acdlnpsvwy]*[CEIrX]|--(enable|disable|(ex|in)ternal-encoding|encoding))$`),
+		Standalone: regexp.MustCompile(`^-([acdlnpsvwySU]+|W\d?|[CEIrX].+)$`),
+		Program:    regexp.MustCompile(`\.rb$|(^|/)s?bin/[\w.-]+$`),
 	},
 }
 
 func version(m *peek.Memory, l peek.Library) string { return m.Name(l.Symbol("ruby_version")) }
 
-// checkVersion fails for a Ruby whose structures have not been compared with its own statistics.
-func checkVersion(m *peek.Memory, l peek.Library) error {
-	v := version(m, l)
-	if m.Err() == nil && !strings.HasPrefix(v, "3.4.") && !strings.HasPrefix(v, "4.0.") {
-		return runtimes.Unsupported("only Ruby 3.4 and 4.0 are known")
+// supportedLibrary returns libruby. It fails for a version whose structures are untested against its own statistics.
+func supportedLibrary(t *runtimes.Target, m *peek.Memory) peek.Library {
+	library := t.RuntimeLibrary(m)
+	if v := version(m, library); !strings.HasPrefix(v, "3.4.") && !strings.HasPrefix(v, "4.0.") {
+		m.Fail(runtimes.Unsupported("only Ruby 3.4 and 4.0 are known"))
 	}
-	return m.Err()
+	return library
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 )
 
-// The counters that are read, by the names that RubyVM::YJIT.runtime_stats gives them.
+// The counters that are read, by their names in RubyVM::YJIT.runtime_stats.
 const (
 	compiledMethods = "compiled_iseq_count"
 	compileTime     = "compile_time_ns"
@@ -18,47 +18,44 @@ const (
 	invalidations   = "invalidation_count"
 )
 
-// A yjit holds the addresses of YJIT's statics, and the offset of each counter in the first.
+// A yjit holds the addresses of YJIT's values in one process.
 type yjit struct {
-	counters, allocator, options uint64
-	offsets                      map[string]uint64
-	globals                      peek.Variable // of the code generator
-	codeSize                     uint64        // the address of code_region_size, which is on the heap
+	counters           map[string]uint64
+	allocator, options uint64
+	codeSize           uint64 // code_region_size, which is on the heap
 }
 
-// builds holds that for each build of Ruby, with the addresses of its file.
-var builds runtimes.Cache[yjit]
+// counterLists holds the names of each build's counters, in their order in memory.
+var counterLists peek.Cache[[]string]
 
 func findYJIT(t *runtimes.Target, m *peek.Memory) (*yjit, error) {
-	library := t.Exports(m)
-	if err := checkVersion(m, library); err != nil {
-		return nil, err
-	}
-	y, err := builds.Get(library.Build(), func() (y yjit, err error) {
-		err = library.WithFile(t.Dir, t.RuntimeFile().Path, func(f peek.File) error {
-			return y.find(f, m, library)
-		})
-		return y, err
+	library := supportedLibrary(t, m)
+	// The allocator is in the crate yjit in 3.4, and in jit from 4.0.
+	statics := library.Variables(
+		"4yjit5stats8COUNTERS*", "16GLOBAL_ALLOCATOR*", "4yjit7options7OPTIONS*", "4yjit7codegen15CODEGEN_GLOBALS*")
+	counters, allocator, options, globals := statics[0], statics[1], statics[2], statics[3]
+	names := counterLists.Get(m, library, func() (names []string) {
+		library.WithFile(func(f peek.File) { names = counterNames(f, m, library, int(counters.Size/8)) })
+		return names
 	})
-	if err != nil {
-		return nil, err
+	y := &yjit{make(map[string]uint64), allocator.Address, options.Address, findCodeSize(m, globals)}
+	for _, name := range []string{compiledMethods, compileTime, failures, invalidations} {
+		i := slices.Index(names, name)
+		m.Expect(i >= 0)
+		y.counters[name] = counters.Address + 8*uint64(i)
 	}
-	y.counters, y.allocator = library.Loaded(y.counters), library.Loaded(y.allocator)
-	y.options = library.Loaded(y.options)
-	y.codeSize = findCodeSize(m, library.Loaded(y.globals.Address), y.globals.Size)
-	return &y, m.Err()
+	return y, m.Err()
 }
 
 const pageSize = 4096
 
 // findCodeSize returns the address of the number of bytes that YJIT has mapped. The code generator's globals point
-// to its VirtualMemory, which is known by four words in a row: its start, its size, its limit and the page size.
-func findCodeSize(m *peek.Memory, globals, size uint64) uint64 {
+// to its VirtualMemory, which is recognized by four consecutive words: its start, size, limit and page size.
+func findCodeSize(m *peek.Memory, globals peek.Variable) uint64 {
 	const maxSize, mappedWord = 4096, 9
-	for at := uint64(0); at < min(size, maxSize); at += 8 {
-		var words [mappedWord + 1]uint64
-		object := m.Uint64(globals + at)
-		_, _ = binary.Decode(m.Attempt().Read(make([]byte, 8*len(words)), object), binary.NativeEndian, &words)
+	for at := uint64(0); at < min(globals.Size, maxSize); at += 8 {
+		object := m.Uint64(globals.Address + at)
+		words := m.Attempt().Uint64s(object, mappedWord+1)
 		i := slices.Index(words[:mappedWord], pageSize)
 		if i < 3 {
 			continue
@@ -72,34 +69,13 @@ func findCodeSize(m *peek.Memory, globals, size uint64) uint64 {
 	return 0
 }
 
-func (y *yjit) find(f peek.File, m *peek.Memory, library peek.Library) error {
-	// The allocator is in the crate yjit in 3.4, and in jit from 4.0.
-	statics, err := f.Variables(
-		"4yjit5stats8COUNTERS*", "16GLOBAL_ALLOCATOR*", "4yjit7options7OPTIONS*", "4yjit7codegen15CODEGEN_GLOBALS*")
-	if err != nil {
-		return err
-	}
-	y.counters, y.allocator, y.options = statics[0].Address, statics[1].Address, statics[2].Address
-	y.globals = statics[3]
-	names := counterNames(f, m, library, int(statics[0].Size/8))
-	y.offsets = make(map[string]uint64)
-	for _, name := range []string{compiledMethods, compileTime, failures, invalidations} {
-		i := slices.Index(names, name)
-		m.Expect(i >= 0)
-		y.offsets[name] = 8 * uint64(i)
-	}
-	return m.Err()
-}
-
 var counterName = regexp.MustCompile(`^[a-z0-9_]{1,80}$`)
 
-// counterNames finds the library's own list of its counters' names: a run of
-// as many pairs of a pointer and a length as there are counters. It returns nil if there is none.
+// counterNames finds the library's own list of its counters' names, which is a run of count Rust string slices.
 func counterNames(f peek.File, m *peek.Memory, library peek.Library, count int) []string {
 	const pairSize, maxPointers = 16, 16 << 20
-	texts, err := f.Data(".rodata")
-	pointers := f.Section(".data.rel.ro")
-	if err != nil || pointers == nil || pointers.Size > maxPointers {
+	texts, pointers := f.Data(".rodata"), f.Section(".data.rel.ro")
+	if !m.Expect(pointers != nil && pointers.Size <= maxPointers) {
 		return nil
 	}
 	textsAt := library.Loaded(f.Section(".rodata").Addr)
@@ -123,24 +99,25 @@ func counterNames(f peek.File, m *peek.Memory, library peek.Library, count int) 
 			return run
 		}
 	}
+	m.Expect(false)
 	return nil
 }
 
-// addTo adds all of YJIT's values, or none if a read or a check fails. It leaves that failure in m.
+// addTo adds all of YJIT's values, or none if a read or a check fails.
 func (y *yjit) addTo(reading *runtimes.Reading, m *peek.Memory) {
-	const mebibyte, most = 1 << 20, 1 << 40
+	const mebibyte, maxValue = 1 << 20, 1 << 40
 	code, metadata, counters := m.Uint64(y.codeSize), m.Uint64(y.allocator), make(map[string]float64)
-	for name, offset := range y.offsets {
-		counters[name] = float64(m.Uint64(y.counters + offset))
+	for name, address := range y.counters {
+		counters[name] = float64(m.Uint64(address))
 	}
-	m.Expect(code < most && code%pageSize == 0 && metadata < most && counters[compiledMethods] < most)
+	m.Expect(code < maxValue && code%pageSize == 0 && metadata < maxValue && counters[compiledMethods] < maxValue)
 
-	// Rust may order the options as it likes, so they must look like what they are taken for.
-	isLimit := func(bytes uint64) bool { return bytes > 0 && bytes < most && bytes%mebibyte == 0 }
+	// Rust may reorder the fields of the options, so each value is validated.
+	isLimit := func(bytes uint64) bool { return bytes > 0 && bytes < maxValue && bytes%mebibyte == 0 }
 	limit, hasExecSize, execSize := m.Uint64(y.options), m.Uint64(y.options+8), m.Uint64(y.options+16)
 	m.Expect(isLimit(limit) && hasExecSize <= 1)
 	if hasExecSize == 1 && m.Expect(isLimit(execSize)) {
-		limit = min(limit, execSize+metadata) // That one bounds the code alone.
+		limit = min(limit, execSize+metadata) // --yjit-exec-mem-size bounds the code alone.
 	}
 	if m.Err() != nil {
 		return

@@ -7,25 +7,27 @@ import (
 	"slices"
 )
 
-// The bounds of a lookup.
-// Real libraries have a dozen segments, some dozen dynamic entries, and chains of a few symbols.
+// These bound a lookup. Real libraries have a dozen segments, a few dozen dynamic entries, and short hash chains.
 const (
 	maxSegments       = 64
 	maxDynamicEntries = 256
 	maxChain          = 256
 )
 
-// A Library is the table of exported symbols of a loaded program or library.
-// It is read from memory, since the file may have been replaced, and package elf does not bound what it allocates.
+// A Library is a loaded program or shared library. Its methods record their failures in the [Memory] that it came from.
+// Its exports are read from memory, since the file may have been replaced, and package elf does not bound allocations.
 type Library struct {
 	// Segments are the parts of its file that are loaded.
 	Segments []Segment
+	// ProcDir and Path locate its file, as for [OpenMapped]. The caller sets them before it reads the file.
+	ProcDir, Path string
+	// Interposer, if not nil, is searched for a symbol first.
+	Interposer *Library
 
 	memory                 *Memory
-	build                  Build
+	build                  build
 	bias                   uint64 // from the addresses in the file to those in memory
 	symbols, names, hashes uint64
-	first                  *Library // is searched before this one, or nil
 }
 
 // A Segment is one part of a loaded file.
@@ -34,32 +36,12 @@ type Segment struct {
 	IsCode      bool
 }
 
-// A Build identifies a file's content. It is a sum of the file's start, which has its headers and its build ID.
-type Build [sha256.Size]byte
+// A build identifies a file's content. It is a hash of the file's first page, which has its headers and its build ID.
+type build [sha256.Size]byte
 
-func buildAt(m *Memory, base uint64) Build { return sha256.Sum256(m.Read(make([]byte, 4096), base)) }
+func buildAt(m *Memory, base uint64) build { return sha256.Sum256(m.Read(make([]byte, 4096), base)) }
 
-// In returns the same library, whose lookups leave their failures in m.
-func (l Library) In(m *Memory) Library {
-	l.memory = m
-	return l
-}
-
-// After returns the same library, whose symbols give way to those of another.
-func (l Library) After(first Library) Library {
-	l.first = &first
-	return l
-}
-
-// Has reports whether the library exports a symbol. It leaves no failure behind.
-func (l Library) Has(name string) bool {
-	return l.hashes != 0 && l.In(l.memory.Attempt()).Symbol(name) != 0
-}
-
-// Build returns the library's.
-func (l Library) Build() Build { return l.build }
-
-// Loaded turns an address in the library's file into one in memory.
+// Loaded converts an address in the library's file to an address in memory.
 func (l Library) Loaded(address uint64) uint64 { return l.bias + address }
 
 // HasCode reports whether an address lies in the library's code.
@@ -69,18 +51,17 @@ func (l Library) HasCode(address uint64) bool {
 
 func read[T any](m *Memory, address uint64) (value T) {
 	data := m.Read(make([]byte, binary.Size(value)), address)
-	_, _ = binary.Decode(data, binary.NativeEndian, &value) // the size is right
+	_, _ = binary.Decode(data, binary.NativeEndian, &value) // The sizes are equal.
 	return value
 }
 
 // Library returns the library whose file begins at an address.
 func (m *Memory) Library(base uint64) Library {
 	l := Library{memory: m}
-	m.Expect(base != 0)
 	header := read[elf.Header64](m, base)
 	is64Bit := elf.Class(header.Ident[elf.EI_CLASS]) == elf.ELFCLASS64
 	isELF := string(header.Ident[:len(elf.ELFMAG)]) == elf.ELFMAG && is64Bit
-	if !m.Expect(isELF && header.Phnum <= maxSegments) {
+	if !m.Expect(base != 0 && isELF && header.Phnum <= maxSegments) {
 		return l
 	}
 	l.build = buildAt(m.Attempt(), base)
@@ -116,14 +97,23 @@ func (m *Memory) Library(base uint64) Library {
 	return l
 }
 
-// Symbol returns the address of an exported variable, as the dynamic linker finds it in a GNU hash table.
+// Symbol returns the address of an exported symbol, and fails if there is none.
 func (l Library) Symbol(name string) uint64 {
-	m := l.memory
-	if l.first != nil && l.first.In(m).Has(name) {
-		return l.first.In(m).Symbol(name)
+	address := l.Lookup(name)
+	l.memory.Expect(address != 0)
+	return address
+}
+
+// Lookup returns the address of an exported symbol, or 0. Like the dynamic linker, it uses the GNU hash table.
+func (l Library) Lookup(name string) uint64 {
+	if l.Interposer != nil {
+		if address := l.Interposer.Lookup(name); address != 0 {
+			return address
+		}
 	}
+	m := l.memory.Attempt()
 	table := read[struct{ Buckets, FirstSymbol, FilterWords, FilterShift uint32 }](m, l.hashes)
-	if !m.Expect(table.Buckets > 0) {
+	if table.Buckets == 0 {
 		return 0
 	}
 	buckets := l.hashes + uint64(binary.Size(table)) + 8*uint64(table.FilterWords)
@@ -131,7 +121,7 @@ func (l Library) Symbol(name string) uint64 {
 	first := m.Uint32(buckets + 4*uint64(gnuHash(name)%table.Buckets))
 	for i := first; i >= table.FirstSymbol && i-first < maxChain && m.Err() == nil; i++ {
 		symbol := read[elf.Sym64](m, l.symbols+elf.Sym64Size*uint64(i))
-		// A program that only takes the address of another file's function lists that too.
+		// A program also lists a function of another file, as undefined, if it takes the function's address.
 		if m.Name(l.names+uint64(symbol.Name)) == name && elf.SectionIndex(symbol.Shndx) != elf.SHN_UNDEF {
 			return l.bias + symbol.Value
 		}
@@ -139,7 +129,6 @@ func (l Library) Symbol(name string) uint64 {
 			break
 		}
 	}
-	m.Expect(false)
 	return 0
 }
 
