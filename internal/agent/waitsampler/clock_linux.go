@@ -16,7 +16,7 @@ func threadTime() time.Duration {
 	return time.Duration(t.Nano())
 }
 
-// queuedTime returns how long the calling thread has waited for a core, or 0 if the kernel does not count that.
+// queuedTime returns how long the calling thread has waited for a CPU, or 0 if the kernel does not count that.
 func queuedTime() (queued time.Duration) {
 	var running time.Duration
 	stats, _ := os.ReadFile("/proc/thread-self/schedstat")
@@ -24,9 +24,9 @@ func queuedTime() (queued time.Duration) {
 	return queued
 }
 
-// wakeOnTime makes the calling thread's waking independent of what the sampled threads do, as far as it may
-// without privileges. By default, the kernel joins its timer to one of theirs, or lets the running thread go on until
-// it sleeps. Either way, the samples would favour the moments at which the lock changes hands.
+// wakeOnTime makes the calling thread's wakeups independent of the sampled threads, as far as it can without privileges.
+// By default, the kernel coalesces its timer with theirs, or lets the running thread continue until it sleeps.
+// Either way, the samples would be biased toward the moments at which the lock changes hands.
 func wakeOnTime() {
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
 	// From Linux 6.12, a thread with a shorter time slice preempts others as it wakes. Its share of CPU stays the same.

@@ -4,7 +4,7 @@ package waitsampler
 
 import "time"
 
-// No process can be watched here, so these only let the package compile.
+// No process can be monitored on this platform, so these only let the package compile.
 
 func threadTime() time.Duration { return 0 }
 

@@ -12,25 +12,25 @@ import (
 )
 
 const (
-	// The first freeSeries holders each get a series at once. A later one must first cause some waiting:
-	// firstThreshold seconds, and twice as much after every doublingSeries that have been added.
+	// The first freeSeries holders each get a series at once. A later holder must first cause some waiting:
+	// firstThreshold seconds, which doubles with every doublingSeries series that are added.
 	freeSeries, doublingSeries = 128, 16
 	firstThreshold             = 0.05
 
 	maxCandidates = 1024
-	// halfLife is that of a candidate's seconds, so that a long run of small waits does not add up to a series.
+	// halfLife is the half-life of a candidate's seconds, so that many small waits do not add up to a series.
 	halfLife = 10 * time.Minute
 )
 
 // overflow stands for the holders that have no series.
 var overflow = runtimes.Holder{Site: callsite.Site{Function: schema.Overflow}}
 
-// holders sums the waits by their holder. A series is never taken away, so no counter falls. Nor is the table
-// ever closed to a holder that causes much waiting, yet it grows only with the logarithm of the total wait.
+// holders sums the waits by their holder. A series is never removed, so no counter falls. A holder that causes
+// much waiting always gets a series, yet the cardinality grows only with the logarithm of the total wait.
 type holders struct {
 	// seconds has a series for each key. The zero key is for waits whose holder is not known.
 	seconds map[runtimes.Holder]float64
-	// candidates has the recent seconds of holders without a series. Those are counted under another key too.
+	// candidates has the recent seconds of holders without a series. They are also counted under a coarser key.
 	candidates map[runtimes.Holder]float64
 	aged       time.Time
 }
@@ -39,8 +39,8 @@ func newHolders() holders {
 	return holders{seconds: map[runtimes.Holder]float64{{}: 0}, candidates: make(map[runtimes.Holder]float64)}
 }
 
-// add charges the most exact description of h that has a series. A function whose time is
-// spread over many lines or callees thus gets a series before any one of those does.
+// add attributes a wait to the most specific description of h that has a series. A function whose time is
+// spread over many lines or callees thus gets a series before any one of them does.
 func (t *holders) add(h runtimes.Holder, seconds float64) {
 	line := runtimes.Holder{Site: h.Site}
 	function := runtimes.Holder{Site: callsite.Site{Function: h.Function, File: h.File}}

@@ -19,8 +19,8 @@ import (
 
 const ms = time.Millisecond
 
-// A scene shows a subject made-up states, on a clock of its own.
-type scene struct {
+// A fakeProcess gives a subject made-up states, on a clock of its own.
+type fakeProcess struct {
 	*Subject
 	began, now time.Time
 }
@@ -37,19 +37,19 @@ func (failingReader) Sample(m *peek.Memory) runtimes.Contention {
 	return runtimes.Contention{Waiters: int(m.Uint32(8))}
 }
 
-func newScene() *scene {
+func newFakeProcess() *fakeProcess {
 	empty := strings.NewReader("")
 	s := newSubject(&runtimes.Lock{Name: "gil", Title: "the GIL"}, failingReader{}, emptyMemory{empty, io.NopCloser(empty)})
-	return &scene{s, s.lastLook, s.lastLook}
+	return &fakeProcess{s, s.lastSample, s.lastSample}
 }
 
-// show lets the given time pass before a look, of which 10 ms were planned.
-func (s *scene) show(after time.Duration, state runtimes.Contention, err error) {
+// sampleAfter lets the given time pass before a sample, of which 10 ms were planned.
+func (s *fakeProcess) sampleAfter(after time.Duration, state runtimes.Contention, err error) {
 	s.now = s.now.Add(after)
-	s.take(state, err, s.now, 10*ms)
+	s.accumulate(sample{state, err, s.now}, 10*ms)
 }
 
-func (s *scene) total() float64 {
+func (s *fakeProcess) total() float64 {
 	r := s.Reading()
 	sum, found := r.Sum(schema.SampledWaitTime)
 	if !found {
@@ -58,36 +58,36 @@ func (s *scene) total() float64 {
 	return sum
 }
 
-func TestALookWeighsTheTimeThatPassedUnlessItCouldNotLook(t *testing.T) {
-	s, two := newScene(), runtimes.Contention{Waiters: 2}
+func TestASampleIsWeightedByTheTimeSinceTheLast(t *testing.T) {
+	s, two := newFakeProcess(), runtimes.Contention{Waiters: 2}
 	fixture.Equal(t, "at first", s.total(), 0)
-	s.show(35*ms, two, nil)
-	fixture.Near(t, "after a late look", s.total(), 0.07, 1e-9)
-	s.show(time.Minute, two, nil)
+	s.sampleAfter(35*ms, two, nil)
+	fixture.Near(t, "after a late sample", s.total(), 0.07, 1e-9)
+	s.sampleAfter(time.Minute, two, nil)
 	fixture.Near(t, "after a stop", s.total(), 0.09, 1e-9)
-	s.show(10*ms, two, peek.ErrUnknownLayout)
-	s.show(10*ms, two, nil)
+	s.sampleAfter(10*ms, two, peek.ErrUnknownLayout)
+	s.sampleAfter(10*ms, two, nil)
 	fixture.Near(t, "after a torn read", s.total(), 0.11, 1e-9)
 }
 
-func TestAWrongOffsetTakesTheValueAway(t *testing.T) {
-	for oneIn, isTrusted := range map[int]bool{1: false, 3: false, 20: true} {
-		s := newScene()
+func TestAWrongOffsetRemovesTheValue(t *testing.T) {
+	for oneIn, isHealthy := range map[int]bool{1: false, 3: false, 20: true} {
+		s := newFakeProcess()
 		for i := range 1000 {
 			var err error
 			if i%oneIn == 0 {
 				err = peek.ErrUnknownLayout
 			}
-			s.show(10*ms, runtimes.Contention{Waiters: 1}, err)
+			s.sampleAfter(10*ms, runtimes.Contention{Waiters: 1}, err)
 		}
 		got := []bool{s.total() > 0, s.Reading().Problem == nil}
-		fixture.Equal(t, fmt.Sprint("a value and no problem, if one fails in ", oneIn), got, []bool{isTrusted, isTrusted})
+		fixture.Equal(t, fmt.Sprint("a value and no problem, if one fails in ", oneIn), got, []bool{isHealthy, isHealthy})
 	}
 }
 
 func TestAProcessThatEndsKeepsItsTotal(t *testing.T) {
-	s := newScene()
-	s.show(10*ms, runtimes.Contention{Waiters: 1}, nil)
+	s := newFakeProcess()
+	s.sampleAfter(10*ms, runtimes.Contention{Waiters: 1}, nil)
 	s.record(s.read(), 10*ms)
 	fixture.Equal(t, "closed", s.isClosed(), true)
 	fixture.Equal(t, "the total", s.total(), 0.01)
@@ -103,24 +103,24 @@ func TestALateHolderGetsASeries(t *testing.T) {
 		"with many callees": func(i int) runtimes.Holder { return holder("hog", 1, fmt.Sprint(i)) },
 		"on many lines":     func(i int) runtimes.Holder { return holder("hog", i, "") },
 	} {
-		s := newScene()
+		s := newFakeProcess()
 		for i := range 20_000 {
-			s.show(10*ms, runtimes.Contention{Waiters: 3, Holder: holder(fmt.Sprint("view", i/4), 1, "")}, nil)
+			s.sampleAfter(10*ms, runtimes.Contention{Waiters: 3, Holder: holder(fmt.Sprint("view", i/4), 1, "")}, nil)
 		}
 		before := maps.Clone(s.holders.seconds)
 		for i := range 400 {
-			s.show(10*ms, runtimes.Contention{Waiters: 3, Holder: hog(i)}, nil)
+			s.sampleAfter(10*ms, runtimes.Contention{Waiters: 3, Holder: hog(i)}, nil)
 		}
-		var charged float64
+		var attributed float64
 		for h, seconds := range s.holders.seconds {
 			if h.Function == "hog" {
-				charged += seconds
+				attributed += seconds
 			}
 		}
 		for h, seconds := range before {
 			fixture.Equal(t, "a counter has fallen", s.holders.seconds[h] < seconds, false)
 		}
-		fixture.Near(t, name, charged, 12, 0.2)
+		fixture.Near(t, name, attributed, 12, 0.2)
 		fixture.Near(t, "the total", s.total(), 612, 1e-6)
 		fixture.Equal(t, "is bounded", len(s.holders.seconds) < 160 && len(s.holders.candidates) <= maxCandidates, true)
 	}
@@ -147,29 +147,29 @@ func TestFrozenCgroups(t *testing.T) {
 	}
 }
 
-func TestAPhaseLiesBetweenTheLooksAroundIt(t *testing.T) {
-	s := newScene()
+func TestAPhaseEndsHalfwayBetweenSamples(t *testing.T) {
+	s := newFakeProcess()
 	waiting := func(method string) runtimes.Thread {
 		return runtimes.Thread{ID: 3, State: runtimes.WaitingForLock, Method: method}
 	}
 	for _, method := range []string{"", "f", "", "g"} {
-		s.show(10*ms, runtimes.Contention{Threads: []runtimes.Thread{waiting(method)}}, nil)
+		s.sampleAfter(10*ms, runtimes.Contention{Threads: []runtimes.Thread{waiting(method)}}, nil)
 	}
-	s.show(20*ms, runtimes.Contention{}, nil)
-	phases, quiet := s.TakePhases()
+	s.sampleAfter(20*ms, runtimes.Contention{}, nil)
+	phases, idle := s.TakePhases()
 	at := s.began.Add
 	fixture.Equal(t, "phases", phases, []Phase{{waiting("f"), at(5 * ms), at(35 * ms)}, {waiting("g"), at(35 * ms), at(50 * ms)}})
-	fixture.Equal(t, "quiet", quiet, 20*ms)
+	fixture.Equal(t, "idle", idle, 20*ms)
 }
 
 func TestThePeriodKeepsToTheBudget(t *testing.T) {
 	for _, c := range []struct {
-		cost, want time.Duration
-		isBusy     bool
+		cpu, want time.Duration
+		isBusy    bool
 	}{{ms / 10, busyPeriod, true}, {ms / 10, quietPeriod, false}, {2 * ms, 100 * ms, true}, {2 * ms, 100 * ms, false}} {
 		p, period := pacer{share: 0.02}, time.Duration(0)
 		for range 100 {
-			period = p.period(c.cost, c.isBusy)
+			period = p.period(c.cpu, c.isBusy)
 		}
 		fixture.Near(t, fmt.Sprint(c), period.Seconds(), c.want.Seconds(), 1e-4)
 	}

@@ -16,20 +16,24 @@ import (
 // Source is the otelstats.source of the sampler's errors.
 const Source = "waits"
 
-// A Subject is the lock of one process, with what has been seen of it. It is safe for concurrent use.
+// A Subject is the lock of one process, with its sampled waits. It is safe for concurrent use.
 type Subject struct {
 	lock   *runtimes.Lock
 	reader runtimes.LockReader
 	memory memory
 	closed atomic.Bool
-	pause  pauseCheck // is the sampler's goroutine's
 
-	mu       sync.Mutex
-	lastLook time.Time
-	trust    trust
-	problem  error
-	holders  holders // is the zero value once the estimate is withdrawn
-	threads  threads
+	// Only the sampler's goroutine uses these.
+	checkPaused func() bool // reports whether the process is stopped or frozen
+	isPaused    bool
+	checkedAt   time.Time
+
+	mu         sync.Mutex
+	lastSample time.Time
+	health     health
+	problem    error
+	holders    holders // is the zero value once the estimate is withdrawn
+	threads    threads
 }
 
 // memory is the address space of a process.
@@ -38,12 +42,12 @@ type memory interface {
 	io.Closer
 }
 
-// A Process is one whose lock is to be sampled.
+// A Process is a process whose lock is to be sampled.
 type Process struct {
 	*runtimes.Target
-	// IsStopped reports whether a signal or a debugger holds it. It is called from the sampler's goroutine.
+	// IsStopped reports whether a signal or a debugger has stopped it. It is called from the sampler's goroutine.
 	IsStopped func() bool
-	// Earlier, if not nil, is the subject that it was before it called exec. Its totals go on.
+	// Earlier, if not nil, is its subject from before it called exec. The new subject continues those totals.
 	Earlier *Subject
 }
 
@@ -62,7 +66,7 @@ func (s *Sampler) Add(p Process) (*Subject, error) {
 	}
 	subject := newSubject(t.Runtime.Lock, reader, file)
 	dir, isStopped := t.Dir, p.IsStopped
-	subject.pause.isPaused = func() bool { return isStopped() || isFrozen(dir) }
+	subject.checkPaused = func() bool { return isStopped() || isFrozen(dir) }
 	if p.Earlier != nil && p.Earlier.lock == subject.lock {
 		subject.inherit(p.Earlier)
 	}
@@ -71,7 +75,7 @@ func (s *Sampler) Add(p Process) (*Subject, error) {
 }
 
 func newSubject(lock *runtimes.Lock, reader runtimes.LockReader, m memory) *Subject {
-	return &Subject{lock: lock, reader: reader, memory: m, lastLook: time.Now(), holders: newHolders()}
+	return &Subject{lock: lock, reader: reader, memory: m, lastSample: time.Now(), holders: newHolders()}
 }
 
 // A sample is the result of one read of a lock.
@@ -87,17 +91,20 @@ func (s *Subject) read() sample {
 	return sample{state, m.Err(), time.Now()}
 }
 
-// record is given the time since the last sample that is accounted for. It reports whether the lock is in demand.
-func (s *Subject) record(latest sample, planned time.Duration) (isInDemand bool) {
+// record adds a sample, which was planned for the given time after the last. It reports whether the lock is busy.
+func (s *Subject) record(latest sample, planned time.Duration) (isBusy bool) {
+	const checkPeriod = 200 * time.Millisecond // checkPaused is much slower than a sample.
 	if latest.err != nil && s.hasEnded() {
 		s.Close()
 	}
-	state := latest.state
-	if state.Waiters > 0 && s.pause.holds(latest.at) { // Its threads wait for that, and not for each other.
-		state = runtimes.Contention{}
+	if latest.state.Waiters > 0 && latest.at.Sub(s.checkedAt) >= checkPeriod {
+		s.isPaused, s.checkedAt = s.checkPaused(), latest.at
 	}
-	s.take(state, latest.err, latest.at, planned)
-	return latest.err == nil && state.Waiters+len(state.Threads) > 0
+	if latest.state.Waiters > 0 && s.isPaused { // Its threads are not waiting for each other.
+		latest.state = runtimes.Contention{}
+	}
+	s.accumulate(latest, planned)
+	return latest.err == nil && latest.state.Waiters+len(latest.state.Threads) > 0
 }
 
 func (s *Subject) inherit(earlier *Subject) {
@@ -112,8 +119,8 @@ func (s *Subject) hasEnded() bool {
 	return errors.Is(err, io.EOF)
 }
 
-// take weighs a state by the time since the last look.
-func (s *Subject) take(state runtimes.Contention, err error, now time.Time, planned time.Duration) {
+// accumulate adds a sample to the totals, weighted by the time since the last sample.
+func (s *Subject) accumulate(latest sample, planned time.Duration) {
 	// If a sample comes this late, otelstats was stopped or frozen, and the process may have been too.
 	const maxDelay = 250 * time.Millisecond
 	s.mu.Lock()
@@ -121,45 +128,44 @@ func (s *Subject) take(state runtimes.Contention, err error, now time.Time, plan
 	if s.isClosed() {
 		return
 	}
-	elapsed := now.Sub(s.lastLook)
+	elapsed := latest.at.Sub(s.lastSample)
 	if elapsed > planned+maxDelay {
-		s.threads.endAll(s.lastLook)
+		s.threads.endAll(s.lastSample)
 		elapsed = planned
 	}
-	s.lastLook = now
-	if !s.trust.holds(err == nil, now) {
-		s.problem = runtimes.Explain(s.lock.Title, err)
+	s.lastSample = latest.at
+	switch {
+	case !s.health.update(latest.err == nil, latest.at):
+		s.problem = runtimes.Explain(s.lock.Title, latest.err)
 		s.withdraw()
+	case latest.err == nil:
+		s.threads.update(latest.state.Threads, latest.at, elapsed)
+		s.holders.age(latest.at)
+		s.holders.add(latest.state.Holder, float64(latest.state.Waiters)*elapsed.Seconds())
 	}
-	if err != nil || s.isClosed() {
-		return
-	}
-	s.threads.see(state.Threads, now, elapsed)
-	s.holders.age(now)
-	s.holders.add(state.Holder, float64(state.Waiters)*elapsed.Seconds())
 }
 
-// trust distinguishes a wrong offset from the odd read that a running process tears. The zero value trusts.
-type trust struct {
-	doubt int       // rises with each failed check, and falls with each that passes
-	since time.Time // when it was last zero
+// health distinguishes a wrong offset from an occasional read that races with the process. The zero value is healthy.
+type health struct {
+	penalty int       // rises with each failed sample, and falls with each valid one
+	since   time.Time // when it was last zero
 }
 
-// holds is false once over a fifth of the checks have failed for a while. A process that exits fails them only briefly.
-func (t *trust) holds(hasPassed bool, now time.Time) bool {
-	const weight, maxDoubt, patience = 4, 40, 2 * time.Second
-	if t.doubt == 0 {
-		t.since = now
+// update reports false once over a fifth of the samples have failed for a while. An exiting process fails only briefly.
+func (h *health) update(isValid bool, now time.Time) (isHealthy bool) {
+	const weight, maxPenalty, gracePeriod = 4, 40, 2 * time.Second
+	if h.penalty == 0 {
+		h.since = now
 	}
-	if hasPassed {
-		t.doubt = max(t.doubt-1, 0)
+	if isValid {
+		h.penalty = max(h.penalty-1, 0)
 		return true
 	}
-	t.doubt += weight
-	return t.doubt < maxDoubt || now.Sub(t.since) < patience
+	h.penalty += weight
+	return h.penalty < maxPenalty || now.Sub(h.since) < gracePeriod
 }
 
-// Lock returns the one that is sampled.
+// Lock returns the lock that is sampled.
 func (s *Subject) Lock() *runtimes.Lock { return s.lock }
 
 // Reading returns the totals so far, or why there are none.
@@ -177,16 +183,16 @@ func (s *Subject) Reading() runtimes.Reading {
 	return r
 }
 
-// TakePhases returns those of single threads that have ended since the last call.
-// It also returns for how long no thread had been inside the compiler, at the latest look.
-func (s *Subject) TakePhases() (phases []Phase, quiet time.Duration) {
+// TakePhases returns the threads' phases that have ended since the last call.
+// It also returns how long the compiler had been idle at the latest sample.
+func (s *Subject) TakePhases() (phases []Phase, idle time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	phases, s.threads.ended = s.threads.ended, nil
-	return phases, s.lastLook.Sub(s.threads.lastInside)
+	return phases, s.lastSample.Sub(s.threads.lastInside)
 }
 
-// Withdraw ends the sampling, and takes back all that it has found. It is for a runtime that reports its own waits.
+// Withdraw ends the sampling, and discards its results. It is for a runtime that reports its own waits.
 func (s *Subject) Withdraw() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -210,7 +216,7 @@ func (s *Subject) Close() {
 
 func (s *Subject) close() {
 	if !s.closed.Swap(true) {
-		s.threads.endAll(s.lastLook)
+		s.threads.endAll(s.lastSample)
 		s.memory.Close()
 	}
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 )
 
-// A Phase is a time that one thread spent in one state inside a compiler. Its ends are good to one sampling period.
+// A Phase is an interval that one thread spent in one state inside a compiler, accurate to one sampling period.
 type Phase struct {
 	runtimes.Thread
 	Start, End time.Time
 }
 
-// IsLongWait reports whether the phase is worth a span. The ends of a shorter one are too uncertain.
+// IsLongWait reports whether the phase is a wait that gets a span. The ends of a shorter wait are too uncertain.
 func (p *Phase) IsLongWait() bool {
 	return p.State.IsWait() && p.End.Sub(p.Start) >= 50*time.Millisecond
 }
@@ -25,7 +25,7 @@ func (p *Phase) Span(lock *runtimes.Lock, pid int) emit.SampledWait {
 	return emit.SampledWait{Lock: lock.Name, PID: pid, Thread: p.ID, Start: p.Start, End: p.End}
 }
 
-// continuesIn reports whether a later look has found the thread still in this phase.
+// continuesIn reports whether a later sample has found the thread still in this phase.
 func (p *Phase) continuesIn(t runtimes.Thread) bool {
 	mayBeSameMethod := p.Method == t.Method || p.Method == "" || t.Method == ""
 	return p.ID == t.ID && p.State == t.State && mayBeSameMethod
@@ -34,15 +34,15 @@ func (p *Phase) continuesIn(t runtimes.Thread) bool {
 // maxEnded bounds the phases that have not been taken. Past that, the time of waits is still counted.
 const maxEnded = 4096
 
-// threads follows those that are inside a compiler. The zero value has seen none.
+// threads tracks the threads that are inside a compiler. The zero value is ready to use.
 type threads struct {
 	open       []Phase
 	ended      []Phase
 	lastInside time.Time
 }
 
-// see takes the threads of one look. Whatever has changed did so, on average, halfway since the look before.
-func (t *threads) see(present []runtimes.Thread, now time.Time, elapsed time.Duration) {
+// update is given the threads of one sample. Any change happened, on average, halfway since the previous sample.
+func (t *threads) update(present []runtimes.Thread, now time.Time, elapsed time.Duration) {
 	changed := now.Add(-elapsed / 2)
 	var open []Phase
 	for _, thread := range present {

@@ -1,7 +1,7 @@
 package mappings
 
-// minReservation is the size from which a mapping may be room that a JIT has set aside, and not code that it holds.
-// A smaller one counts whole, which is how the runtimes count their own pages.
+// minReservation is the size from which a mapping may be address space that a JIT has reserved, and not code.
+// A smaller mapping counts whole, which is how the runtimes count their own pages.
 const minReservation = 4 << 20
 
 // Code is the bytes of JIT code in a process.
@@ -12,7 +12,7 @@ func (c Code) Total() int64 { return c.ReadOnly + c.Writable }
 
 func (m Mapping) isCode() bool { return m.Executable && m.Backing != File }
 
-// Code sums the executable mappings that no file is behind. Of a reservation, it counts only what has been touched.
+// Code sums the executable mappings that no file backs. Of a reservation, it counts only the touched pages.
 func (l List) Code() (code Code) {
 	type part struct{ inode, offset string } // of a memfd
 	// Code that has been written but never run is resident only in the view that it was written through.
@@ -37,8 +37,8 @@ func (l List) Code() (code Code) {
 	return code
 }
 
-// used takes a large mapping for a reservation if over a fifth of it has never been touched.
-// So a reservation that fills up is never overstated by more than a quarter.
+// used returns the bytes that count. A large mapping is a reservation if over a fifth of it has never been touched,
+// so a reservation that fills up is never overstated by more than a quarter.
 func (m Mapping) used(touchedInAnyView int64) int64 {
 	if m.Size() < minReservation || m.Touched < 0 {
 		return m.Size()
@@ -50,7 +50,7 @@ func (m Mapping) used(touchedInAnyView int64) int64 {
 	return touched
 }
 
-// ReadOnlyCode returns the anonymous code that cannot be written, and the parts of earlier such code that can be now.
+// ReadOnlyCode returns the read-only anonymous code, and the parts of its earlier result that are writable now.
 // YJIT makes its pages writable while it patches them, and all of them for the length of a compaction.
 func (l List) ReadOnlyCode(earlier []Range) (code []Range) {
 	for _, m := range l {

@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// Of returns the mappings of the process that has a directory in /proc.
+// Of returns the mappings of the process whose directory in /proc is dir.
 // Except on Linux, the error wraps [errors.ErrUnsupported].
 func Of(dir string) (List, error) { return read(dir + "/maps") }
 
@@ -28,16 +28,16 @@ func read(path string) (List, error) {
 	return Parse(f)
 }
 
-// maxAsked bounds the bytes whose pages are asked about one by one. Node reserves 512 MiB for each of its threads.
-const maxAsked = 8 << 30
+// maxPagemapBytes bounds the memory that is checked page by page. Node reserves 512 MiB for each of its threads.
+const maxPagemapBytes = 8 << 30
 
 // Measure returns the code in a running process, given its mappings.
 //
-// It needs to know how much of each large mapping has been touched. The process's pagemap tells that for just
-// those mappings. Its smaps tells it for all, at a cost that grows with the heap. So that is the second choice,
-// for when the pagemap is missing, or is another user's.
+// It needs the touched bytes of each large mapping. The process's pagemap gives them for just those mappings. Its smaps
+// gives them for all, with an overhead that grows with the heap, so smaps is only the fallback for a pagemap that is
+// missing or is another user's.
 //
-// If unit is larger than a page, the JIT takes memory in aligned blocks of that size. The pagemap then gives the
+// If unit is larger than a page, the JIT allocates in aligned blocks of that size. The pagemap then gives the
 // size of the blocks that have been touched.
 func Measure(dir string, l List, unit int64) (Code, error) {
 	if !slices.ContainsFunc(l, func(m Mapping) bool { return m.isCode() && m.Size() >= minReservation }) {
@@ -50,9 +50,9 @@ func Measure(dir string, l List, unit int64) (Code, error) {
 	return detailed.Code(), err
 }
 
-var errTooLarge = errors.New("the mappings are too large to ask about each page")
+var errTooLarge = errors.New("the mappings are too large to check each page")
 
-// withTouched returns a copy of l that has Touched for the large mappings of code, and for their writable twins.
+// withTouched returns a copy of l that has Touched for the large mappings of code, and for their writable views.
 func (l List) withTouched(path string, unit int64) (List, error) {
 	pagemap, err := os.Open(path)
 	if err != nil {
@@ -60,13 +60,13 @@ func (l List) withTouched(path string, unit int64) (List, error) {
 	}
 	defer pagemap.Close()
 	l = slices.Clone(l)
-	var asked int64
+	var total int64
 	for i, m := range l {
 		mayHoldCode := m.isCode() || m.Backing == Memfd
 		if m.Size() < minReservation || !mayHoldCode {
 			continue
 		}
-		if asked += m.Size(); asked > maxAsked || m.End > math.MaxInt64 {
+		if total += m.Size(); total > maxPagemapBytes || m.End > math.MaxInt64 {
 			return nil, errTooLarge
 		}
 		if l[i].Touched, err = touched(pagemap, m.Range, unit); err != nil {

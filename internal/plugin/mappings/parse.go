@@ -22,7 +22,7 @@ type Backing int
 
 // The backings.
 const (
-	File      Backing = iota // or something of the kernel's
+	File      Backing = iota // or a special mapping of the kernel's, such as [vdso]
 	Anonymous                // perhaps with a label, as in [anon:cpython:jit]
 	Memfd                    // shared, which is how a JIT maps its code twice: to write it, and to run it
 )
@@ -33,11 +33,11 @@ type Mapping struct {
 	Writable, Executable bool
 	Backing              Backing
 	Path                 string // of a File or a Memfd
-	Base                 uint64 // where the beginning of that is mapped, or zero
+	Base                 uint64 // where the beginning of the file is mapped, or zero
 	Reserved             int64  // the size of the inaccessible anonymous mapping right after it, if there is one
 	Inode                string // of a File or a Memfd
 	Offset               string // of a Memfd
-	// Touched is the bytes that are resident or swapped out. A maps file does not tell it, and it is -1 then.
+	// Touched is the bytes that are resident or swapped out. It is -1 in a list from a maps file, which lacks them.
 	Touched int64
 }
 
@@ -55,7 +55,7 @@ func Parse(r io.Reader) (List, error) {
 	in.Buffer(nil, maxLine)
 	for number := 1; in.Scan(); number++ {
 		line := bytes.TrimSpace(in.Bytes())
-		if len(line) > 0 && !p.take(line) {
+		if len(line) > 0 && !p.parseLine(line) {
 			return nil, cmp.Or(in.Err(), fmt.Errorf("line %d: invalid mapping %.40q", number, line))
 		}
 	}
@@ -66,19 +66,19 @@ func Parse(r io.Reader) (List, error) {
 }
 
 type parser struct {
-	list       List
-	keptLatest bool   // the details that follow are of the last in the list
-	fileStart  uint64 // of the latest file whose beginning was mapped
-	fileInode  []byte
-	total      int64 // of the list, which is kept from overflowing
+	list         List
+	isLastListed bool   // the details that follow belong to the last mapping in the list
+	fileStart    uint64 // of the latest file whose beginning was mapped
+	fileInode    []byte
+	total        int64 // of the list, which is kept from overflowing
 }
 
-// take reads a line of the form "START-END PERMS OFFSET DEVICE
-// INODE [NAME]", or a detail, and reports whether it is one.
-func (p *parser) take(line []byte) bool {
+// parseLine parses a detail, or a mapping of the form "START-END PERMS OFFSET DEVICE INODE [NAME]".
+// It reports whether the line is valid.
+func (p *parser) parseLine(line []byte) bool {
 	first, rest := cutField(line)
 	if bytes.HasSuffix(first, []byte(":")) {
-		p.takeDetail(first, rest)
+		p.parseDetail(first, rest)
 		return true
 	}
 	from, to, isRange := bytes.Cut(first, []byte("-"))
@@ -102,25 +102,23 @@ func (p *parser) take(line []byte) bool {
 		p.fileStart, p.fileInode = start, append(p.fileInode[:0], inode...)
 	}
 	isReserved := m.Backing == Anonymous && permissions[0] == '-'
-	if last := len(p.list) - 1; p.keptLatest && isReserved && p.list[last].End == start {
+	if last := len(p.list) - 1; p.isLastListed && isReserved && p.list[last].End == start {
 		p.list[last].Reserved = m.Size()
 	}
 	isWanted := m.Backing != File || bytes.Contains(name, []byte(JVMCounters))
 	isData := m.Writable && isWanted
-	p.keptLatest = m.Executable || isData
-	if !p.keptLatest {
+	p.isLastListed = m.Executable || isData
+	if !p.isLastListed {
 		return true
 	}
-	switch m.Backing {
-	case File:
+	if m.Backing != Anonymous {
 		m.Path, m.Inode = string(bytes.TrimSuffix(name, []byte(" (deleted)"))), string(inode)
-		if bytes.Equal(inode, p.fileInode) {
-			m.Base = p.fileStart
-		}
-	case Memfd:
-		m.Inode, m.Offset = string(inode), string(offset)
-		m.Path = string(bytes.TrimSuffix(name, []byte(" (deleted)")))
-	case Anonymous:
+	}
+	if m.Backing == Memfd {
+		m.Offset = string(offset)
+	}
+	if m.Backing == File && bytes.Equal(inode, p.fileInode) {
+		m.Base = p.fileStart
 	}
 	p.list = append(p.list, m)
 	p.total += m.Size()
@@ -131,16 +129,16 @@ func backingOf(inode, name []byte, shared bool) Backing {
 	switch {
 	case string(inode) == "0" && len(name) == 0, string(inode) == "0" && bytes.HasPrefix(name, []byte("[anon:")):
 		return Anonymous
-	case shared && bytes.HasPrefix(name, []byte("/memfd:")): // a private one is a program that was loaded from memory
+	case shared && bytes.HasPrefix(name, []byte("/memfd:")): // A private memfd is a program loaded from memory.
 		return Memfd
 	}
 	return File
 }
 
-// takeDetail reads a line of smaps such as "Rss: 4 kB".
-func (p *parser) takeDetail(label, rest []byte) {
+// parseDetail reads a line of smaps such as "Rss: 4 kB".
+func (p *parser) parseDetail(label, rest []byte) {
 	isTouched := string(label) == "Rss:" || string(label) == "Swap:"
-	if !p.keptLatest || !isTouched {
+	if !p.isLastListed || !isTouched {
 		return
 	}
 	number, _ := cutField(rest)

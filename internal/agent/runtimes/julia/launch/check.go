@@ -18,11 +18,11 @@ const checkTimeout = 10 * time.Second
 // limits are the soft resource limits that Julia starts with.
 type limits struct{ fileSize, openFiles, memory uint64 }
 
-// checkAccess returns an error unless Julia can reach dir. It cannot if a wrapper changes its user or starts it in a
-// container, and a trace file that it cannot open is fatal to it. The result includes any limits that a wrapper sets.
+// checkAccess returns an error unless Julia can access dir. It cannot if a wrapper changes its user or starts it in a
+// container, and Julia exits if it cannot open its trace file. The result includes any limits that a wrapper sets.
 //
 // Julia is given a link to an empty file as its system image, so it fails before it runs any code.
-// Its message has the file's name only if it could follow the link.
+// Its error message has the file's name only if it could follow the link.
 func checkAccess(ctx context.Context, julia []string, dir string) (limits, error) {
 	const target = "empty-image"
 	link := filepath.Join(dir, "link")
@@ -46,11 +46,11 @@ func checkAccess(ctx context.Context, julia []string, dir string) (limits, error
 	return found, limitsErr
 }
 
-// hasTiming asks Julia whether it knows the flag, which one that does not would refuse to start with.
+// hasTiming reports whether Julia has --trace-compile-timing, since an older Julia would refuse to start with it.
 // Julia stops at --version. The arguments after that are for juliaup, which picks a version by the project.
 func hasTiming(ctx context.Context, julia, args []string) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	question := slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"}, args)
-	return exec.CommandContext(ctx, julia[0], question...).Run() == nil
+	trial := slices.Concat(julia[1:], []string{"--trace-compile-timing", "--version"}, args)
+	return exec.CommandContext(ctx, julia[0], trial...).Run() == nil
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/emit"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 )
@@ -19,35 +20,34 @@ type code struct {
 	linker uint32
 }
 
-// A methodName is a line of the file in which Julia says which method each symbol is for.
-type methodName struct {
-	signature string // cut
-	key       uint64
+// A method is the method that a symbol belongs to.
+type method struct {
+	signature string // truncated
+	key       uint64 // the hash of the whole signature
 }
+
+// recentMethods is the number of methods that a codeReader is sure to remember.
+const recentMethods = 1 << 14
+
+var signatureSeed = maphash.MakeSeed()
 
 // A codeReader joins LLVM's jitdump, which has the symbols' sizes and times, to the methods' signatures.
 type codeReader struct {
-	dump      *dump
-	namesPath string
-	// found is given each method.
-	found func(signature string, bytes int64)
+	dump *dump
+	// names is the file in which Julia writes a line for each symbol, with the signature of its method.
+	names *os.File
+	sink  Sink
 
-	seed        maphash.Seed
-	names       *os.File // nil until it is there
 	dumpReader  dumpReader
 	namesRead   int64
-	bySymbol    recent[string, methodName]
-	bySignature recent[uint64, code]
+	bySymbol    runtimes.Recent[string, method]
+	bySignature runtimes.Recent[uint64, code]
 }
 
-// catchUp reads what is new from the Julia with the given pid.
-// Julia names a symbol before it loads its code, and does both before the trace's statement.
+// catchUp reads what is new from the Julia with the given pid, and passes each method to the sink.
+// Julia names a symbol before it loads its code, and does both before it writes the trace's statement.
 func (r *codeReader) catchUp(pid int) error {
-	if r.names == nil {
-		r.seed = maphash.MakeSeed()
-		r.names, _ = os.Open(r.namesPath) // Without it, nothing is read.
-	}
-	if r.names == nil || !r.dump.find(pid) {
+	if !r.dump.find(pid) {
 		return nil
 	}
 	info, err := r.dump.file.Stat()
@@ -57,9 +57,9 @@ func (r *codeReader) catchUp(pid int) error {
 	r.readNames()
 	clockStart := monotonicStart()
 	return r.dumpReader.read(r.dump.file, info.Size(), func(f function) {
-		if name, isMethod := r.bySymbol.get(f.symbol); isMethod {
-			r.bySignature.put(name.key, code{f.size, clockStart.Add(f.loaded), f.linker})
-			r.found(name.signature, f.size)
+		if m, isMethod := r.bySymbol.Get(f.symbol); isMethod {
+			r.bySignature.Put(m.key, code{f.size, clockStart.Add(f.loaded), f.linker}, recentMethods)
+			r.sink.Method(m.signature, f.size)
 		}
 	})
 }
@@ -74,40 +74,13 @@ func (r *codeReader) readNames() {
 		r.namesRead += int64(len(line))
 		symbol, signature, isName := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
 		if isName && !strings.HasPrefix(signature, probePrefix) {
-			kept := strings.Clone(text.Cut(signature, emit.MaxSignature))
-			r.bySymbol.put(strings.Clone(symbol), methodName{kept, maphash.String(r.seed, signature)})
+			m := method{strings.Clone(text.Cut(signature, emit.MaxSignature)), maphash.String(signatureSeed, signature)}
+			r.bySymbol.Put(strings.Clone(symbol), m, recentMethods)
 		}
 	}
 }
 
 // codeOf returns the latest code for a signature.
 func (r *codeReader) codeOf(signature string) (c code, found bool) {
-	if r.names == nil {
-		return c, false
-	}
-	return r.bySignature.get(maphash.String(r.seed, signature))
-}
-
-func (r *codeReader) close() {
-	if r.names != nil {
-		r.names.Close()
-	}
-}
-
-// recent is a map that forgets its older half when it is full. The zero value is empty.
-type recent[K comparable, V any] struct{ newer, older map[K]V }
-
-func (m *recent[K, V]) put(key K, value V) {
-	const half = 1 << 14
-	if m.newer == nil || len(m.newer) == half {
-		m.newer, m.older = make(map[K]V), m.newer
-	}
-	m.newer[key] = value
-}
-
-func (m *recent[K, V]) get(key K) (value V, found bool) {
-	if value, found = m.newer[key]; !found {
-		value, found = m.older[key]
-	}
-	return value, found
+	return r.bySignature.Get(maphash.String(signatureSeed, signature))
 }

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"cmp"
+	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,32 +12,39 @@ import (
 	"time"
 )
 
-// The environment variables by which Julia and LLVM are asked for a jitdump.
+// These environment variables make Julia and LLVM write a jitdump.
 const (
 	dumpSwitch = "ENABLE_JITPROFILING"
 	dumpRoot   = "JITDUMPDIR"
 )
 
-// ourSwitchValue is 1 to Julia. The probe can tell it from a value that a script has set for a dump of its own.
+// ourSwitchValue is 1 to Julia, but the probe can distinguish it from the value that a script sets for its own dump.
 const ourSwitchValue = "01"
 
-// A dump is Julia's jitdump. One that the user has asked for is only read.
+//go:embed redirect.jl
+var redirectSource []byte
+
+// redirectCall gives redirect.jl its parameters.
+const redirectCall = `let INHERITED = Cint(%d), OUR_SWITCH_VALUE = %q, ROOT_IS_OURS = %t
+%s
+end`
+
+// A dump is Julia's jitdump. A dump that the user has requested is only read.
 //
 // LLVM makes Julia exit with 1 if any write to the dump has failed. So if the dump is ours, the probe
-// replaces LLVM's file with one in memory, which Julia inherits and which a full disk cannot affect.
+// replaces LLVM's file with an in-memory file, which Julia inherits and which a full disk cannot affect.
 type dump struct {
-	// dir gets a subdirectory for each process.
-	dir string
 	// file is nil until the user's dump has been found.
 	file *os.File
+	// dir is set if the dump is the user's. It gets a subdirectory for each process.
+	dir string
 
-	// These are set only if the dump is ours.
-	variables []string // to be added, as "NAME=value"
-	isPrivate bool     // whether dir is below our private directory
-	inherited int      // Julia's descriptor of file
+	// These are set if the dump is ours.
+	env      []string // to be added, as "NAME=value"
+	redirect string   // the Julia code that replaces LLVM's file
 }
 
-// newDump keeps whatever the user has set, in the environment or in the words before Julia's name.
+// newDump respects the user's environment variables, including those among the words before Julia's name.
 func newDump(words []string, private string) (*dump, error) {
 	lookUp := func(name string) (string, bool) {
 		for _, word := range slices.Backward(words) {
@@ -46,15 +54,14 @@ func newDump(words []string, private string) (*dump, error) {
 		}
 		return os.LookupEnv(name)
 	}
-	below := func(root string) string { return filepath.Join(root, ".debug", "jit") }
 	root, hasRoot := lookUp(dumpRoot)
 	if _, hasSwitch := lookUp(dumpSwitch); hasSwitch {
 		home, _ := lookUp("HOME")
-		return &dump{dir: below(cmp.Or(root, home, "."))}, nil
+		return &dump{dir: filepath.Join(cmp.Or(root, home, "."), ".debug", "jit")}, nil
 	}
-	variables := []string{dumpSwitch + "=" + ourSwitchValue}
+	env := []string{dumpSwitch + "=" + ourSwitchValue}
 	if !hasRoot {
-		root, variables = private, append(variables, dumpRoot+"="+private)
+		root, env = private, append(env, dumpRoot+"="+private)
 	}
 	if !suitsDump(root) {
 		return nil, fmt.Errorf("%s is missing, nearly full or mounted noexec; set %s to another directory",
@@ -64,17 +71,18 @@ func newDump(words []string, private string) (*dump, error) {
 	if err != nil {
 		return nil, fmt.Errorf("creating the jitdump: %w", err)
 	}
-	return &dump{dir: below(root), file: file, variables: variables, isPrivate: !hasRoot, inherited: inherited}, nil
+	redirect := fmt.Sprintf(redirectCall, inherited, ourSwitchValue, !hasRoot, redirectSource)
+	return &dump{file: file, env: env, redirect: redirect}, nil
 }
 
-func (d *dump) isOurs() bool { return d.variables != nil }
+func (d *dump) isOurs() bool { return d.env != nil }
 
-// find looks for the dump of the Julia with the given pid, and reports whether it is open.
+// find searches for the dump of the Julia with the given pid, and reports whether it is open.
 func (d *dump) find(pid int) bool {
 	if d.file != nil {
 		return true
 	}
-	// Each process gets a new directory, whose name has the date. An older one may have had the same pid.
+	// Each process gets a new directory, whose name has the date. An earlier process may have had the same pid.
 	var newest time.Time
 	var found string
 	dirs, _ := os.ReadDir(d.dir)
@@ -84,6 +92,6 @@ func (d *dump) find(pid int) bool {
 			newest, found = info.ModTime(), path
 		}
 	}
-	d.file, _ = os.Open(found) // It is looked for again.
+	d.file, _ = os.Open(found) // After a failure, the next call searches again.
 	return d.file != nil
 }

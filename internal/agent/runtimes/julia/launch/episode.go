@@ -10,24 +10,25 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/replay"
 )
 
-// An episode holds the compilations, and the phases of the threads, since Julia's compiler was last seen at rest.
+// An episode holds the compilations, and the phases of the threads, since Julia's compiler was last idle.
 //
-// Julia reports a compilation only at its end, and never on which thread it ran. The sampler knows the threads, and
-// the names of their outermost methods. The two are joined by those names and by their times, once all have ended.
+// Julia reports a compilation only at its end, and without its thread. The wait sampler knows the threads, and the
+// names of their outermost methods. The two are joined by those names and by their times, once all have ended.
 type episode struct {
 	compilations []*compilation
 	phases       []*phase
 }
 
-// A compilation is one whose true times are known.
+// A compilation is a compilation whose end time is known from the jitdump.
 type compilation struct {
 	*replay.Compilation
 	function string
 	code     code
-	thread   uint32 // the kernel's ID, or 0 unless it was seen as a thread's outermost
+	thread   uint32 // the kernel's thread ID, or 0 unless it was sampled as a thread's outermost
 	children []*compilation
 }
 
+// A phase is a sampled phase of a thread, with the compilation that the thread was running.
 type phase struct {
 	waitsampler.Phase
 	of *compilation // nil if it is not known, or has no statement
@@ -35,12 +36,12 @@ type phase struct {
 
 func (e *episode) size() int { return len(e.compilations) + len(e.phases) }
 
-// overlap returns the time that p shares with another. It is negative if they lie apart.
+// overlap returns the time that p shares with an interval. It is negative if they are disjoint.
 func (p *phase) overlap(start, end time.Time) time.Duration {
 	return min(end.Sub(p.Start), p.End.Sub(start), end.Sub(start), p.End.Sub(p.Start))
 }
 
-// isNamed reports whether c may be of a method. A closure's type has more to its name, and an operator is quoted.
+// isNamed reports whether c may compile the named method. A closure's name has a suffix, and an operator is quoted.
 func (c *compilation) isNamed(method string) bool {
 	if strings.ContainsAny(c.function, `#:"`) {
 		return strings.Contains(c.function, method)
@@ -48,9 +49,9 @@ func (c *compilation) isNamed(method string) bool {
 	return c.function == method || strings.HasSuffix(c.function, "."+method)
 }
 
-// findCompilations gives each phase to the compilation of its method that shares the most time with it.
+// findCompilations assigns each phase to the compilation of its method that overlaps it most.
 func (e *episode) findCompilations() {
-	// On a busy machine, a compilation's thread can get its core back this long after another has linked its code.
+	// On a busy machine, a compilation's thread can be rescheduled this long after another thread has linked its code.
 	const maxLag = 150 * time.Millisecond
 	for _, p := range e.phases {
 		most := -maxLag
@@ -70,22 +71,22 @@ func (e *episode) findCompilations() {
 	}
 }
 
-// holding returns the compilation that was in the way for most of a wait, if one was.
+// holding returns the compilation that blocked a thread for most of its wait, or nil.
 func (e *episode) holding(wait *phase) *compilation {
 	blocking := runtimes.HoldingLock
 	if wait.State == runtimes.WaitingForCode {
 		blocking = runtimes.MakingCode
 	}
-	inTheWay := make(map[*compilation]time.Duration)
+	blocked := make(map[*compilation]time.Duration)
 	for _, p := range e.phases {
 		if p.of == nil || p.State != blocking {
 			continue
 		}
-		inTheWay[p.of] += max(p.overlap(wait.Start, wait.End), 0)
+		blocked[p.of] += max(p.overlap(wait.Start, wait.End), 0)
 	}
 	var worst *compilation
 	most := wait.End.Sub(wait.Start) / 2
-	for c, shared := range inTheWay {
+	for c, shared := range blocked {
 		if shared > most {
 			worst, most = c, shared
 		}
@@ -96,33 +97,33 @@ func (e *episode) holding(wait *phase) *compilation {
 // encloses reports whether inner is certain to have run as a part of outer: within its time, and on its thread.
 func (e *episode) encloses(outer, inner *compilation) bool {
 	const (
-		// The trace rounds to 0.1 ms. LLVM takes longer than leastGap, so ends that are closer were linked together.
-		rounding, leastGap = 500 * time.Microsecond, time.Millisecond
-		// A start is computed from the end, and is too early if the thread lost its core just after linking.
-		// What ended this soon after it may have come before.
+		// The trace rounds to 0.1 ms. LLVM takes longer than minGap, so ends that are closer were linked together.
+		rounding, minGap = 500 * time.Microsecond, time.Millisecond
+		// A start is computed from the end, and is too early if the thread was preempted just after linking.
+		// A compilation that ended this soon after the start may have come before it.
 		startError = 25 * time.Millisecond
 	)
-	isWithin := outer.Start().Sub(inner.Start()) < rounding && outer.End.Sub(inner.End) >= leastGap &&
+	isWithin := outer.Start().Sub(inner.Start()) < rounding && outer.End.Sub(inner.End) >= minGap &&
 		inner.End.Sub(outer.Start()) >= startError
 	if !isWithin || inner.thread != 0 {
 		return false
 	}
 	// Nesting happens in inference, under the compiler's lock.
-	isSeenAround := func(p *phase) bool {
+	isSampledAround := func(p *phase) bool {
 		return p.of == outer && p.State == runtimes.HoldingLock && p.KernelID == inner.code.linker &&
 			p.Start.Before(inner.Start()) && p.End.After(inner.End)
 	}
-	return slices.ContainsFunc(e.phases, isSeenAround) || e.ranAlone(outer, inner.code.linker)
+	return slices.ContainsFunc(e.phases, isSampledAround) || e.ranAlone(outer, inner.code.linker)
 }
 
-// ranAlone reports whether no thread but the given one was in the compiler during c. Only then is the thread
-// that linked some code the one that compiled it: of several, the last to finish links the code of all.
+// ranAlone reports whether no thread but the given one was in the compiler during c. Only then is the thread that
+// linked some code also the thread that compiled it: of several threads, the last to finish links the code of all.
 func (e *episode) ranAlone(c *compilation, thread uint32) bool {
-	isRival := func(other *compilation) bool {
+	isConcurrent := func(other *compilation) bool {
 		return other.code.linker != thread && other.End.After(c.Start()) && other.Start().Before(c.End)
 	}
-	isSeenRival := func(p *phase) bool { return p.KernelID != thread && p.overlap(c.Start(), c.End) > 0 }
-	return !slices.ContainsFunc(e.compilations, isRival) && !slices.ContainsFunc(e.phases, isSeenRival)
+	isOtherThread := func(p *phase) bool { return p.KernelID != thread && p.overlap(c.Start(), c.End) > 0 }
+	return !slices.ContainsFunc(e.compilations, isConcurrent) && !slices.ContainsFunc(e.phases, isOtherThread)
 }
 
 // nest returns the outermost compilations.
@@ -141,7 +142,7 @@ func (e *episode) nest() (outermost []*compilation) {
 	return outermost
 }
 
-// emit passes on a tree in the order of a trace, in which a parent follows its children.
+// emit sends a tree in the order of a compile trace, in which a parent follows its children.
 func (c *compilation) emit(to Sink, level int) {
 	for _, child := range c.children {
 		child.emit(to, level+1)
@@ -150,7 +151,7 @@ func (c *compilation) emit(to Sink, level int) {
 	to.Compilation(c.Compilation)
 }
 
-// end gives all that the episode of a process holds, and empties it.
+// end sends the episode's compilations and long waits, and empties it.
 func (e *episode) end(to Sink, lock *runtimes.Lock, pid int) {
 	e.findCompilations()
 	for _, c := range e.nest() {

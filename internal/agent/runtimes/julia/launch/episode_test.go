@@ -99,7 +99,7 @@ func TestEpisodes(t *testing.T) {
 			j.codeOf = func(string) (code, bool) { return code{loaded: at(m.end), linker: m.linker}, true }
 			j.Statement(&juliatrace.Statement{Signature: m.name, Timed: true, Duration: at(m.end).Sub(at(m.start))})
 		}
-		j.takePhases(c.phases)
+		j.addPhases(c.phases)
 		j.endEpisode()
 		fixture.Equal(t, name, got, c.want)
 	}

@@ -14,8 +14,6 @@ const (
 	codeLoadID = 0
 )
 
-type dumpHeader struct{ Magic, Version, Size uint32 }
-
 type recordHeader struct {
 	ID, Size uint32
 	Time     uint64
@@ -33,7 +31,7 @@ type function struct {
 	symbol string
 	size   int64
 	loaded time.Duration // on the monotonic clock
-	// linker is the thread that loaded it. Of several that make code at once, that is the last to finish.
+	// linker is the thread that loaded it. Of several threads that generate code at once, that is the last to finish.
 	linker uint32
 }
 
@@ -42,47 +40,35 @@ var errNoDump = errors.New("it is not in the format of a jitdump")
 // A dumpReader reads a jitdump as it grows. The zero value is at its start.
 type dumpReader struct {
 	offset int64
-	// lacksHeader says that the file begins with a record, as one does that the probe has redirected.
+	// lacksHeader means that the file begins with a record, as it does once the probe has redirected it.
 	lacksHeader bool
 }
 
-// read yields the functions whose records are whole within size bytes.
+// read yields the functions whose records are complete within size bytes.
 func (r *dumpReader) read(dump io.ReaderAt, size int64, yield func(function)) error {
-	const maxSymbol = 4 << 10
-	buffer := make([]byte, binary.Size(codeLoad{})+maxSymbol)
-	for size-r.offset >= int64(binary.Size(recordHeader{})) {
-		n, _ := dump.ReadAt(buffer[:min(int64(len(buffer)), size-r.offset)], r.offset) // A short read fails below.
-		length, f, err := parseDumpRecord(buffer[:n], r.offset == 0 && !r.lacksHeader)
-		if err != nil || length > size-r.offset {
-			return err
+	const maxSymbol, fileHeaderSizeAt = 4 << 10, 8
+	headerSize, loadSize := int64(binary.Size(recordHeader{})), binary.Size(codeLoad{})
+	buffer := make([]byte, loadSize+maxSymbol)
+	for size-r.offset >= headerSize {
+		n, _ := dump.ReadAt(buffer, r.offset) // The file may end before the buffer does.
+		clear(buffer[n:])
+		var load codeLoad
+		_, _ = binary.Decode(buffer, binary.NativeEndian, &load) // The buffer is large enough.
+		length, isFileHeader := int64(load.Size), r.offset == 0 && !r.lacksHeader
+		if isFileHeader {
+			length = int64(binary.NativeEndian.Uint32(buffer[fileHeaderSizeAt:]))
+		}
+		if length < headerSize || isFileHeader && load.ID != dumpMagic {
+			return errNoDump
+		}
+		if length > size-r.offset {
+			return nil
 		}
 		r.offset += length
-		if f.symbol != "" {
-			yield(f)
+		if load.ID == codeLoadID && load.CodeSize < uint64(length) {
+			symbol, _, _ := bytes.Cut(buffer[loadSize:], []byte{0})
+			yield(function{string(symbol), int64(load.CodeSize), time.Duration(load.Time), load.Thread})
 		}
 	}
 	return nil
-}
-
-// parseDumpRecord takes the start of one, and returns its whole length. The function is zero unless it loads code.
-func parseDumpRecord(start []byte, isFileHeader bool) (length int64, f function, err error) {
-	order := binary.NativeEndian
-	if isFileHeader {
-		var h dumpHeader
-		if n, err := binary.Decode(start, order, &h); err != nil || h.Magic != dumpMagic || int64(h.Size) < int64(n) {
-			return 0, f, errNoDump
-		}
-		return int64(h.Size), f, nil
-	}
-	var h recordHeader
-	if n, err := binary.Decode(start, order, &h); err != nil || int64(h.Size) < int64(n) {
-		return 0, f, errNoDump
-	}
-	var load codeLoad
-	n, err := binary.Decode(start, order, &load)
-	if h.ID == codeLoadID && err == nil && load.CodeSize < uint64(h.Size) {
-		symbol, _, _ := bytes.Cut(start[n:], []byte{0})
-		f = function{string(symbol), int64(load.CodeSize), time.Duration(h.Time), load.Thread}
-	}
-	return int64(h.Size), f, nil
 }

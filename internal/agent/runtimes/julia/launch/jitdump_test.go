@@ -15,7 +15,7 @@ func smallDump() []byte {
 		to, _ = binary.Append(to, binary.NativeEndian, value)
 		return to
 	}
-	dump := append(put(nil, dumpHeader{dumpMagic, 1, 40}), make([]byte, 28)...)
+	dump := append(put(nil, []uint32{dumpMagic, 1, 40}), make([]byte, 28)...)
 	for i, symbol := range []string{"julia_f_1", "julia_g_2"} {
 		code := make([]byte, 100*(i+1))
 		size := binary.Size(codeLoad{}) + len(symbol) + 1 + len(code)
@@ -48,7 +48,7 @@ func FuzzDump(f *testing.F) {
 	})
 }
 
-func TestATornRecordIsLeftOut(t *testing.T) {
-	fixture.Equal(t, "whole", parseRecord("turn 02\njit_bytes 0010\nnews 3\nturn_again 02\n\x00\x00")["jit_bytes"], 10)
-	fixture.Equal(t, "torn", parseRecord("turn 03\njit_bytes 0010\nturn_again 02\n"), nil)
+func TestAPartlyWrittenRecordIsIgnored(t *testing.T) {
+	fixture.Equal(t, "whole", parseRecord("sequence 02\njit_bytes 0010\nnews 3\nsequence_again 02\n\x00\x00")["jit_bytes"], 10)
+	fixture.Equal(t, "torn", parseRecord("sequence 03\njit_bytes 0010\nsequence_again 02\n"), nil)
 }

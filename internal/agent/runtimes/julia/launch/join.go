@@ -13,14 +13,14 @@ import (
 	"github.com/otelstatsgo/otelstats-go/sampler/vernier"
 )
 
-// The probe's loader compiles these two around it.
+// The loader compiles the functions opens and closes around the probe, to delimit the probe's statements.
 const (
 	probePrefix = "Tuple{typeof(OtelstatsProbe."
 	probeOpens  = probePrefix + "opens)}"
 	probeCloses = probePrefix + "closes)}"
 )
 
-// A joiner adds what the jitdump and the sampler know to the statements of a trace, and leaves out the probe's.
+// A joiner adds the data of the jitdump and the wait sampler to the statements of a trace, and drops the probe's.
 // It is the [files.Sink] of the trace, and is not safe for concurrent use.
 type joiner struct {
 	out Sink
@@ -34,7 +34,7 @@ type joiner struct {
 	// recordsWaits is set if this Julia writes its own waits into the trace, as a fork does.
 	recordsWaits bool
 	episode      episode
-	began        time.Time // the episode
+	began        time.Time // the start of the episode
 }
 
 func (j *joiner) Open(*files.Input) files.Items { return j }
@@ -52,11 +52,11 @@ func (j *joiner) Statement(s *juliatrace.Statement) {
 	case s.Signature == probeCloses:
 		j.inProbe = false
 	case !j.inProbe:
-		j.takeStatement(s)
+		j.addStatement(s)
 	}
 }
 
-func (j *joiner) takeStatement(s *juliatrace.Statement) {
+func (j *joiner) addStatement(s *juliatrace.Statement) {
 	// Code that was loaded longer than this before its statement is that of an earlier compilation.
 	const maxLag = 250 * time.Millisecond
 	j.recordsWaits = j.recordsWaits || s.HasWait
@@ -69,20 +69,20 @@ func (j *joiner) takeStatement(s *juliatrace.Statement) {
 		return
 	}
 	c.End = code.loaded
-	j.makeRoom()
+	j.prepareToAdd()
 	placed := &compilation{Compilation: c, function: s.Function(), code: code}
 	j.episode.compilations = append(j.episode.compilations, placed)
 }
 
-func (j *joiner) takePhases(phases []waitsampler.Phase) {
+func (j *joiner) addPhases(phases []waitsampler.Phase) {
 	for _, p := range phases {
-		j.makeRoom()
+		j.prepareToAdd()
 		j.episode.phases = append(j.episode.phases, &phase{Phase: p})
 	}
 }
 
-// makeRoom is called before the episode grows.
-func (j *joiner) makeRoom() {
+// the start of the episode
+func (j *joiner) prepareToAdd() {
 	const maxSize = 4000
 	if j.episode.size() == maxSize {
 		j.endEpisode()
@@ -92,10 +92,10 @@ func (j *joiner) makeRoom() {
 	}
 }
 
-// endEpisodeIfOver takes how long the compiler has been at rest, which is 0 if that is not known.
-func (j *joiner) endEpisodeIfOver(quiet time.Duration) {
-	const leastQuiet, maxAge = 100 * time.Millisecond, time.Minute
-	if quiet >= leastQuiet || time.Since(j.began) >= maxAge {
+// endEpisodeIfOver is given how long the compiler has been idle, or 0 if that is not known.
+func (j *joiner) endEpisodeIfOver(idle time.Duration) {
+	const minIdle, maxAge = 100 * time.Millisecond, time.Minute
+	if idle >= minIdle || time.Since(j.began) >= maxAge {
 		j.endEpisode()
 	}
 }

@@ -13,15 +13,15 @@ import (
 	"time"
 )
 
-// A Launch is a Julia command that has been prepared for watching.
+// A Launch is a Julia command that has been prepared for monitoring.
 type Launch struct {
 	// Command is what to run.
 	Command []string
 	// TraceFile is the file to follow, or empty if there is none.
 	TraceFile string
-	// Variables are to be added to its environment, as "NAME=value".
+	// Variables are the environment variables to add, as "NAME=value".
 	Variables []string
-	// Notes tell the user what will be missing.
+	// Notes are warnings about what will be missing.
 	Notes []error
 
 	prepared time.Time
@@ -30,18 +30,18 @@ type Launch struct {
 	dump     *dump  // nil if there is none
 }
 
-// Below these limits, what is added to Julia could be what exhausts them.
+// Below these resource limits, the additions to Julia could be what exhausts them.
 const (
-	leastOpenFiles = 128
+	minOpenFiles = 128
 	// These two are for the probe: its file, and its thread's stack and heap.
-	leastFileSize = 1 << 20
-	leastMemory   = 8 << 30
+	minFileSize = 1 << 20
+	minMemory   = 8 << 30
 
 	unlimited = math.MaxUint64
 )
 
-// Prepare adds the compile trace to command, and the probe if asked. Julia's arguments follow the word
-// with the index program. After an error, the command should run as it is. The caller must close the result.
+// Prepare adds the compile trace to command, and optionally the probe. command[program] is Julia's name, and its
+// arguments follow. After an error, the command should run unchanged. The caller must close the result.
 func Prepare(ctx context.Context, command []string, program int, withProbe bool) (*Launch, error) {
 	dir, err := os.MkdirTemp("", "otelstats-")
 	if err == nil {
@@ -66,7 +66,7 @@ func (l *Launch) extend(ctx context.Context, program int, withProbe bool) error 
 	julia, args := l.Command[:at], l.Command[at:]
 	given, err := options(args)
 	if err != nil {
-		l.note("%w, so it adds nothing to the command, and there are no compile spans or JIT bytes", err)
+		l.warn("%w, so it adds nothing to the command, and there are no compile spans or JIT bytes", err)
 		return nil
 	}
 	if given.hasAny("-v", "--version", "-h", "--help", "--help-hidden") {
@@ -76,28 +76,28 @@ func (l *Launch) extend(ctx context.Context, program int, withProbe bool) error 
 	if err != nil {
 		return err
 	}
-	if limit.openFiles < leastOpenFiles {
-		return fmt.Errorf("the limit on open files (ulimit -n) is below %d", leastOpenFiles)
+	if limit.openFiles < minOpenFiles {
+		return fmt.Errorf("the limit on open files (ulimit -n) is below %d", minOpenFiles)
 	}
 
 	var added []string
 	filesMayGrow := limit.fileSize == unlimited
 	if filesMayGrow {
-		if added, err = l.addTrace(given, func() bool { return hasTiming(ctx, julia, args) }); err != nil {
+		if added, err = l.addTrace(ctx, julia, args, given); err != nil {
 			return err
 		}
 	} else {
-		l.note("there are no compile spans or sizes, since the limit on file size (ulimit -f) " +
+		l.warn("there are no compile spans or sizes, since the limit on file size (ulimit -f) " +
 			"would kill Julia once its trace reached it")
 	}
 	switch {
 	case !withProbe:
 	case given.hasAny("-p", "--procs", "--machine-file"):
 		// Julia has its workers load the file too. Other hosts lack it, and 1.12 fails to start with any.
-		l.note("the probe is left out, since Julia cannot load it together with -p or --machine-file; " +
+		l.warn("the probe is omitted, since Julia cannot load it together with -p or --machine-file; " +
 			"call addprocs instead")
-	case limit.fileSize < leastFileSize || limit.memory < leastMemory:
-		l.note("the probe is left out, since the limit on file size or memory (ulimit -f, -v or -d) is low")
+	case limit.fileSize < minFileSize || limit.memory < minMemory:
+		l.warn("the probe is omitted, since the limit on file size or memory (ulimit -f, -v or -d) is low")
 	default:
 		if filesMayGrow {
 			l.addDump(julia[:program])
@@ -105,13 +105,13 @@ func (l *Launch) extend(ctx context.Context, program int, withProbe bool) error 
 		if l.probe, err = newProbe(l.dir, l.dump); err != nil {
 			return err
 		}
-		added = append(added, "--load="+l.probe.script)
+		added = append(added, "--load="+filepath.Join(l.dir, loaderFile))
 	}
 	l.Command = slices.Concat(julia, added, args)
 	return nil
 }
 
-func (l *Launch) note(format string, args ...any) {
+func (l *Launch) warn(format string, args ...any) {
 	l.Notes = append(l.Notes, fmt.Errorf(format, args...))
 }
 
@@ -119,14 +119,14 @@ func (l *Launch) note(format string, args ...any) {
 func (l *Launch) addDump(words []string) {
 	var err error
 	if l.dump, err = newDump(words, l.dir); err != nil {
-		l.note("compilations have no sizes or true times: %w", err)
+		l.warn("compilations have no sizes or true times: %w", err)
 		return
 	}
-	l.Variables = l.dump.variables
+	l.Variables = l.dump.env
 }
 
-// addTrace returns the options that ask for a timed trace, as far as the user has not.
-func (l *Launch) addTrace(given optionValues, canTime func() bool) (added []string, err error) {
+// addTrace returns the options that request a timed trace, except those that the user has given.
+func (l *Launch) addTrace(ctx context.Context, julia, args []string, given optionValues) (added []string, err error) {
 	trace, isUsers := given["--trace-compile"]
 	switch {
 	case !isUsers:
@@ -137,17 +137,17 @@ func (l *Launch) addTrace(given optionValues, canTime func() bool) (added []stri
 		}
 		added = append(added, "--trace-compile="+l.TraceFile)
 	case strings.HasPrefix(trace, "stderr") || strings.HasPrefix(trace, "/dev/"):
-		l.note("--trace-compile=%s is no file that can be followed, so there are no compile spans", trace)
+		l.warn("--trace-compile=%s is not a file that can be followed, so there are no compile spans", trace)
 		return nil, nil
 	default:
 		l.TraceFile = trace
 	}
 	switch {
 	case given.hasAny("--trace-compile-timing"):
-	case canTime():
+	case hasTiming(ctx, julia, args):
 		added = append(added, "--trace-compile-timing")
 	default:
-		l.note("compilations are counted, but have no spans: only Julia 1.12 and later can time them")
+		l.warn("compilations are counted, but have no spans: only Julia 1.12 and later can time them")
 	}
 	return added, nil
 }
@@ -155,9 +155,9 @@ func (l *Launch) addTrace(given optionValues, canTime func() bool) (added []stri
 // Close removes the temporary files.
 func (l *Launch) Close() error {
 	if l.probe != nil {
-		l.probe.file.Close()
+		l.probe.close()
 	}
-	if l.dump != nil && l.dump.file != nil {
+	if l.dump != nil {
 		l.dump.file.Close()
 	}
 	return os.RemoveAll(l.dir)

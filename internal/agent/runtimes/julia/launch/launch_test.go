@@ -27,7 +27,7 @@ func fakeJulias(t *testing.T) {
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 }
 
-func TestWhatCouldHarmJuliaIsLeftOut(t *testing.T) {
+func TestWhatCouldHarmJuliaIsOmitted(t *testing.T) {
 	fakeJulias(t)
 	_, err := Prepare(t.Context(), []string{"other"}, 0, true)
 	fixture.Contains(t, fmt.Sprint(err), "cannot reach")

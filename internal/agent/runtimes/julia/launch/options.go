@@ -34,13 +34,13 @@ func (o optionValues) hasAny(names ...string) bool {
 	})
 }
 
-// options returns Julia's own options among args, which end where the program's begin.
-// Past an option that it does not know, it cannot tell where that is.
+// options returns Julia's own options among args, which end where the program's arguments begin.
+// It fails at an unknown option, which makes that boundary uncertain.
 func options(args []string) (optionValues, error) {
 	given := make(optionValues)
 	for i := 0; i < len(args) && len(args[i]) > 1 && args[i][0] == '-' && args[i] != "--"; i++ {
 		name, value, joined := strings.Cut(args[i], "=")
-		if !strings.HasPrefix(name, "--") { // short ones can be run together, as in -qp2
+		if !strings.HasPrefix(name, "--") { // Short options can be combined, as in -qp2.
 			letters := strings.TrimLeft(args[i][1:], "iq")
 			if letters == "" {
 				continue

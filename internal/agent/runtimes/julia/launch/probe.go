@@ -20,17 +20,15 @@ import (
 //go:embed probe.jl
 var probeSource []byte
 
-//go:embed redirect.jl
-var redirectSource []byte
-
-// The files that the probe writes beside itself. It writes names only if that file is there.
+// The files beside the probe. It writes the names only if their file exists.
 const (
+	loaderFile = "load.jl"
 	recordFile = "record"
 	namesFile  = "names"
 )
 
-// loader keeps the probe out of Main, and lets the program run whatever goes wrong in it, a syntax error included.
-// It compiles one function before the probe and one after, which mark the probe's part of the trace.
+// loader keeps the probe out of Main, and lets the program run after any failure of the probe, even a syntax error.
+// It compiles one function before the probe and one after, which delimit the probe's part of the trace.
 const loader = `try
     probe = Module(:OtelstatsProbe)
     Core.eval(probe, :(opens() = ccall(:getpid, Cint, ())))
@@ -43,15 +41,10 @@ catch
 end
 `
 
-// redirect gives redirect.jl its parameters.
-const redirect = `let INHERITED = Cint(%d), OUR_SWITCH_VALUE = %q, ROOT_IS_OURS = %t
-%s
-end`
-
 // A record holds the probe's values by name. It is written as lines such as "jit_bytes 1234".
 type record map[string]int64
 
-// parseRecord returns nil for one that was read while it was being written.
+// parseRecord returns nil for a record that was read while it was being written.
 func parseRecord(text string) record {
 	r := make(record)
 	for line := range strings.Lines(text) {
@@ -60,13 +53,13 @@ func parseRecord(text string) record {
 			r[name] = value
 		}
 	}
-	if r["turn"] == 0 || r["turn"] != r["turn_again"] {
+	if r["sequence"] == 0 || r["sequence"] != r["sequence_again"] {
 		return nil
 	}
 	return r
 }
 
-// A Summary is what the probe has seen. The buffer's values are bytes, and zero if it was never allocated.
+// A Summary holds the probe's totals and peaks. Limit and PeakUsage are bytes of the profile buffer, or 0 without one.
 type Summary struct {
 	PID                          int
 	JITBytes, CompileNanoseconds int64
@@ -90,65 +83,70 @@ func (s *Summary) add(r record) {
 
 // A probe reads what probe.jl reports from inside Julia. It is safe for concurrent use.
 type probe struct {
-	script string
-	file   *os.File
+	record *os.File
+	names  *os.File // nil without a jitdump
 
 	mu      sync.Mutex
-	latest  record // nil until the first
+	latest  record // nil until the probe has started
 	summary Summary
 }
 
 // newProbe puts the probe's files in a private directory. The dump may be nil.
 func newProbe(dir string, d *dump) (*probe, error) {
-	files := map[string][]byte{"probe.jl": probeSource, recordFile: nil}
+	var errs []error
+	write := func(name string, data []byte) {
+		errs = append(errs, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+	}
+	create := func(name string) *os.File {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_RDONLY|os.O_CREATE, 0o600)
+		errs = append(errs, err)
+		return file
+	}
+	p, redirect := &probe{record: create(recordFile)}, ""
 	if d != nil {
-		files[namesFile] = nil
+		p.names, redirect = create(namesFile), d.redirect
 	}
-	var setUp []byte
-	if d != nil && d.isOurs() {
-		setUp = fmt.Appendf(nil, redirect, d.inherited, ourSwitchValue, d.isPrivate, redirectSource)
-	}
-	files["load.jl"] = fmt.Appendf(nil, loader, setUp)
-	p := &probe{script: filepath.Join(dir, "load.jl")}
-	var err error
-	for name, data := range files {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(dir, name), data, 0o600))
-	}
-	if err == nil {
-		p.file, err = os.Open(filepath.Join(dir, recordFile))
-	}
-	if err != nil {
+	write("probe.jl", probeSource)
+	write(loaderFile, fmt.Appendf(nil, loader, redirect))
+	if err := cmp.Or(errs...); err != nil {
+		p.close()
 		return nil, fmt.Errorf("writing the probe: %w", err)
 	}
 	return p, nil
 }
 
-// poll reads the latest record, and returns all that has been seen.
-func (p *probe) poll() (seen Summary, hasStarted bool) {
+func (p *probe) close() {
+	p.record.Close()
+	p.names.Close()
+}
+
+// poll reads the record. It returns the latest complete record, or nil if there has been none, and the summary so far.
+func (p *probe) poll() (record, Summary) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var buffer [1 << 10]byte
-	n, _ := p.file.ReadAt(buffer[:], 0) // The file is shorter, or has zeros after the record.
+	n, _ := p.record.ReadAt(buffer[:], 0) // The file is shorter, or has zeros after the record.
 	if r := parseRecord(string(buffer[:n])); r != nil {
 		p.latest = r
 		p.summary.add(r)
 	}
-	return p.summary, p.latest != nil
+	return p.latest, p.summary
 }
 
-func (p *probe) source(attrs ...attribute.KeyValue) metrics.Source {
+// Source returns the probe's metrics, with the given additional attributes.
+func (l *Launch) Source(attrs ...attribute.KeyValue) metrics.Source {
 	const unknown = -1
+	if l.probe == nil {
+		return func(*metrics.Points) {}
+	}
 	origin, reporter := emit.NewOrigin("julia", "probe", attrs...), emit.NewBufferReporter("julia", attrs...)
 	return func(ps *metrics.Points) {
-		seen, hasStarted := p.poll()
-		if !hasStarted {
+		r, summary := l.probe.poll()
+		if r == nil {
 			return
 		}
-		p.mu.Lock()
-		r := p.latest
-		p.mu.Unlock()
-		origin.Allocated(ps, "other", seen.JITBytes) // Julia does not tell code from data.
-		ps.Float(schema.CompileTime, float64(seen.CompileNanoseconds)/1e9, origin.Attrs...)
+		origin.Allocated(ps, "other", summary.JITBytes) // Julia does not separate code from data.
+		ps.Float(schema.CompileTime, float64(summary.CompileNanoseconds)/1e9, origin.Attrs...)
 		stats := emit.BufferStats{
 			Limit: r["profile_limit"], Usage: r["profile_usage"], Full: int(r["profile_full"]),
 			Stored: r["profile_samples"], Utilization: unknown, Dropped: unknown,

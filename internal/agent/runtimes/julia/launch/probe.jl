@@ -14,7 +14,7 @@ const DEADLINE = ccall(:calloc, Ptr{Int}, (Int, Int), 2, 8)
 const POLL = ccall(:calloc, Ptr{Cint}, (Int, Int), 2, 4)
 const THREAD = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 16)
 const RECORD = ccall(:calloc, Ptr{UInt8}, (Int, Int), 1024, 1)
-const TURN = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 8)
+const SEQUENCE = ccall(:calloc, Ptr{UInt}, (Int, Int), 1, 8)
 const WINDOW = ccall(:calloc, Ptr{UInt}, (Int, Int), CHUNK, 8)
 # The scan's progress: the buffer, the words done, the last sample's clock, and the samples ever seen.
 const SCAN = ccall(:calloc, Ptr{UInt}, (Int, Int), 4, 8)
@@ -58,11 +58,11 @@ end
     at + @ccall sprintf((RECORD + at)::Ptr{UInt8}, "%s %020lu\n"::Ptr{UInt8}; name::Ptr{UInt8}, value::UInt)::Cint
 end
 
-# Writes the record. These calls never allocate the profile buffer. A reader that finds two turns has had a torn one.
+# Writes the record. These calls never allocate the profile buffer. A partly written record has two sequence numbers.
 @noinline function sample()
     limit, len = ccall(:jl_profile_maxlen_data, UInt, ()), ccall(:jl_profile_len_data, UInt, ())
-    turn = unsafe_load(TURN) + 1
-    at = put(0, "turn", turn)
+    sequence = unsafe_load(SEQUENCE) + 1
+    at = put(0, "sequence", sequence)
     at = put(at, "pid", PID % UInt)
     at = put(at, "jit_bytes", ccall(:jl_jit_total_bytes, UInt, ()))
     at = put(at, "compile_ns", ccall(:jl_cumulative_compile_time_ns, UInt, ()))
@@ -70,9 +70,9 @@ end
     at = put(at, "profile_usage", len * sizeof(UInt))
     at = put(at, "profile_full", (limit > 0 && ccall(:jl_profile_is_buffer_full, Cint, ()) != 0) % UInt)
     at = put(at, "profile_samples", scan(ccall(:jl_profile_get_data, UInt, ()), min(len, limit)))
-    at = put(at, "turn_again", turn)
+    at = put(at, "sequence_again", sequence)
     ccall(:pwrite, Int, (Cint, Ptr{UInt8}, UInt, Int), FD, RECORD, at % UInt, 0)
-    unsafe_store!(TURN, turn)
+    unsafe_store!(SEQUENCE, sequence)
     nothing
 end
 
@@ -109,7 +109,7 @@ function start()
     sample() # a symbol that this Julia lacks must fail here, where the loader catches it, and not on the thread
     ccall(:uv_thread_create, Cint, (Ptr{UInt}, Ptr{Cvoid}, Ptr{Cvoid}), THREAD, @cfunction(loop, Cvoid, (Ptr{Cvoid},)), C_NULL) == 0 || return
     atexit(finish)
-    while unsafe_load(TURN) < 2
+    while unsafe_load(SEQUENCE) < 2
         state = ccall(:jl_gc_safe_enter, Int8, ())
         ccall(:usleep, Cint, (Cuint,), 1000)
         ccall(:jl_gc_safe_leave, Cvoid, (Int8,), state)

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
-
 	"github.com/otelstatsgo/otelstats-go/internal/agent/waitsampler"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/files/replay"
@@ -18,7 +16,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
-// A Sink receives what is known of a running Julia. It must not modify the values.
+// A Sink receives the compilations, methods and waits of a running Julia. It must not modify the values.
 type Sink interface {
 	Compilation(*replay.Compilation)
 	// Method receives the size of a method's machine code, whether or not the trace has a statement for it.
@@ -51,9 +49,9 @@ func (all Sinks) Wait(w *replay.CompileWait) {
 	}
 }
 
-// Config says where the items of a running Julia go. All is required.
+// Config configures [Launch.Follow]. All fields are required.
 type Config struct {
-	// PID is that of the command, which need not be Julia itself.
+	// PID is the process ID of the command, which need not be Julia itself.
 	PID    int
 	Sink   Sink
 	Losses *metrics.Ledger
@@ -74,19 +72,18 @@ type Run struct {
 	subject  *waitsampler.Subject
 	joiner   joiner
 	started  sync.Once
-	freed    map[string]int64 // how far the space of each file has been given back
-	wasFull  bool             // the disk of our files, at any poll
+	freed    map[string]int64 // the offset up to which each file's disk space has been released
+	wasFull  bool             // the file system of the temporary files, at any poll
 
 	stop, done chan struct{}
 }
 
-// Follow starts to read what the command tells. The caller must call [Run.Finish].
+// Follow starts to read what the command writes. The caller must call [Run.Finish].
 func (l *Launch) Follow(c Config) *Run {
 	r := &Run{launch: l, config: c, freed: make(map[string]int64), stop: make(chan struct{}), done: make(chan struct{})}
 	r.joiner = joiner{out: c.Sink, pid: c.PID, codeOf: r.codeOf, unreadSince: l.prepared}
 	if l.dump != nil {
-		r.code = &codeReader{dump: l.dump, namesPath: filepath.Join(l.dir, namesFile)}
-		r.code.found = c.Sink.Method
+		r.code = &codeReader{dump: l.dump, names: l.probe.names, sink: c.Sink}
 		r.code.dumpReader.lacksHeader = l.dump.isOurs()
 	}
 	r.reader = files.NewReader(&r.joiner, c.Losses)
@@ -102,15 +99,7 @@ func (l *Launch) Follow(c Config) *Run {
 	return r
 }
 
-// Source returns the probe's metrics, with the given further attributes.
-func (l *Launch) Source(attrs ...attribute.KeyValue) metrics.Source {
-	if l.probe == nil {
-		return func(*metrics.Points) {}
-	}
-	return l.probe.source(attrs...)
-}
-
-// follow polls often while Julia compiles, since the pause is also the error in the times that are inferred.
+// follow polls often while Julia compiles, since the polling interval is also the error of inferred times.
 func (r *Run) follow() {
 	defer close(r.done)
 	const busy, idle = 20 * time.Millisecond, 250 * time.Millisecond
@@ -135,40 +124,41 @@ func (r *Run) poll(ctx context.Context, readTrace func(context.Context)) {
 	if subject := r.config.Claim(r.joiner.pid); subject != nil {
 		r.subject = subject
 	}
-	var quiet time.Duration
+	var idle time.Duration
 	if r.subject != nil {
 		var phases []waitsampler.Phase
-		phases, quiet = r.subject.TakePhases()
-		r.joiner.takePhases(phases)
+		phases, idle = r.subject.TakePhases()
+		r.joiner.addPhases(phases)
 	}
 	readTrace(ctx)
 	r.joiner.unreadSince = began
 	if r.joiner.recordsWaits && r.subject != nil {
 		r.subject.Withdraw()
 	}
-	r.joiner.endEpisodeIfOver(quiet)
+	r.joiner.endEpisodeIfOver(idle)
 	r.wasFull = r.wasFull || isFull(r.launch.dir)
 	r.freeWhatIsRead(traceSize)
 }
 
-// catchUp reads the probe, which knows Julia's pid, and then the jitdump.
-func (r *Run) catchUp() {
+// catchUp reads the probe, which reports Julia's pid, and then the jitdump. It returns nil until the probe has started.
+func (r *Run) catchUp() *Summary {
 	if r.launch.probe == nil {
-		return
+		return nil
 	}
-	seen, hasStarted := r.launch.probe.poll()
-	if !hasStarted {
-		return
+	latest, summary := r.launch.probe.poll()
+	if latest == nil {
+		return nil
 	}
-	r.joiner.pid = seen.PID
+	r.joiner.pid = summary.PID
 	r.started.Do(r.config.Started)
 	if r.code == nil {
-		return
+		return &summary
 	}
-	if err := r.code.catchUp(seen.PID); err != nil {
+	if err := r.code.catchUp(summary.PID); err != nil {
 		r.config.Losses.Error("jitdump", "malformed", fmt.Errorf("reading Julia's jitdump: %w", err))
-		r.closeCode()
+		r.code = nil
 	}
+	return &summary
 }
 
 func (r *Run) codeOf(signature string) (c code, found bool) {
@@ -186,7 +176,7 @@ func sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// freeWhatIsRead keeps our own files from filling the disk. It leaves the user's alone.
+// freeWhatIsRead keeps the temporary files from filling the disk. It never changes the user's files.
 func (r *Run) freeWhatIsRead(traceSize int64) {
 	if filepath.Dir(r.launch.TraceFile) == r.launch.dir {
 		r.free(r.launch.TraceFile, traceSize)
@@ -194,62 +184,48 @@ func (r *Run) freeWhatIsRead(traceSize int64) {
 	if r.code == nil {
 		return
 	}
-	r.free(r.code.namesPath, r.code.namesRead)
+	r.free(r.code.names.Name(), r.code.namesRead)
 	if r.code.dump.isOurs() {
 		r.free(r.code.dump.file.Name(), r.code.dumpReader.offset)
 	}
 }
 
-// free spares both ends of what has been read, since a follower knows its file by those.
+// free releases the disk space of what has been read, except both ends, by which a follower identifies its file.
 func (r *Run) free(path string, read int64) {
-	const spared, leastGain = 128 << 10, 256 << 10
+	const spared, minGain = 128 << 10, 256 << 10
 	start, end := max(r.freed[path], spared), read/spared*spared-spared
-	if end-start >= leastGain {
+	if end-start >= minGain {
 		r.freed[path] = end
 		_ = punchHole(path, start, end) // A file system without holes keeps it all until the end.
 	}
 }
 
-func (r *Run) closeCode() {
-	if r.code == nil {
-		return
-	}
-	r.code.close()
-	r.code = nil
-}
-
-// A Result is what is known of a Julia at its end, besides the items.
+// A Result summarizes a Julia that has ended.
 type Result struct {
-	// Probe is nil if there was none, or if it did not start.
+	// Probe is nil if there was no probe, or if it did not start.
 	Probe *Summary
 	// Torn counts the statements that could not be read.
 	Torn int
 }
 
 // Finish reads the rest, once the process has ended.
-func (r *Run) Finish(ctx context.Context) (result Result) {
+func (r *Run) Finish(ctx context.Context) Result {
 	close(r.stop)
 	<-r.done
 	r.subject.Close()
 	r.poll(ctx, r.follower.Close)
 	r.joiner.endEpisode()
-	lacksDump := r.code != nil && r.code.names != nil && r.code.dumpReader.offset == 0
-	if lacksDump {
+	summary := r.catchUp()
+	switch {
+	case r.launch.probe != nil && summary == nil:
+		r.reader.Note(errors.New("the probe did not start, so Julia's JIT bytes and profile buffer are missing"))
+	case r.code != nil && r.code.dumpReader.offset == 0:
 		r.reader.Note(errors.New("no jitdump was found, so compilations have no sizes or true times; " +
 			"a script that starts Julia must keep its environment variables and open files"))
 	}
-	r.closeCode()
-	if r.wasFull { // Julia reports nothing when it cannot write there.
+	if r.wasFull { // Julia does not report failed writes.
 		r.reader.Note(fmt.Errorf("%s is full, or was for a time, so compilations and the probe's metrics "+
 			"may be missing; set TMPDIR to a directory with free space", filepath.Dir(r.launch.dir)))
 	}
-	if r.launch.probe != nil {
-		if seen, hasStarted := r.launch.probe.poll(); hasStarted {
-			result.Probe = &seen
-		} else {
-			r.reader.Note(errors.New("the probe did not start, so Julia's JIT bytes and profile buffer are missing"))
-		}
-	}
-	result.Torn = r.reader.Tally().Torn
-	return result
+	return Result{Probe: summary, Torn: r.reader.Tally().Torn}
 }

@@ -20,12 +20,12 @@ func monotonicStart() time.Time {
 
 // suitsDump reports whether a directory has ample space, and lets a file be mapped as code, as LLVM does.
 func suitsDump(dir string) bool {
-	const leastRoom = 64 << 20
+	const minFree = 64 << 20
 	var system unix.Statfs_t
 	if unix.Statfs(dir, &system) != nil {
 		return false
 	}
-	return system.Flags&unix.ST_NOEXEC == 0 && system.Bavail*uint64(system.Bsize) >= leastRoom
+	return system.Flags&unix.ST_NOEXEC == 0 && system.Bavail*uint64(system.Bsize) >= minFree
 }
 
 // isFull reports whether a directory's file system has no space left.
@@ -34,7 +34,7 @@ func isFull(dir string) bool {
 	return unix.Statfs(dir, &system) == nil && system.Blocks > 0 && system.Bavail == 0
 }
 
-// punchHole frees the space of a part of a file. The file keeps its length, so that its writer can go on.
+// punchHole releases the disk space of a part of a file. The file keeps its length, so that its writer can continue.
 func punchHole(path string, start, end int64) error {
 	f, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if err != nil {
@@ -44,15 +44,15 @@ func punchHole(path string, start, end int64) error {
 	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, start, end-start)
 }
 
-// newMemoryFile returns a file that is on no disk, and a second descriptor for the program to inherit.
-// Package child closes that one, like any other inherited descriptor, once the program has started.
+// newMemoryFile returns an in-memory file, and a second descriptor of it for the program to inherit.
+// Package child closes that descriptor, like any other inherited one, once the program has started.
 func newMemoryFile(name string) (file *os.File, inherited int, err error) {
 	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC)
 	if err != nil {
 		return nil, 0, err
 	}
 	file = os.NewFile(uintptr(fd), "/proc/self/fd/"+strconv.Itoa(fd))
-	const firstAfterShells = 10 // A script may use any lower one.
+	const firstAfterShells = 10 // A shell script may use any lower descriptor.
 	if inherited, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD, firstAfterShells); err != nil {
 		return nil, 0, errors.Join(err, file.Close())
 	}

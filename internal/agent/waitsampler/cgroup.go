@@ -6,30 +6,15 @@ import (
 	"os"
 	"path"
 	"strings"
-	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 )
 
-// A pauseCheck asks now and then whether a process is stopped or frozen, since that costs more than a sample.
-type pauseCheck struct {
-	isPaused func() bool
-	asked    time.Time
-	answer   bool
-}
-
-func (c *pauseCheck) holds(now time.Time) bool {
-	if now.Sub(c.asked) >= 200*time.Millisecond {
-		c.asked, c.answer = now, c.isPaused()
-	}
-	return c.answer
-}
-
-// isFrozen reports whether a process is in a frozen cgroup, as after "docker pause". It is given its directory in
-// /proc. The cgroup is looked for in the file system that has that /proc, and in the process's own: from one
-// container, another's cgroup cannot be reached by its path, but is the root of what that container has mounted.
+// isFrozen reports whether the process whose directory in /proc is dir is in a frozen cgroup, as after "docker pause".
+// It searches the root that has that /proc, and the process's own root: from one container, another's cgroup cannot
+// be reached by its path, but is the root of the cgroup file system that the other container has mounted.
 func isFrozen(dir string) bool {
-	memberships, _ := os.ReadFile(dir + "/cgroup") // A process that has ended is in none.
+	memberships, _ := os.ReadFile(dir + "/cgroup") // A process that has ended is in no cgroup.
 	for line := range strings.Lines(string(memberships)) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
 		if len(fields) < 3 {
@@ -60,6 +45,6 @@ func fileHas(root, name, text string) bool {
 		return false
 	}
 	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, 256)) // What cannot be read does not contain it.
+	data, _ := io.ReadAll(io.LimitReader(f, 256)) // An unreadable file does not contain the text.
 	return bytes.Contains(data, []byte(text))
 }
