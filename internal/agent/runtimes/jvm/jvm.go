@@ -22,8 +22,8 @@ var syntax = &runtimes.Syntax{
 	Inline: regexp.MustCompile(`^@`), // a file of arguments, which may hold the main class
 	Valued: regexp.MustCompile(`^(-cp|-classpath|-p|` +
 		`--(class-path|(upgrade-)?module-path|(add|limit)-\w+|patch-module|enable-native-access|source))$`),
-	Standalone: regexp.MustCompile(`^-[^-]`),
-	Names:      regexp.MustCompile(`^(?:-jar|-m|--module)(?:=(.*))?$`),
+	Standalone: regexp.MustCompile(`^-[^-]`), // This includes -jar, since other options may come before the file.
+	Names:      regexp.MustCompile(`^(?:-m|--module)(?:=(.*))?$`),
 	// This is a source file, or a class with or without its package.
 	Program: regexp.MustCompile(`\.java$|^([a-z]\w*\.)*[A-Z][a-z]\w*$`),
 }

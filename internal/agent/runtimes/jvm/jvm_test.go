@@ -78,6 +78,19 @@ func TestWalk(t *testing.T) {
 	fixture.Equal(t, "a block past the end", m.Err(), peek.ErrUnknownLayout)
 }
 
+func TestOptionsMayFollowJar(t *testing.T) {
+	for line, want := range map[string]string{
+		"java -jar shop.jar s3cret":                             "shop.jar",
+		"java -jar -Dspring.profiles.active=prod shop.jar":      "shop.jar",
+		"java -jar -Dpassword=ab/s3cret -cp lib /opt/shop.jar":  "shop.jar",
+		"java --enable-preview -jar -Xmx1g shop.jar -Da=s3cret": "shop.jar",
+		"java -jar -Dpassword=ab/s3cret":                        "",
+	} {
+		name, _ := Runtime.ProgramIn(strings.Fields(line), "java")
+		fixture.Equal(t, line, name, want)
+	}
+}
+
 func TestSettings(t *testing.T) {
 	variables := map[string]string{toolOptions: `-Xmx1g '-Dotel.service.name=a b' -Dsecret=1`}
 	for line, want := range map[string]string{
