@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
@@ -76,6 +78,30 @@ func TestALibraryThatComesBack(t *testing.T) {
 		fixture.Check(t, again.Problem)
 		fixture.Equal(t, metric.Name+" of the same process", has(again, metric), true)
 	}
+}
+
+func TestAFailedWalkOfTheCodeCacheIsRetriedAndReported(t *testing.T) {
+	im := load(t, "jvm")
+	im.installLibrary(t)
+	heap := slices.IndexFunc(im.Mappings, func(m mappings.Mapping) bool { return m.Executable && m.Writable })
+	header := im.Memory[int64(im.Mappings[heap].Start)]
+	synctest.Test(t, func(t *testing.T) {
+		target, intact := im.target(), *header
+		reader := target.Runtime.Reader()
+		r := reader.Read(target)
+		copy(header[:], bytes.Repeat([]byte{0xff}, blockSize))
+		for range 12 { // An idle JVM is walked at every twelfth sample.
+			time.Sleep(time.Second)
+			r = reader.Read(target)
+		}
+		fixture.Equal(t, "has usage, and is to be retried", []bool{has(r, schema.JITUsage), r.IsStale}, []bool{false, true})
+		fixture.Contains(t, fmt.Sprint(r.Problem), "the JVM's code cache cannot be read")
+
+		*header = intact
+		r = reader.Read(target)
+		fixture.Check(t, r.Problem)
+		fixture.Equal(t, "has usage again", has(r, schema.JITUsage), true)
+	})
 }
 
 // erase overwrites a name wherever it is in sparse memory.

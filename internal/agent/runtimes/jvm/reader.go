@@ -1,6 +1,7 @@
 package jvm
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -71,12 +72,12 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 	reading.Product, reading.Version = productOf(r.counters.VMName), r.counters.Version
 
 	var state compilerState
-	var pauseErr error
+	var pauseErr, walkErr error
 	if v != nil {
 		var takesJobs uint64
 		takesJobs, pauseErr = r.takesJobs.Get(t, findTakesJobs)
-		state = r.readMemory(t, v, takesJobs, c)
-		reading.Product = productOf(v.description)
+		state, walkErr = r.readMemory(t, v, takesJobs, c)
+		reading.Product, reading.IsStale = productOf(v.description), walkErr != nil
 	} else if c != nil {
 		r.cache.Limit = reservedForCode(t.Mappings)
 	}
@@ -97,7 +98,7 @@ func (r *reader) Read(t *runtimes.Target) runtimes.Reading {
 		return reading
 	}
 	reading.Problem = errors.Join(
-		runtimes.Explain("the JVM's code cache", vmErr),
+		runtimes.Explain("the JVM's code cache", cmp.Or(vmErr, walkErr)),
 		runtimes.Explain("the JVM's counters", countersErr),
 		runtimes.Explain("whether the JVM's code cache is full", pauseErr),
 	)
@@ -186,7 +187,9 @@ func countersFile(t *runtimes.Target) []byte {
 }
 
 // readMemory returns the compiler's state, and updates r.cache. The walk is slow, so an idle JVM is walked less often.
-func (r *reader) readMemory(t *runtimes.Target, v *vm, takesJobs uint64, c *counters) (state compilerState) {
+// It returns an error if the usage has become unknown.
+func (r *reader) readMemory(t *runtimes.Target, v *vm, takesJobs uint64, c *counters) (compilerState, error) {
+	var state compilerState
 	r.skipped++
 	isIdle := c != nil && r.cache.Used > 0 && c.Compiled == r.walkedAt && r.skipped <= maxSkipped
 	err := t.WithMemory(func(m *peek.Memory) {
@@ -198,10 +201,11 @@ func (r *reader) readMemory(t *runtimes.Target, v *vm, takesJobs uint64, c *coun
 			r.cache, r.walked, r.walkedAt, r.skipped = cache, time.Now(), r.counters.Compiled, 0
 		}
 	})
-	if err != nil && time.Since(r.walked) > time.Second { // or else the last value is as good as a new one
-		r.cache.Used = 0
+	if err == nil || time.Since(r.walked) <= time.Second { // So recent a value is as good as a new one.
+		return state, nil
 	}
-	return state
+	r.cache.Used = 0
+	return state, err
 }
 
 // reservedForCode returns the code cache's limit as the mappings show it, or zero if that cannot be right.
