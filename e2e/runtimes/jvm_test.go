@@ -16,8 +16,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
-// ask runs one of the JDK's tools, and returns the numbers in the pattern's groups, summed over its matches.
-func ask(t *testing.T, pattern string, command ...string) []float64 {
+// runTool runs one of the JDK's tools, and returns the numbers in the pattern's groups, summed over its matches.
+func runTool(t *testing.T, pattern string, command ...string) []float64 {
 	t.Helper()
 	out, err := exec.Command(command[0], command[1:]...).CombinedOutput()
 	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(string(out), -1)
@@ -53,11 +53,11 @@ func TestJVM(t *testing.T) {
 				pid := strings.TrimPrefix(attr, "process.pid=")
 				ours := func(metric string) float64 { return g.Value(metric, attr, "jit.name=jvm", "jit.source=hotspot") }
 
-				// The compilers go on for a while after the loop, so the two are compared until they have come to rest.
+				// The compilers continue for a while after the loop, so the two values are compared until they agree.
 				const heaps = 3
 				var cache []float64
 				fixture.Eventually(t, "the values of jcmd", func() bool {
-					cache = ask(t, `(?m)^Code(?:Heap '.*'|Cache): size=(\d+)Kb,? used=(\d+)Kb max_used`, harness.RuntimePath(t, jdk+"/bin/jcmd"), pid, "Compiler.codecache")
+					cache = runTool(t, `(?m)^Code(?:Heap '.*'|Cache): size=(\d+)Kb,? used=(\d+)Kb max_used`, harness.RuntimePath(t, jdk+"/bin/jcmd"), pid, "Compiler.codecache")
 					kilobytes := g.Fresh("jit.memory.usage", attr, "jit.source=hotspot") / 1024
 					return kilobytes >= cache[1] && kilobytes < cache[1]+heaps // jcmd rounds each down
 				})
@@ -71,7 +71,7 @@ func TestJVM(t *testing.T) {
 					fixture.Equal(t, "full", ours("jit.full") == 1, mode == "full")
 					var counts []float64
 					fixture.Eventually(t, "the values of jstat", func() bool {
-						counts = ask(t, `(?m)^ *(\d+) +(\d+) +\d+ +([\d.]+) `, harness.RuntimePath(t, jdk+"/bin/jstat"), "-compiler", pid)
+						counts = runTool(t, `(?m)^ *(\d+) +(\d+) +\d+ +([\d.]+) `, harness.RuntimePath(t, jdk+"/bin/jstat"), "-compiler", pid)
 						return g.Fresh("jit.compilations", attr) == counts[0]
 					})
 					fixture.Equal(t, "failures", ours("jit.compile.failures"), counts[1])
@@ -83,7 +83,7 @@ func TestJVM(t *testing.T) {
 	}
 }
 
-// Without the right to read a JVM's memory, its limit comes from its mappings. A root path that lacks the file stands for that.
+// Without ptrace access, a JVM's limit comes from its mappings. A root path without the mem file simulates that.
 func TestJVMLimitFromMappings(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for _, jdk := range []string{"jdk17", "jdk25"} {

@@ -13,7 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-// mappedBytes returns the sum of the sizes in a process's perf map, which is the runtime's own word for its code.
+// mappedBytes returns the sum of the sizes in a process's perf map, which is the runtime's own measure of its code.
 func mappedBytes(t *testing.T, pid string) (sum float64) {
 	path := "/tmp/perf-" + pid + ".map"
 	t.Cleanup(func() { os.Remove(path) })
@@ -36,7 +36,7 @@ sys.stdin.read()`
 )
 
 // Each program prints its pid, then its own value unless it writes a perf map, and then its version if otelstats can read that.
-func TestRuntimesAgainstTheirOwnWord(t *testing.T) {
+func TestRuntimesAgainstTheirOwnValues(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for name, c := range map[string]struct {
 		command    []string
@@ -70,7 +70,7 @@ func TestRuntimesAgainstTheirOwnWord(t *testing.T) {
 }
 
 func TestRuntimeBesideAReservation(t *testing.T) {
-	const python = `import mmap, sys; room = mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
+	const python = `import mmap, sys; reserved = mmap.mmap(-1, 512 << 20, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC)
 print("ready", flush=True); sys.stdin.read()`
 	const ruby = `require "fiddle"; word = Fiddle::TYPE_LONG
 		Fiddle::Function.new(Fiddle::Handle::DEFAULT["mmap"], [word] * 6, word).call(0, 512 << 20, 5, 0x22, -1, 0)

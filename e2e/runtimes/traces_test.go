@@ -51,7 +51,7 @@ func testTraces(t *testing.T, otelstats, python string) {
 	// The program lists only the traces of its loops. Each other one, such as a side trace, has at most a page of padding.
 	others, padding := traces-own[0], usage(parent, "jit.memory.type=padding")
 	if own[0] < 12 || others < 0 || padding < own[2]-8*own[0] || padding > own[2]+4096*others {
-		t.Errorf("%v traces have %v bytes of padding, but the program says %v", traces, padding, own)
+		t.Errorf("%v traces have %v bytes of padding, but the program reports %v", traces, padding, own)
 	}
 
 	g.Proceed()

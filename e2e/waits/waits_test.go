@@ -19,8 +19,8 @@ import (
 
 const sampledWaits = "lock.sampled.wait.time"
 
-// play runs a program through its scene. It returns the estimate for that, and the program's own values.
-func play(t *testing.T, lock string, command ...string) (g *monitor.Guest, estimate float64, own []float64) {
+// runScenario runs a program's scenario. It returns the estimate for the scenario, and the program's own values.
+func runScenario(t *testing.T, lock string, command ...string) (g *monitor.Guest, estimate float64, own []float64) {
 	g = monitor.Start(t, fixture.Build(t, "cmd/otelstats"), command...)
 	pid, _ := g.Ready()
 	before := g.Fresh(sampledWaits, pid, "lock.name="+lock)
@@ -29,7 +29,7 @@ func play(t *testing.T, lock string, command ...string) (g *monitor.Guest, estim
 	return g, g.Fresh(sampledWaits, pid) - before, own
 }
 
-// checkEstimate allows a tenth, and a few looks for a truth of zero.
+// checkEstimate allows an error of a tenth, or of a few samples if the true value is near zero.
 func checkEstimate(t *testing.T, what string, estimate, truth float64) {
 	t.Helper()
 	t.Logf("%s: %.3f s for a true %.3f s", what, estimate, truth)
@@ -42,14 +42,14 @@ func TestPythonWaits(t *testing.T) {
 	for version, jit := range map[string]string{
 		"python312": "0", "python313": "0", "python3140": "0", "python314": "1", "python3150": "1", "python315": "0",
 	} {
-		for _, scene := range []string{"hold", "spin", "queue"} {
-			t.Run(version+" "+scene, func(t *testing.T) {
+		for _, scenario := range []string{"hold", "spin", "queue"} {
+			t.Run(version+" "+scenario, func(t *testing.T) {
 				t.Setenv("PYTHON_JIT", jit)
-				g, estimate, own := play(t, "gil", "--waits", "env", "LD_PRELOAD="+timer,
-					harness.RuntimePath(t, version+"/bin/python3"), "../testdata/gil.py", scene)
-				checkEstimate(t, scene, estimate, own[0])
+				g, estimate, own := runScenario(t, "gil", "--waits", "env", "LD_PRELOAD="+timer,
+					harness.RuntimePath(t, version+"/bin/python3"), "../testdata/gil.py", scenario)
+				checkEstimate(t, scenario, estimate, own[0])
 				report := g.Finish()
-				if scene == "hold" {
+				if scenario == "hold" {
 					checkEstimate(t, "render", g.Value(sampledWaits, "code.function.name=__main__.render", "code.line.number=19"), own[1])
 					checkEstimate(t, "prüfen", g.Value(sampledWaits, "code.function.name=__main__.prüfen"), own[2])
 					fixture.Contains(t, report, ", for the GIL", "__main__.render at gil.py:19, in ")
@@ -59,7 +59,7 @@ func TestPythonWaits(t *testing.T) {
 	}
 	for _, version := range []string{"python312", "python313", "python314", "python315"} {
 		t.Run(version+" collect", func(t *testing.T) {
-			g, _, own := play(t, "gil", "--waits", harness.RuntimePath(t, version+"/bin/python3"), "../testdata/gil.py", "collect")
+			g, _, own := runScenario(t, "gil", "--waits", harness.RuntimePath(t, version+"/bin/python3"), "../testdata/gil.py", "collect")
 			g.Finish()
 			checkEstimate(t, "the collector", g.Value(sampledWaits, "code.function.name=(garbage collector)"), own[0])
 		})
@@ -101,7 +101,7 @@ func TestPythonWithItsSymbolsInTwoFiles(t *testing.T) {
 	python, home := harness.RuntimePath(t, "python314/bin/python3"), harness.Cached(t, "python314")
 	check := func(t *testing.T, command ...string) {
 		t.Setenv("PYTHON_JIT", "1")
-		g, _, own := play(t, "gil", append(append([]string{"--waits"}, command...), "../testdata/gil.py", "collect")...)
+		g, _, own := runScenario(t, "gil", append(append([]string{"--waits"}, command...), "../testdata/gil.py", "collect")...)
 		checkEstimate(t, "the collector", g.Value(sampledWaits, "code.function.name=(garbage collector)"), own[0])
 		fixture.Equal(t, "names a function", g.Value(sampledWaits, "code.function.name=__main__.render") > 0, true)
 		fixture.Equal(t, "jit.enabled", g.Fresh("jit.enabled"), 1)
@@ -121,10 +121,10 @@ func TestPythonWithItsSymbolsInTwoFiles(t *testing.T) {
 
 func TestRubyWaits(t *testing.T) {
 	for _, version := range harness.Rubies {
-		for _, scene := range []string{"spin", "queue"} {
-			t.Run(version+" "+scene, func(t *testing.T) {
-				g, estimate, own := play(t, "gvl", "--waits", harness.RuntimePath(t, version+"/bin/ruby"), "../testdata/gvl.rb", scene)
-				checkEstimate(t, scene, estimate, own[0])
+		for _, scenario := range []string{"spin", "queue"} {
+			t.Run(version+" "+scenario, func(t *testing.T) {
+				g, estimate, own := runScenario(t, "gvl", "--waits", harness.RuntimePath(t, version+"/bin/ruby"), "../testdata/gvl.rb", scenario)
+				checkEstimate(t, scenario, estimate, own[0])
 				g.Finish()
 			})
 		}
@@ -152,15 +152,15 @@ func TestRubyWaits(t *testing.T) {
 
 func TestJuliaWaits(t *testing.T) {
 	for version, threads := range map[string]string{"julia110": "-t2", "julia112": "-t2,0"} {
-		for _, scene := range []string{"lock", "llvm", "nobody"} {
-			t.Run(version+" "+scene, func(t *testing.T) {
-				g, estimate, own := play(t, "codegen", harness.RuntimePath(t, version+"/bin/julia"), threads, "../testdata/stall.jl", scene)
-				checkEstimate(t, scene, estimate, own[0])
+		for _, scenario := range []string{"lock", "llvm", "nobody"} {
+			t.Run(version+" "+scenario, func(t *testing.T) {
+				g, estimate, own := runScenario(t, "codegen", harness.RuntimePath(t, version+"/bin/julia"), threads, "../testdata/stall.jl", scenario)
+				checkEstimate(t, scenario, estimate, own[0])
 				g.Finish()
-				if version == "julia112" && scene == "lock" {
+				if version == "julia112" && scenario == "lock" {
 					checkStall(t, g)
 				}
-				fixture.Equal(t, "has a long wait", len(longWaits(g)) > 0, scene != "nobody")
+				fixture.Equal(t, "has a long wait", len(longWaits(g)) > 0, scenario != "nobody")
 				fixture.Equal(t, "series of exact waits", len(g.Series("lock.wait.duration")), 0)
 			})
 		}
@@ -325,7 +325,7 @@ func sizesBelow(dir string) (length, onDisk int64) {
 	return length, onDisk
 }
 
-func TestJuliaThatTellsItsWaitsIsNotSampled(t *testing.T) {
+func TestJuliaThatReportsItsWaitsIsNotSampled(t *testing.T) {
 	const forkLine = `#= 900.0 =# precompile(Tuple{typeof(Main.f)}) #= {"nested_levels": 0, "codegen_waiting_time": 800.0} =#`
 	trace := filepath.Join(t.TempDir(), "trace.jl")
 	julia := harness.RuntimePath(t, "julia110/bin/julia")
@@ -341,12 +341,12 @@ func TestJuliaThatTellsItsWaitsIsNotSampled(t *testing.T) {
 	_, err = file.WriteString(forkLine + "\n")
 	fixture.Check(t, err)
 	fixture.Equal(t, "the exact wait", g.Fresh("lock.wait.duration"), 0.8)
-	rehearsal, proceeded := max(g.Value(sampledWaits), 0), time.Now() // On a busy machine, the script has waited already.
+	warmUp, proceeded := max(g.Value(sampledWaits), 0), time.Now() // On a busy machine, the script has waited already.
 	g.Proceed()
 	g.Ready()
 	g.Finish()
 	for _, wait := range longWaits(g) {
-		fixture.Equal(t, "is a sampled span of the scene", wait.End.After(proceeded), false)
+		fixture.Equal(t, "is a sampled span of the scenario", wait.End.After(proceeded), false)
 	}
-	fixture.Near(t, "the estimate's rise", max(g.Value(sampledWaits)-rehearsal, 0), 0, 0.2)
+	fixture.Near(t, "the estimate's rise", max(g.Value(sampledWaits)-warmUp, 0), 0, 0.2)
 }

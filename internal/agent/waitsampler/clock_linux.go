@@ -24,7 +24,7 @@ func queuedTime() (queued time.Duration) {
 	return queued
 }
 
-// wakeOnTime makes the calling thread's wakeups independent of the sampled threads, as far as it can without privileges.
+// wakeOnTime makes the calling thread's wakeups independent of the sampled threads, as far as it can unprivileged.
 // By default, the kernel coalesces its timer with theirs, or lets the running thread continue until it sleeps.
 // Either way, the samples would be biased toward the moments at which the lock changes hands.
 func wakeOnTime() {

@@ -67,7 +67,7 @@ func TestASampleIsWeightedByTheTimeSinceTheLast(t *testing.T) {
 	fixture.Near(t, "after a stop", s.total(), 0.09, 1e-9)
 	s.sampleAfter(10*ms, two, peek.ErrUnknownLayout)
 	s.sampleAfter(10*ms, two, nil)
-	fixture.Near(t, "after a torn read", s.total(), 0.11, 1e-9)
+	fixture.Near(t, "after a failed read", s.total(), 0.11, 1e-9)
 }
 
 func TestAWrongOffsetRemovesTheValue(t *testing.T) {

@@ -139,7 +139,7 @@ func TestDamagedMemory(t *testing.T) {
 			target.Runtime.Reader().Read(target)
 			addresses := slices.Sorted(maps.Keys(used))
 
-			random, refusals := rand.New(rand.NewPCG(1, 2)), 0
+			random, rejections := rand.New(rand.NewPCG(1, 2)), 0
 			for range 40 {
 				im.Memory = maps.Clone(used)
 				for range 1 + random.IntN(64) {
@@ -150,7 +150,7 @@ func TestDamagedMemory(t *testing.T) {
 				r := im.read()
 				sum, found := r.Sum(schema.JITUsage)
 				if !found {
-					refusals++
+					rejections++
 				} else if r.Source == "executors" && int64(sum) != r.Committed {
 					t.Fatalf("the parts are %v bytes, and the mappings %d", sum, r.Committed)
 				}
@@ -158,7 +158,7 @@ func TestDamagedMemory(t *testing.T) {
 					t.Fatalf("a value is negative: %v", r.Values)
 				}
 			}
-			if refusals == 0 {
+			if rejections == 0 {
 				t.Error("no damage was noticed")
 			}
 		})

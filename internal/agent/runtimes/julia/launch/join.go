@@ -81,7 +81,7 @@ func (j *joiner) addPhases(phases []waitsampler.Phase) {
 	}
 }
 
-// the start of the episode
+// prepareToAdd ends an episode that is full, and records the start of a new one.
 func (j *joiner) prepareToAdd() {
 	const maxSize = 4000
 	if j.episode.size() == maxSize {
