@@ -82,6 +82,11 @@ func (r *AllocReporter) Allocated(ps *metrics.Points, totals AllocTotals) {
 // Retained observes what is alive now: the top sites each in a series, the rest in one.
 func (r *AllocReporter) Retained(ps *metrics.Points, totals AllocTotals) {
 	r.addRows(ps, r.source.retained, r.retained, totals, fillRetained)
+	for site, key := range r.retained {
+		if _, retains := totals[site]; !retains {
+			ps.Row(key) // An empty row ends its series with zeros.
+		}
+	}
 }
 
 // addRows adds a row of the table for each site, and calls fill with it.
@@ -161,8 +166,9 @@ func (r *TracerReporter) ObserveSite(
 		keys.retained = tracerSites.retained.NewKey(r.others.retained, attrs...)
 	}
 	fillAllocated(ps.Row(keys.allocated), allocated)
+	row := ps.Row(keys.retained) // If it stays empty, it ends its series with zeros.
 	if retained.Objects > 0 {
-		fillRetained(ps.Row(keys.retained), retained)
+		fillRetained(row, retained)
 	}
 }
 

@@ -33,3 +33,26 @@ func TestLateLeakGetsARetainedSeriesPastTheLimit(t *testing.T) {
 		"alloc.site.retained late": 5000, "alloc.site.retained early": 490, "alloc.site.retained _OTHER": 9510,
 	})
 }
+
+func TestASiteThatRetainsNothingEndsWithAZero(t *testing.T) {
+	site, profile := callsite.Site{Function: "leak"}, NewAllocSource("test").NewReporter()
+	tracer, keys := NewTracerReporter("test"), new(TracerSite)
+	for name, observe := range map[string]func(*metrics.Points, AllocTotals){
+		"profile": profile.Retained,
+		"tracer": func(ps *metrics.Points, live AllocTotals) {
+			tracer.ObserveSite(ps, site, keys, Amount{1, 64}, live[site])
+		},
+	} {
+		var got []int64
+		for _, live := range []AllocTotals{{site: {1, 64}}, {}} {
+			var points metrics.Points
+			observe(&points, live)
+			for p := range points.All() {
+				if p.Metric == schema.SiteRetained {
+					got = append(got, p.Int)
+				}
+			}
+		}
+		fixture.Equal(t, name, got, []int64{64, 0})
+	}
+}

@@ -41,7 +41,7 @@ type Column struct {
 }
 
 // Limits bounds the series of a [Table]. Each column has at most Rows + Groups + 1,
-// apart from the zeros of displaced series.
+// apart from the zeros of series that have ended.
 type Limits struct {
 	Rows, Groups int
 	// RowsPerGroup, if not zero, makes rows the parts of their groups. A row then has its own series only
@@ -155,7 +155,7 @@ func (t *Table) limit(ps *Points, rows []Row) {
 			t.limited.of(t.currentQuota.assign(e.key)).add(e.row, t.current)
 		}
 	}
-	t.zeroDisplaced()
+	t.addZeros()
 	for i := range t.limited.rows {
 		r := &t.limited.rows[i]
 		t.addPoints(ps, r.key, r, r.known)
@@ -182,9 +182,10 @@ type recentSeries struct {
 	last    time.Time
 }
 
-// zeroDisplaced adds zeros to t.limited for the up-down counters whose values have moved to another series, since
-// a backend would otherwise sum those values twice. A zero is repeated, so that every reader collects it.
-func (t *Table) zeroDisplaced() {
+// addZeros adds zeros to t.limited for the up-down counters that have lost their series while their source is open:
+// the row was displaced, or is now empty. A backend would otherwise keep adding their last values to the total.
+// A zero is repeated, so that every reader collects it.
+func (t *Table) addZeros() {
 	now, sums := time.Now(), t.current&^t.gauges
 	t.recent, t.earlier = emptied(t.earlier), t.recent
 	for i := range t.limited.rows {
