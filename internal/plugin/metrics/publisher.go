@@ -98,7 +98,8 @@ func Share(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, limit)
 }
 
-// collect returns the points for one collection of an outlet's provider. They are only for iterating and for recycle.
+// collect returns the points for one collection of an outlet's provider.
+// Their index is out of date, so the caller may only read them in order and then recycle them.
 func (p *Publisher) collect(ctx context.Context, o *Outlet) *Points {
 	p.mu.Lock()
 	isCurrent, late := p.current.Load() == o, p.late

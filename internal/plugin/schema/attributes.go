@@ -40,7 +40,8 @@ var (
 			"`unknown`.")
 	JITSource = key("jit.source",
 		"`recorder`, `pystats`, `procmaps`, `perfmap`, `executors`, `hotspot`, `yjit`, `zjit`, `rjit`, `juliatrace`, "+
-			"`jitdump` or `probe`. `jit.memory.usage` has one source for each process. Sum no other metric across sources.")
+			"`jitdump` or `probe`. `jit.memory.usage` has one source for each process. "+
+			"Sum no other metric across sources.")
 	MemoryType = key("jit.memory.type", "`code`, `trampoline`, `data`, `padding`, `metadata` or `other`.")
 	TraceState = key("jit.trace.state",
 		"`valid`, or `dead` for a trace that is still mapped but can no longer run.")
@@ -123,7 +124,8 @@ var (
 	BlockState  = key("goroutine.block.state", "The state of those blocks, such as `channel`.")
 	BlockCaller = key("goroutine.block.caller", "The first function of the main module at that call site.")
 	BlockStack  = key("goroutine.block.stacktrace",
-		"The stack at that call site. If it is another goroutine's, the stack that waited for that goroutine follows it.")
+		"The stack at that call site. If it is another goroutine's, the stack that waited for that goroutine "+
+			"follows it.")
 	CPUTime   = key("goroutine.cpu.time", "A local root's CPU seconds, including the goroutines that it started.")
 	Allocated = key("goroutine.memory.allocated",
 		"The bytes that a local root allocated, including the goroutines that it started.")
@@ -136,21 +138,23 @@ var (
 	Outcome     = key("sampler.outcome", "`stored` or `dropped`.")
 	AllocSource = key("alloc.source", "`heap_profile`, `tracer` or `vernier`. Never sum across them.")
 	AllocTracer = key("alloc.tracer.name", "The allocation tracer's name.")
-	Function    = key("code.function.name", "The function. In metrics, `_OTHER` sums the sites past the cardinality limit.")
-	File        = key("code.file.path", "The source file of `code.function.name`.")
-	Line        = key("code.line.number", "The line in `code.file.path`.")
-	Stack       = key("code.stacktrace", "The waiter's stack: up to 32 frames, and 2,560 bytes.")
-	PID         = key("process.pid", "The monitored process, on points and spans about another process.")
-	Thread      = key("thread.name", "A Ruby thread's name.")
-	ThreadID    = key("thread.id", "The waiting Julia thread, as `Threads.threadid()` gives it.")
-	Inferred    = key("otelstats.time.inferred",
+	Function    = key("code.function.name",
+		"The function. In metrics, `_OTHER` sums the sites past the cardinality limit.")
+	File     = key("code.file.path", "The source file of `code.function.name`.")
+	Line     = key("code.line.number", "The line in `code.file.path`.")
+	Stack    = key("code.stacktrace", "The waiter's stack: up to 32 frames, and 2,560 bytes.")
+	PID      = key("process.pid", "The monitored process, on points and spans about another process.")
+	Thread   = key("thread.name", "A Ruby thread's name.")
+	ThreadID = key("thread.id", "The waiting Julia thread, as `Threads.threadid()` gives it.")
+	Inferred = key("otelstats.time.inferred",
 		"True if the source had no clock: the duration is measured, the position in time is not.")
 	Sampled = key("otelstats.time.sampled",
 		"True if the span's ends are known only to one sampling period.")
 	Input     = key("otelstats.input", "The file that the spans were read from.")
 	Source    = key("otelstats.source", "The component of otelstats that had an error or dropped telemetry.")
 	ErrorType = key("error.type",
-		"The cause of an error or a drop. For a failed compilation, the Go type of its error, or `abandoned` if it has none.")
+		"The cause of an error or a drop. For a failed compilation, the Go type of its error, or "+
+			"`abandoned` if it has none.")
 )
 
 // SiteAttributes returns the code.* attributes for the parts of a site that are known.

@@ -25,8 +25,8 @@ var (
 	}
 	StuckSpan = Span{
 		"lock.stuck",
-		"The root of a trace about waits that are still in progress. Each child, such as `lock.stuck cache`, stands for " +
-			"the waiters that share a lock, a mode and a stack.",
+		"The root of a trace about waits that are still in progress. Each child, such as `lock.stuck cache`, " +
+			"stands for the waiters that share a lock, a mode and a stack.",
 		[]attribute.Key{
 			LockName, LockMode, Function, File, Line, Stack, WaiterCount, WaiterNames,
 			Blocker, HolderFunc, HolderCaller, HolderStack,

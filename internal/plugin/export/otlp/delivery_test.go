@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -222,4 +223,21 @@ func TestARenewedClientCertificateIsUsedAtTheNextHandshake(t *testing.T) {
 		fixture.Equal(t, "after the renewal", reconnect(), "second")
 		fixture.Check(t, p.EndMetrics(t.Context()))
 	})
+}
+
+func TestGRPCReachesAUnixSocket(t *testing.T) {
+	t.Chdir(t.TempDir()) // The path of a socket must be short.
+	listener, err := net.Listen("unix", "otlp.sock")
+	fixture.Check(t, err)
+	var requests atomic.Int64
+	server := grpc.NewServer(grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+		requests.Add(1)
+		return errors.Join(stream.RecvMsg(new(emptypb.Empty)), stream.SendMsg(new(emptypb.Empty)))
+	}))
+	defer server.Stop()
+	go func() { _ = server.Serve(listener) }()
+
+	read(t, "ENDPOINT=unix:otlp.sock COMPRESSION=gzip")
+	fixture.Check(t, start(t).EndMetrics(t.Context()))
+	fixture.Equal(t, "requests", requests.Load(), 1)
 }
