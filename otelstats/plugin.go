@@ -67,7 +67,7 @@ type Plugin struct {
 //     alloc.site.object.count.
 //   - Always: lock.process.wait.time, otelstats.hooked, otelstats.errors and otelstats.spans.dropped.
 //   - If Go's mutex profile is on, as with [WithMutexProfile]: lock.site.wait.time.
-//   - With [WithHeapProfile]: the four alloc.site.* metrics for Go's heap.
+//   - With [WithHeapProfile]: the same four metrics as for a sampler.Tracer, from Go's heap profile.
 //   - With [WithProcessJIT]: jit.memory.committed.
 //   - With [WithFiles]: the JIT, lock, sample and allocation signals that the files of other runtimes hold.
 //
