@@ -104,7 +104,7 @@ func TestBadProfiles(t *testing.T) {
 		{`[5110]`, `[1]`, "invalid interval"},
 		{`"line": [3]`, `"line": []`, "differ in length"},
 		{`Ruby/Vernier`, `Firefox`, "not a Vernier profile"},
-		{`}}]}`, `}}`, "cut short"},
+		{`}}]}`, `}}`, "the JSON is truncated"},
 		{`"pid": 7`, `"x": ` + strings.Repeat("[", 1e6), "exceeded max depth"},
 	} {
 		_, err := vernier.Read(strings.NewReader(strings.Replace(tiny, c[0], c[1], 1)))

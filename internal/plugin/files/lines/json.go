@@ -60,7 +60,7 @@ func (j *jsonInput) explain(err error) error {
 	case j.limitErr != nil:
 		return j.limitErr
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("line %d: the JSON is cut short: %w", j.in.Line(), io.ErrUnexpectedEOF)
+		return fmt.Errorf("line %d: the JSON is truncated: %w", j.in.Line(), io.ErrUnexpectedEOF)
 	case isSyntax:
 		return fmt.Errorf("invalid JSON in the value at line %d: %w", j.line(), syntax.Err)
 	case !isSemantic:

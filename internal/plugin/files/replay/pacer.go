@@ -16,8 +16,8 @@ type Pacing struct {
 	Flush func(context.Context)
 	// Live is set if the inputs change while they are read, so reading must not wait for a collector that is failing.
 	Live bool
-	// Patience is how long live reading waits for a flush. Reading then continues without waiting until that flush ends.
-	// The default is a second.
+	// Patience is how long live reading waits for a flush. The default is a second.
+	// Reading then continues, and does not wait again until that flush has ended.
 	Patience time.Duration
 	// DropsSilently is set for the application's tracer provider, whose queue does not count the spans that it drops.
 	// While a flush is stuck, the Sink then drops and counts spans itself.

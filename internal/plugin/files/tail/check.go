@@ -132,7 +132,8 @@ func (f *Follower) check(file *file, info fs.FileInfo) {
 		file.content.checkedAt = began
 	}
 	isBusy := file.handle != nil && time.Since(file.changedAt) < retention
-	if isBusy || file.named || !file.leftAt.IsZero() || file.deferred || file.awaitsWriter() || file.state == suspected {
+	hasTimeout := !file.leftAt.IsZero() || file.awaitsWriter() || file.state == suspected
+	if isBusy || hasTimeout || file.named || file.deferred {
 		f.polled[file] = struct{}{}
 	} else {
 		delete(f.polled, file)
