@@ -1,50 +1,62 @@
 // Package park provides a lock for code that runs inside sync.Mutex, and so cannot use one.
 package park
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+	_ "unsafe" // for go:linkname
+)
 
 // The states of a Lock.
 const (
 	free int32 = iota
 	held
-	awaited // held, and a goroutine may be parked
+	contended // held, and a goroutine may be parked
 )
 
-// polls is how often a goroutine checks a taken lock before it parks. That
-// takes about as long as a holder that is running needs to finish.
+// polls is how often a goroutine checks a held lock before it parks.
+// That takes about as long as a running holder needs to finish.
 const polls = 1024
 
-// A Lock guards a few instructions that never block. A goroutine that does not get it
-// at once parks, so a holder that has been descheduled costs the others no CPU time.
+// A Lock guards a short critical section, which must not block, yield or panic. A goroutine that does
+// not get the lock quickly parks, so waiters use no CPU time while the OS has descheduled the holder.
 //
-// Locks are made while packages are initialised. That keeps their
+// The holder cannot be preempted. An instrumented program stops its goroutines at exit, and one
+// that stopped inside a critical section would block the final message to "otelstats run".
+//
+// Locks must be created during package initialization. That keeps their
 // channels out of testing/synctest bubbles, so that any goroutine may use them.
 type Lock struct {
 	state atomic.Int32
 	wake  chan struct{}
 }
 
-// Init readies l for use.
+// Init prepares l for use.
 func (l *Lock) Init() { l.wake = make(chan struct{}, 1) }
 
 // Lock acquires l.
 func (l *Lock) Lock() {
-	if !l.state.CompareAndSwap(free, held) {
-		l.lockSlow()
-	}
-}
-
-func (l *Lock) lockSlow() {
-	if l.TryLock() {
+	procPin()
+	if l.state.CompareAndSwap(free, held) || l.poll() {
 		return
 	}
-	for l.state.Swap(awaited) != free {
+	for l.state.Swap(contended) != free {
+		procUnpin()
 		<-l.wake
+		procPin()
 	}
 }
 
 // TryLock acquires l if it is free or soon becomes so, and reports whether it did. It never parks or yields.
 func (l *Lock) TryLock() bool {
+	procPin()
+	if l.poll() {
+		return true
+	}
+	procUnpin()
+	return false
+}
+
+func (l *Lock) poll() bool {
 	for range polls {
 		if l.state.Load() == free && l.state.CompareAndSwap(free, held) {
 			return true
@@ -53,16 +65,21 @@ func (l *Lock) TryLock() bool {
 	return false
 }
 
-// Unlock releases l. It never parks or yields.
+// Unlock releases l, which the calling goroutine must hold. It never parks or yields.
 func (l *Lock) Unlock() {
-	if l.state.Swap(free) == awaited {
-		l.wakeOne()
+	if l.state.Swap(free) == contended {
+		select {
+		case l.wake <- struct{}{}:
+		default: // An earlier wake-up is still pending.
+		}
 	}
+	procUnpin()
 }
 
-func (l *Lock) wakeOne() {
-	select {
-	case l.wake <- struct{}{}:
-	default: // An earlier wake-up has not been taken yet, and serves as well.
-	}
-}
+// procPin disables preemption until procUnpin. The runtime promises to keep both for outside callers.
+//
+//go:linkname procPin runtime.procPin
+func procPin() int
+
+//go:linkname procUnpin runtime.procUnpin
+func procUnpin()
