@@ -78,7 +78,7 @@ func TestUnnamedLockIsNamedAfterItsUser(t *testing.T) {
 	fixture.Equal(t, "function", points.Count("lock.wait.duration", "lock.name=lockwait_test.freeFunction"), 1)
 }
 
-func TestNamesAreCapped(t *testing.T) {
+func TestNamesHaveACardinalityLimit(t *testing.T) {
 	sdk := enginetest.Start(t)
 	for i := range 1000 {
 		lockwait.Record(t.Context(), lockwait.Wait{Name: strconv.Itoa(i), Duration: time.Millisecond})
@@ -95,7 +95,7 @@ func TestConcurrentSafeAcrossRegistrations(t *testing.T) {
 		m             lockwait.Mutex
 		rw            lockwait.RWMutex
 		underM, under int
-		turns         atomic.Int64
+		iterations    atomic.Int64
 		all           sync.WaitGroup
 	)
 	ctx, stop := context.WithCancel(trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{
@@ -118,7 +118,7 @@ func TestConcurrentSafeAcrossRegistrations(t *testing.T) {
 				rw.Lock()
 				under++
 				rw.Unlock()
-				turns.Add(1)
+				iterations.Add(1)
 			}
 		})
 	}
@@ -129,5 +129,5 @@ func TestConcurrentSafeAcrossRegistrations(t *testing.T) {
 	}
 	stop()
 	all.Wait()
-	fixture.Equal(t, "increments", []int{underM, under}, []int{int(turns.Load()), int(turns.Load())})
+	fixture.Equal(t, "increments", []int{underM, under}, []int{int(iterations.Load()), int(iterations.Load())})
 }

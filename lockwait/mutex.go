@@ -25,14 +25,14 @@ type Mutex struct {
 	// that name. Use a named field if so. The tags keep it out of the embedding struct's encodings.
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
-	mu    sync.Mutex
-	watch mutex.Watch
+	mu      sync.Mutex
+	tracker mutex.Tracker
 }
 
 // Lock locks m, waiting if need be. If the goroutine's span is known, through
 // otelstats.WrapTracerProvider, a slow wait appears under that span, as with [Mutex.LockTraced].
 func (m *Mutex) Lock() {
-	if !mutex.LockAtOnce(&m.mu) {
+	if !mutex.LockFast(&m.mu) {
 		m.lockSlow(mutex.NoContext)
 	}
 }
@@ -43,8 +43,8 @@ func (m *Mutex) Lock() {
 // The lock keeps ctx until it is unlocked. The context's Value method may
 // be called under the lock or from another goroutine, and must not take the lock.
 func (m *Mutex) LockTraced(ctx context.Context) {
-	if mutex.LockAtOnce(&m.mu) {
-		m.watch.SetHolder(ctx)
+	if mutex.LockFast(&m.mu) {
+		m.tracker.SetHolder(ctx)
 	} else {
 		m.lockSlow(ctx)
 	}
@@ -55,39 +55,39 @@ func (m *Mutex) TryLock() bool {
 	if !m.mu.TryLock() {
 		return false
 	}
-	m.watch.Took(nil)
+	m.tracker.TryLocked(nil)
 	return true
 }
 
 // Unlock unlocks m. As with [sync.Mutex], any goroutine may call it,
 // and it is a fatal error if m is not locked.
 func (m *Mutex) Unlock() {
-	if m.watch.Marked || !mutex.UnlockAtOnce(&m.mu) {
+	if m.tracker.Marked || !mutex.UnlockFast(&m.mu) {
 		m.unlockSlow()
 	}
 }
 
 func (m *Mutex) lockSlow(ctx context.Context) {
-	if m.watch.Awaited() || !m.mu.TryLock() {
-		m.watch.Acquire(ctx, m.describe())
+	if m.tracker.HasWaiters() || !m.mu.TryLock() {
+		m.tracker.Acquire(ctx, m.describe())
 	} else if ctx != mutex.NoContext {
-		m.watch.SetHolder(ctx)
+		m.tracker.SetHolder(ctx)
 	}
 }
 
 func (m *Mutex) unlockSlow() {
-	if m.watch.Busy() {
+	if m.tracker.Busy() {
 		m.release()
 		return
 	}
-	m.watch.ClearHolder()
+	m.tracker.ClearHolder()
 	m.mu.Unlock()
 }
 
 // release is kept out of line, so that the unlock after LockTraced needs almost no stack frame.
 //
 //go:noinline
-func (m *Mutex) release() { m.watch.Release(m.describe()) }
+func (m *Mutex) release() { m.tracker.Release(m.describe()) }
 
 func (m *Mutex) describe() mutex.Lock {
 	return mutex.Lock{Inner: &m.mu, Name: m.Name}

@@ -38,7 +38,7 @@ func (s *poolScene) report(ctx context.Context) lockwait.Slot { return s.pool.Ac
 //go:noinline
 func (s *poolScene) lookup(ctx context.Context) lockwait.Slot { return s.pool.Acquire(ctx) }
 
-func TestPoolBlamesMostOfTheSlotTime(t *testing.T) {
+func TestPoolNamesTheCallerWithMostOfTheSlotTime(t *testing.T) {
 	s := newPoolScene(t, 4)
 	reporting, report := s.tracer.Start(t.Context(), "report")
 	for range 3 {
@@ -63,12 +63,12 @@ func TestPoolBlamesMostOfTheSlotTime(t *testing.T) {
 	share, _ := strconv.ParseFloat(wait.Attrs["lock.holder.share"], 64)
 	fixture.Near(t, "share", share, 0.75, 0.01)
 	fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.kind=pool"), 1)
-	charged := points.Value("lock.holder.wait.time", "code.function.name="+wait.Attrs["lock.holder.caller"])
-	fixture.Near(t, "charge", charged, 0.75*wait.EndTime().Sub(wait.StartTime()).Seconds(), 0.01)
+	attributed := points.Value("lock.holder.wait.time", "code.function.name="+wait.Attrs["lock.holder.caller"])
+	fixture.Near(t, "holder time", attributed, 0.75*wait.EndTime().Sub(wait.StartTime()).Seconds(), 0.01)
 	fixture.Contains(t, wait.Attrs["lock.holder.caller"], ".report")
 }
 
-func TestPoolDoesNotBlameForUnknownHolders(t *testing.T) {
+func TestPoolNamesNobodyForUnknownHolders(t *testing.T) {
 	s := newPoolScene(t, 4) // Three slots were taken before the plugin started.
 	defer s.lookup(t.Context()).Release()
 	wait := s.starve(t)
@@ -162,14 +162,14 @@ func TestPoolWaitThatIsAlsoRecordedCountsOnce(t *testing.T) {
 }
 
 func TestPoolCountsEveryWaitOfManyWaiters(t *testing.T) {
-	const goroutines, turns = 50, 40
+	const goroutines, iterations = 50, 40
 	s := newPoolScene(t, 3)
 	slots := make(chan struct{}, 3)
 	var all sync.WaitGroup
 	for g := range uint64(goroutines) {
 		all.Go(func() {
 			random := rand.New(rand.NewPCG(g, 1))
-			for range turns {
+			for range iterations {
 				waiter := s.pool.BeginWait(t.Context())
 				if random.IntN(4) == 0 {
 					waiter.GiveUp()
@@ -186,7 +186,7 @@ func TestPoolCountsEveryWaitOfManyWaiters(t *testing.T) {
 	}
 	all.Wait()
 	points := s.Collect()
-	fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name=db"), goroutines*turns)
+	fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name=db"), goroutines*iterations)
 	fixture.Equal(t, "waiters", points.Value("lock.waiter.count", "lock.name=db"), 0)
 }
 

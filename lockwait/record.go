@@ -15,7 +15,7 @@ type Wait struct {
 	Start time.Time
 	// Duration is its length. A wait with no positive length is not recorded.
 	Duration time.Duration
-	// Shared says that the waiter wanted shared access, as a reader does.
+	// Shared is true if the waiter requested shared access, as a reader does.
 	Shared bool
 }
 

@@ -21,24 +21,24 @@ type RWMutex struct {
 	Name string `json:"-" xml:"-" yaml:"-" toml:"-"`
 
 	rw      sync.RWMutex
-	watch   mutex.Watch
+	tracker mutex.Tracker
 	readers mutex.Readers
 }
 
 // Lock locks m for writing, waiting if need be.
 func (m *RWMutex) Lock() {
-	if m.watch.Awaited() || !m.rw.TryLock() {
+	if m.tracker.HasWaiters() || !m.rw.TryLock() {
 		m.lockSlow(mutex.NoContext)
 	}
 }
 
 // LockTraced is like Lock, and associates the acquisition with the span in ctx, as [Mutex.LockTraced] does.
 func (m *RWMutex) LockTraced(ctx context.Context) {
-	if m.watch.Awaited() || !m.rw.TryLock() {
+	if m.tracker.HasWaiters() || !m.rw.TryLock() {
 		m.lockSlow(ctx)
 		return
 	}
-	m.watch.SetHolder(ctx)
+	m.tracker.SetHolder(ctx)
 }
 
 // TryLock locks m for writing if it can without waiting, and reports whether it did.
@@ -46,17 +46,17 @@ func (m *RWMutex) TryLock() bool {
 	if !m.rw.TryLock() {
 		return false
 	}
-	m.watch.Took(&m.readers)
+	m.tracker.TryLocked(&m.readers)
 	return true
 }
 
 // Unlock unlocks m for writing. It is a fatal error if m is not locked for writing.
 func (m *RWMutex) Unlock() {
-	if m.watch.Busy() {
+	if m.tracker.Busy() {
 		m.unlockSlow()
 		return
 	}
-	m.watch.ClearHolder()
+	m.tracker.ClearHolder()
 	m.rw.Unlock()
 }
 
@@ -64,7 +64,7 @@ func (m *RWMutex) Unlock() {
 func (m *RWMutex) RLock() {
 	if m.readers.MustTry() {
 		m.rlockPastWriter(mutex.NoContext)
-	} else if !mutex.RLockAtOnce(&m.rw) {
+	} else if !mutex.RLockFast(&m.rw) {
 		m.rlockSlow(mutex.NoContext)
 	}
 }
@@ -73,7 +73,7 @@ func (m *RWMutex) RLock() {
 func (m *RWMutex) RLockTraced(ctx context.Context) {
 	if m.readers.MustTry() {
 		m.rlockPastWriter(ctx)
-	} else if !mutex.RLockAtOnce(&m.rw) {
+	} else if !mutex.RLockFast(&m.rw) {
 		m.rlockSlow(ctx)
 	}
 }
@@ -108,18 +108,18 @@ func (r *rlocker) Unlock() { (*RWMutex)(r).RUnlock() }
 // The slow paths are kept out of line, so that the fast ones need almost no stack frame.
 
 //go:noinline
-func (m *RWMutex) lockSlow(ctx context.Context) { m.watch.Acquire(ctx, m.describe()) }
+func (m *RWMutex) lockSlow(ctx context.Context) { m.tracker.Acquire(ctx, m.describe()) }
 
 //go:noinline
-func (m *RWMutex) unlockSlow() { m.watch.Release(m.describe()) }
+func (m *RWMutex) unlockSlow() { m.tracker.Release(m.describe()) }
 
 //go:noinline
 func (m *RWMutex) rlockPastWriter(ctx context.Context) {
-	m.watch.AcquireShared(ctx, m.describe(), &m.rw)
+	m.tracker.AcquireShared(ctx, m.describe(), &m.rw)
 }
 
 //go:noinline
-func (m *RWMutex) rlockSlow(ctx context.Context) { m.watch.FinishShared(ctx, m.describe(), &m.rw) }
+func (m *RWMutex) rlockSlow(ctx context.Context) { m.tracker.FinishShared(ctx, m.describe(), &m.rw) }
 
 //go:noinline
 func (m *RWMutex) readerLeaving() { m.readers.Leaving() }

@@ -148,7 +148,7 @@ func TestThresholds(t *testing.T) {
 	}
 }
 
-func TestSlowHolderIsBlamedAfterManyFastOnes(t *testing.T) {
+func TestSlowHolderIsNamedAfterManyFastOnes(t *testing.T) {
 	sdk := enginetest.Start(t)
 	holding, holder := request(sdk)
 	waiting, waiter := request(sdk)
@@ -230,7 +230,7 @@ func holdPlainly(m sync.Locker, meanwhile func()) {
 	meanwhile()
 }
 
-func TestPlainLockGivesARootSpanAndNamesTheHolder(t *testing.T) {
+func TestLockWithoutAContextGivesARootSpanAndNamesTheHolder(t *testing.T) {
 	sdk := enginetest.Start(t)
 	var m lockwait.Mutex
 	earlier, _ := request(sdk)
@@ -247,7 +247,7 @@ func TestPlainLockGivesARootSpanAndNamesTheHolder(t *testing.T) {
 	fixture.Equal(t, "has a parent or link", s.Parent().IsValid() || len(s.Links()) > 0, false)
 }
 
-func TestPanicDoesNotBlameItsOrigin(t *testing.T) {
+func TestAPanicsOriginIsNotTheHolder(t *testing.T) {
 	sdk := enginetest.Start(t)
 	var m lockwait.Mutex
 	var waiter sync.WaitGroup

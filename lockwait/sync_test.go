@@ -21,13 +21,13 @@ import (
 )
 
 func TestMethodSetsMatchSync(t *testing.T) {
-	for twin, ours := range map[reflect.Type]reflect.Type{
+	for original, ours := range map[reflect.Type]reflect.Type{
 		reflect.TypeFor[*sync.Mutex]():   reflect.TypeFor[*lockwait.Mutex](),
 		reflect.TypeFor[*sync.RWMutex](): reflect.TypeFor[*lockwait.RWMutex](),
 	} {
-		for want := range twin.Methods() {
+		for want := range original.Methods() {
 			got, ok := ours.MethodByName(want.Name)
-			if !ok || reflect.Zero(ours).Method(got.Index).Type() != reflect.Zero(twin).Method(want.Index).Type() {
+			if !ok || reflect.Zero(ours).Method(got.Index).Type() != reflect.Zero(original).Method(want.Index).Type() {
 				t.Errorf("%v lacks %v", ours, want.Name)
 			}
 		}
@@ -45,7 +45,7 @@ func TestEmbeddingLeavesJSONAlone(t *testing.T) {
 	fixture.Equal(t, "JSON", string(out), `{"Name":"kept"}`)
 }
 
-func TestCost(t *testing.T) {
+func TestSizeAndAllocations(t *testing.T) {
 	enginetest.Start(t)
 	var (
 		m  lockwait.Mutex
@@ -166,7 +166,7 @@ func TestWaitingWriterKeepsReadersOut(t *testing.T) {
 	m.RLock()
 	var writer sync.WaitGroup
 	writer.Go(m.Lock)
-	fixture.Eventually(t, "a reader to be refused", func() bool {
+	fixture.Eventually(t, "TryRLock to fail", func() bool {
 		ok := m.TryRLock()
 		if ok {
 			m.RUnlock()

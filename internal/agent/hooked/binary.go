@@ -9,18 +9,18 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/version"
 )
 
-// A Build says how a program was built.
+// A Build is the way in which a program was built.
 type Build int
 
 // The builds.
 const (
 	NotGo Build = iota
-	Tool        // the go command or our own, which only start others
+	Tool        // the go command or otelstats, which only start other programs
 	Plain
 	Hooked
 )
 
-// BuildOf looks into the program that a command names.
+// BuildOf reads the build information of the program that a command names.
 func BuildOf(command string) Build {
 	path, _ := exec.LookPath(command) // With an error, there is no path, or one that a shell would take.
 	info, err := buildinfo.ReadFile(path)

@@ -1,4 +1,4 @@
-// Package hooked gathers the lock waits of the Go programs that "otelstats run" has started. See package summary.
+// Package hooked receives the lock waits of the Go programs that "otelstats run" has started. See package summary.
 package hooked
 
 import (
@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/summary"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/waitotel"
 )
@@ -30,7 +29,7 @@ const (
 	exitTime = time.Second
 )
 
-// A Gatherer sums the messages that reach its socket, and exports those of processes that do not.
+// A Gatherer sums the messages that reach its socket, and exports the metrics of processes without a meter provider.
 type Gatherer struct {
 	listener *net.UnixListener
 	recorder *waitotel.Metrics
@@ -41,24 +40,22 @@ type Gatherer struct {
 	mu     sync.Mutex
 	result Result
 	peers  []*peer
-	// ended stands for the processes that left the export to us and have ended. It is nil if none has.
+	// ended represents the processes without a meter provider that have ended. It is nil if none has.
 	ended *summary.Message
-	// gauged has the series whose gauges are known to be zero unless a peer has waiters.
-	gauged map[*waitotel.Series]bool
 }
 
 // A peer is a process that has sent a message.
 type peer struct {
-	pid       int
-	last      summary.Message
-	present   summary.Present
-	presentAt time.Time
+	pid        int
+	last       summary.Message
+	inProgress summary.InProgress
+	updated    time.Time // when inProgress arrived
 }
 
 // A Result is all that the processes have reported.
 type Result struct {
-	Connected    bool // Any has reported.
-	Instrumented bool // Any of those is an instrumented build.
+	Connected    bool // At least one has reported.
+	Instrumented bool // At least one of those is an instrumented build.
 	// Unfinished counts the processes whose final message has not come.
 	Unfinished int
 	Totals     summary.Totals
@@ -79,14 +76,14 @@ func Start(recorder *waitotel.Metrics, losses *metrics.Ledger) (*Gatherer, error
 	}
 	ctx, finish := context.WithCancel(context.Background())
 	g := &Gatherer{
-		listener: listener, recorder: recorder, losses: losses, finish: finish, gauged: make(map[*waitotel.Series]bool),
+		listener: listener, recorder: recorder, losses: losses, finish: finish,
 		result: Result{Endpoints: make(summary.Endpoints)},
 	}
 	g.running.Go(func() { g.accept(ctx) })
 	return g, nil
 }
 
-// listen makes a socket in a new directory, which only this user can enter.
+// listen creates a socket in a new directory, which only this user can access.
 func listen(parent string) (listener *net.UnixListener, err error) {
 	if parent, err = filepath.Abs(parent); err != nil {
 		return nil, err
@@ -101,7 +98,7 @@ func listen(parent string) (listener *net.UnixListener, err error) {
 	return listener, nil
 }
 
-// Variable returns the environment variable, as NAME=value, that asks a program for its waits.
+// Variable returns the environment variable, as NAME=value, that makes a program send its waits.
 func (g *Gatherer) Variable() string {
 	return summary.SocketVariable + "=" + g.listener.Addr().String()
 }
@@ -137,7 +134,7 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// read takes one process's messages. Once ctx ends, it takes only those that have been sent.
+// read receives one process's messages. Once ctx ends, it reads only those that have already been sent.
 func (g *Gatherer) read(ctx context.Context, conn *net.UnixConn) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.CloseRead() })
 	p, limited := &peer{pid: peerPID(conn)}, &io.LimitedReader{R: conn}
@@ -185,25 +182,24 @@ func (g *Gatherer) add(p *peer, m summary.Message) {
 		}
 	}
 	g.result.Endpoints.Add(m.Endpoints)
-	if m.Present != nil {
-		p.present, p.presentAt = *m.Present, time.Now()
+	if m.InProgress != nil {
+		p.inProgress, p.updated = *m.InProgress, time.Now()
 	}
-	m.Locks, m.Endpoints, m.Present = nil, nil, nil
+	m.Locks, m.Endpoints, m.InProgress = nil, nil, nil
 	p.last = m
 }
 
 func (g *Gatherer) export(l *summary.Lock) {
-	series := g.recorder.SeriesOf(l.Lock)
-	g.gauged[series] = true
+	series := g.recorder.GaugedSeriesOf(l.Lock)
 	for class, sum := range l.Buckets() {
-		series.CountMany(class.Mode, class.GaveUp, sum)
+		series.CountMany(class, sum)
 	}
 	for _, holder := range l.Holders {
-		series.Charge(holder.Function, holder.Time)
+		series.AddHolderTime(holder.Function, holder.Time)
 	}
 }
 
-// remove notes the end of a connection, and reports whether the final message is missing.
+// remove records the end of a connection, and reports whether the final message is missing.
 func (g *Gatherer) remove(p *peer) (isUnfinished bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -212,25 +208,25 @@ func (g *Gatherer) remove(p *peer) (isUnfinished bool) {
 		return false
 	}
 	g.peers = slices.Delete(g.peers, i, i+1)
-	kept := p.present.Lasting[:min(len(p.present.Lasting), maxLasting-len(g.result.Lasting))]
+	kept := p.inProgress.Lasting[:min(len(p.inProgress.Lasting), maxLasting-len(g.result.Lasting))]
 	for _, l := range kept {
 		for i := range l.Waiters {
-			l.Waiters[i].Waited += time.Since(p.presentAt)
+			l.Waiters[i].Waited += time.Since(p.updated)
 		}
 	}
 	g.result.Lasting = append(g.result.Lasting, kept...)
-	g.result.Omitted += p.present.Omitted + len(p.present.Lasting) - len(kept)
+	g.result.Omitted += p.inProgress.Omitted + len(p.inProgress.Lasting) - len(kept)
 
 	if !p.last.IsFinal {
 		g.result.Unfinished++
-		clear(g.gauged) // The process may still have waiters.
+		g.recorder.ResetGauges() // The process may still have waiters.
 	} else if !p.last.HasMeters && (g.ended == nil || p.last.Instrumented) {
 		g.ended = &p.last
 	}
 	return !p.last.IsFinal
 }
 
-// Observe is a [metrics.Source] for the processes that leave the export to us.
+// Observe is a [metrics.Source] for the processes without a meter provider.
 func (g *Gatherer) Observe(ps *metrics.Points) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -243,22 +239,18 @@ func (g *Gatherer) Observe(ps *metrics.Points) {
 		if p.last.IsFinal {
 			continue
 		}
-		for _, q := range p.present.Queues {
-			series := g.recorder.SeriesOf(q.Lock)
-			g.gauged[series] = true
-			series.ObserveQueue(ps, wait.Queue{Waiters: q.Waiters, Oldest: q.Oldest + time.Since(p.presentAt)})
+		for _, q := range p.inProgress.Queues {
+			q.Oldest += time.Since(p.updated)
+			g.recorder.GaugedSeriesOf(q.Lock).ObserveQueue(ps, q.Queue)
 		}
 	}
 	if hasAny {
 		waitotel.ObserveHooked(ps, isInstrumented)
 	}
-	for series := range g.gauged {
-		series.ObserveQueue(ps, wait.Queue{})
-	}
 	g.recorder.Observe(ps)
 }
 
-// Finish takes the messages that have been sent, and removes the socket.
+// Finish reads the messages that have already been sent, and removes the socket.
 func (g *Gatherer) Finish() (*Result, error) {
 	path := g.listener.Addr().String()
 	wasRemoved := os.Remove(path) != nil

@@ -15,7 +15,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-func TestHookedGaugeDescribesTheProcessesThatLeaveTheExportToUs(t *testing.T) {
+func TestHookedGaugeDescribesTheProcessesWithoutMeters(t *testing.T) {
 	for name, c := range map[string]struct {
 		processes [][]summary.Message
 		want      []int64

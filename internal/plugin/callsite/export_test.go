@@ -1,4 +1,4 @@
 package callsite
 
-// ForgetStacks empties the cache of stacks, with all that has been looked up about them.
+// ForgetStacks empties the cache of stacks, with all that has been resolved about them.
 func ForgetStacks() { clear(recent[:]) }

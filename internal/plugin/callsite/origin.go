@@ -13,9 +13,9 @@ import (
 const module = "github.com/otelstatsgo/otelstats-go"
 
 // IsMachinery reports whether s is part of the runtime, or of the implementation of a lock.
-// Such frames lie between a program's call of Lock and our look at the stack.
+// Such frames lie between a program's call of Lock and the capture of the stack.
 func (s Site) IsMachinery() bool {
-	// The closure of a sync.OnceValue is named after the package that has inlined its maker.
+	// The closure of a sync.OnceValue is named after the package that has inlined its constructor.
 	if strings.HasSuffix("/"+s.File, "/sync/oncefunc.go") {
 		return true
 	}
@@ -72,12 +72,12 @@ func (s Site) isStandard() bool {
 	return true
 }
 
-// modules holds the path of each module in the binary, and whether that is the main module.
-// guidedByProfile says whether the binary was built with profile-guided optimisation.
-// They are read at start, since code that runs inside sync.Mutex cannot use a sync.Once.
-var modules, guidedByProfile = readBuild()
+// modules holds the path of each module in the binary, and whether it is the main module.
+// usesPGO is true if the binary was built with profile-guided optimization.
+// They are read during initialization, since code that runs inside sync.Mutex cannot use a sync.Once.
+var modules, usesPGO = readBuild()
 
-func readBuild() (modules map[string]bool, guidedByProfile bool) {
+func readBuild() (modules map[string]bool, usesPGO bool) {
 	info, ok := debug.ReadBuildInfo()
 	if !ok {
 		return nil, false

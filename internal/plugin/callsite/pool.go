@@ -7,10 +7,10 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite/nametable"
 )
 
-// PoolName names the pool that the stack makes or uses: after the first field or variable that
-// the table of an instrumented build has for it, or else after the caller. It reports which it is.
+// PoolName names the pool that the stack creates or uses: after the first field or variable that the
+// name table has for it, or else after the caller. It reports whether the name is from the table.
 func (s *Stack) PoolName(family nametable.Role) (name string, isDeclared bool) {
-	for f := range s.sourceFrames() {
+	for f := range s.allFrames() {
 		if name := f.file.NameAt(f.Line, family); name != "" {
 			return name, true
 		}
@@ -21,19 +21,19 @@ func (s *Stack) PoolName(family nametable.Role) (name string, isDeclared bool) {
 	return unknownName.Text, false
 }
 
-// PartingFrom returns the innermost frame of the program's own in which s differs from another stack.
-func (s *Stack) PartingFrom(other *Stack) (parting Site, found bool) {
+// FirstDifference returns the innermost frame of the main module in which s differs from another stack.
+func (s *Stack) FirstDifference(other *Stack) (site Site, found bool) {
 	ours, theirs := s.programFrames(), other.programFrames()
-	for i, frame := range ours {
-		if i == len(theirs) || frame != theirs[i] {
-			return frame, true
+	for i, site := range ours {
+		if i == len(theirs) || site != theirs[i] {
+			return site, true
 		}
 	}
 	return Site{}, false
 }
 
 func (s *Stack) programFrames() (frames []Site) {
-	for f := range s.sourceFrames() {
+	for f := range s.allFrames() {
 		if f.inProgram && !slices.Contains(frames, f.Site) {
 			frames = append(frames, f.Site)
 		}
@@ -41,8 +41,8 @@ func (s *Stack) programFrames() (frames []Site) {
 	return frames
 }
 
-// IsWithinCaller reports whether the caller of s is known to be that of another stack, or a closure in that.
-// It looks up no symbol, and so may be called under one of our locks.
+// IsWithinCaller reports whether the caller of s is known to be the caller of another stack, or a closure in it.
+// It resolves no symbol, and so may be called under a park.Lock.
 func (s *Stack) IsWithinCaller(other *Stack) bool {
 	inner, outer := s.known(), other.known()
 	if inner == nil || outer == nil {
@@ -52,11 +52,11 @@ func (s *Stack) IsWithinCaller(other *Stack) bool {
 	return found && (rest == "" || rest[0] == '.')
 }
 
-// StartsJob reports whether the go statement with the given return address starts work that a request
-// has asked for. Other goroutines of libraries serve a connection, and last as long as a leak of it does.
-// With anyLibrary, only the standard library is taken to have those.
+// StartsJob reports whether the go statement with the given return address starts work for a request.
+// Other goroutines of libraries serve a connection, and last as long as the connection is leaked.
+// With anyLibrary, only the standard library is assumed to have such goroutines.
 func StartsJob(pc uintptr, anyLibrary bool) bool {
-	frames := sourceFramesAt(pc)
+	frames := framesAt(pc)
 	if len(frames) == 0 {
 		return false
 	}
@@ -71,7 +71,7 @@ func StartsJob(pc uintptr, anyLibrary bool) bool {
 // client's call. The program's frames among those are middleware, such as a RoundTripper, that serves all callers.
 func (s *Stack) middlewareDepth() (depth int) {
 	frames, isPool := 0, false
-	for f := range s.sourceFrames() {
+	for f := range s.allFrames() {
 		frames++
 		pkg, _ := split(f.Function)
 		switch name := f.Name(); {

@@ -1,4 +1,4 @@
-// Package callsite takes stacks, and tells from them which lock a goroutine waits for and whose work that is.
+// Package callsite captures stacks, and derives from them the name of a lock and the caller that uses it.
 package callsite
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A Site is a place in the source. The zero value is an unknown one.
+// A Site is a source location. The zero value is an unknown location.
 type Site struct {
 	Function string
 	File     string
@@ -50,7 +50,7 @@ func (s Site) Owner() string {
 	if name == "" {
 		return "unknown"
 	}
-	// A closure that was inlined is named after its new home first: "run.(*cache).get.func1".
+	// A closure that was inlined is prefixed with its new caller: "run.(*cache).get.func1".
 	if i := strings.LastIndex(name, "(*"); i >= 0 {
 		name = name[i+len("(*"):]
 	}
@@ -60,7 +60,7 @@ func (s Site) Owner() string {
 	return packageName(pkg) + "." + name
 }
 
-// packageName guesses a package's name from its import path. A major version is no name.
+// packageName guesses a package's name from its import path, without any major version suffix.
 func packageName(importPath string) string {
 	elements := strings.Split(importPath, "/")
 	last := elements[len(elements)-1]

@@ -6,25 +6,25 @@ import (
 	"sync/atomic"
 )
 
-// maxDepth leaves room for 32 frames of the program beside our own.
+// maxDepth allows for 32 frames of the program beside those of otelstats.
 const maxDepth = 44
 
-// A Stack is a goroutine's stack at one moment. It never changes, and is safe for concurrent use.
-// A nil Stack is an unknown one, and has no frames.
+// A Stack is a goroutine's stack at one moment. It is immutable, and safe for concurrent use.
+// A nil Stack is unknown, and has no frames.
 type Stack struct {
 	hash    uint64
 	pcs     []uintptr
-	summary atomic.Pointer[summary] // nil until something is asked that needs symbols
+	summary atomic.Pointer[summary] // nil until a method needs symbols
 }
 
-// recent holds the stacks that were taken lately. A program waits at few places, so a
-// wait usually finds its stack here, with all that has been worked out about it.
+// recent caches recently captured stacks. A program waits at few sites,
+// so a wait usually finds its stack here, with its summary.
 var recent [1 << 11][2]atomic.Pointer[Stack]
 
-// Capture returns the calling goroutine's stack. It takes no lock, never yields, and looks up no symbol.
+// Capture returns the calling goroutine's stack. It takes no lock, never yields, and resolves no symbol.
 func Capture() *Stack {
-	var room [maxDepth]uintptr
-	return StackOf(room[:callers(room[:])])
+	var pcs [maxDepth]uintptr
+	return StackOf(pcs[:callers(pcs[:])])
 }
 
 // StackOf returns the stack with the given program counters, which it does not keep.
@@ -57,7 +57,7 @@ func (s *Stack) Hash() uint64 {
 func (s *Stack) Frames() iter.Seq[Site] {
 	return func(yield func(Site) bool) {
 		begun := false
-		for f := range s.sourceFrames() {
+		for f := range s.allFrames() {
 			begun = begun || !f.machinery
 			if begun && f.Function != "runtime.goexit" && !yield(f.Site) {
 				return
@@ -66,16 +66,16 @@ func (s *Stack) Frames() iter.Seq[Site] {
 	}
 }
 
-// sourceFrames yields all the frames, innermost first.
-func (s *Stack) sourceFrames() iter.Seq[*sourceFrame] {
-	return func(yield func(*sourceFrame) bool) {
+// allFrames yields all the frames, innermost first.
+func (s *Stack) allFrames() iter.Seq[*frame] {
+	return func(yield func(*frame) bool) {
 		if s == nil {
 			return
 		}
 		for _, pc := range s.pcs {
-			frames := sourceFramesAt(pc)
+			frames := framesAt(pc)
 			for i := range frames {
-				if frames[i].EndsStack() || !yield(&frames[i]) {
+				if frames[i].endsStack() || !yield(&frames[i]) {
 					return
 				}
 			}

@@ -6,9 +6,9 @@ const hasFramePointers = true
 
 // callers fills pcs by following frame pointers, as the runtime does for its own mutex profile.
 //
-// Every waiter needs its stack taken before it parks, since nobody can ask for it afterwards.
-// [runtime.Callers] would cost more than parking does, and this costs a twentieth of that.
-// It reads only the goroutine's own stack, and so stops where a call came in from C.
+// Every waiter must capture its stack before it parks, since no other goroutine can do so afterwards.
+// [runtime.Callers] would take longer than parking does, and this takes a twentieth of that time.
+// It reads only the goroutine's own stack, and so stops at a call from C.
 //
 //go:noescape
 func callers(pcs []uintptr) int

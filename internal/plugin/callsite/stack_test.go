@@ -41,10 +41,12 @@ func TestCaptureAgreesWithTheRuntime(t *testing.T) {
 		for site := range stack.Frames() {
 			got = append(got, site.Function)
 		}
-		for f := range callsite.Frames(pcs) {
+		for frames, more := runtime.CallersFrames(pcs), true; more; {
+			var f runtime.Frame
+			f, more = frames.Next()
 			want = append(want, f.Function)
 		}
-		want = slices.DeleteFunc(want, func(function string) bool { return function == "runtime.goexit" })
+		want = slices.DeleteFunc(want, func(function string) bool { return function == "runtime.goexit" || function == "" })
 		if depth > len(pcs) {
 			want = want[:max(len(got), 32)]
 		}
@@ -60,7 +62,7 @@ func TestAStackThatRecursIsTakenOnce(t *testing.T) {
 	}
 	fixture.Equal(t, "the same stack", stacks[0] == stacks[1], true)
 	other := callsite.Capture()
-	fixture.Equal(t, "one caller, before that is looked up", other.SameCaller(stacks[0]), false)
+	fixture.Equal(t, "one caller, before it is resolved", other.SameCaller(stacks[0]), false)
 	fixture.Equal(t, "the callers", []string{stacks[0].Caller().Name(), other.Caller().Name()}, []string{t.Name(), t.Name()})
 	fixture.Equal(t, "one caller afterwards", other.SameCaller(stacks[1]), true)
 }

@@ -2,10 +2,12 @@ package callsite
 
 import (
 	"cmp"
+
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite/nametable"
 )
 
-// A summary is all that the engine asks of a stack. Making one looks up
-// symbols, which is slow, so it never happens under one of our locks.
+// A summary is all that the engine needs from a stack. Computing one
+// resolves symbols, which is slow, so it never happens under a park.Lock.
 type summary struct {
 	exclusiveName, sharedName LockName
 	innermost, place, caller  Site
@@ -13,7 +15,7 @@ type summary struct {
 
 var emptySummary = summary{exclusiveName: unknownName, sharedName: unknownName}
 
-// known returns the summary if it has been made, and nil otherwise.
+// known returns the summary if it has been computed, and nil otherwise.
 func (s *Stack) known() *summary {
 	if s == nil {
 		return &emptySummary
@@ -25,25 +27,20 @@ func (s *Stack) summarize() *summary {
 	if known := s.known(); known != nil {
 		return known
 	}
-	made := &summary{
-		exclusiveName: s.findName(func(f *sourceFrame) string { return f.exclusiveName }),
-		sharedName:    s.findName(func(f *sourceFrame) string { return f.sharedName }),
+	sum := &summary{exclusiveName: s.findName(nametable.Lock), sharedName: s.findName(nametable.RLock)}
+	for site := range s.Frames() {
+		sum.innermost = site
+		break
 	}
-	for f := range s.sourceFrames() {
-		if !f.machinery {
-			made.innermost = f.Site
-			break
-		}
-	}
-	made.place, made.caller = s.findPlaceAndCaller()
-	s.summary.Store(made)
-	return made
+	sum.place, sum.caller = s.findPlaceAndCaller()
+	s.summary.Store(sum)
+	return sum
 }
 
-// A LockName is what a lock is reported as.
+// A LockName is the name under which a lock is reported.
 type LockName struct {
 	Text string
-	// Final is false for a name that only says where someone waited. Another waiter may bring a better one.
+	// Final is false for a name that is only a waiter's call site. Another waiter may provide a better one.
 	Final bool
 }
 
@@ -57,10 +54,10 @@ func (s *Stack) LockName(shared bool) *LockName {
 	return &s.summarize().exclusiveName
 }
 
-// findName passes outward through the methods of lock types, since those can tell nothing about which lock this is.
-func (s *Stack) findName(nameIn func(*sourceFrame) string) LockName {
-	for f := range s.sourceFrames() {
-		if name := nameIn(f); name != "" {
+// findName skips the methods of lock types, since those are the same for every lock.
+func (s *Stack) findName(use nametable.Role) LockName {
+	for f := range s.allFrames() {
+		if name := f.file.NameAt(f.Line, use); name != "" {
 			return LockName{Text: name, Final: true}
 		}
 		if !f.machinery && !f.lockMethod {
@@ -70,19 +67,19 @@ func (s *Stack) findName(nameIn func(*sourceFrame) string) LockName {
 	return unknownName
 }
 
-// Innermost returns the first frame outside the machinery.
+// Innermost returns the first frame outside the runtime and the lock's implementation.
 func (s *Stack) Innermost() Site { return s.summarize().innermost }
 
-// Place returns where the goroutine locked or unlocked. That leaves out the methods of
+// Place returns where the goroutine locked or unlocked. It skips the methods of
 // lock types and the wrappers of dependencies, which are the same for every wait.
 func (s *Stack) Place() Site { return s.summarize().place }
 
-// Caller returns the frame whose work the lock is for: the first in the program's own module that
-// is no lock wrapper. If no frame is the program's own, it is the first of any that is no wrapper.
+// Caller returns the frame whose work the lock guards: the first in the main module that is
+// not a lock wrapper. If no frame is in the main module, it is the first of any that is not a wrapper.
 func (s *Stack) Caller() Site { return s.summarize().caller }
 
-// SameCaller reports whether two stacks are equal, or are known to have one caller.
-// It looks up no symbol, and so may be called under one of our locks.
+// SameCaller reports whether two stacks are equal, or are known to have the same caller.
+// It resolves no symbol, and so may be called under a park.Lock.
 func (s *Stack) SameCaller(other *Stack) bool {
 	if s.Hash() == other.Hash() {
 		return true
@@ -95,16 +92,16 @@ func (s *Stack) findPlaceAndCaller() (place, caller Site) {
 	// These are the candidates for the caller, best first, if the program has no frame that holds.
 	var ownWrapper, foreignHolder, foreignWrapper Site
 	inner, middleware := forwards, s.middlewareDepth()
-	for f := range s.sourceFrames() {
+	for f := range s.allFrames() {
 		if middleware--; f.machinery {
 			continue
 		}
-		if inner = f.partAround(inner); f.inProgram && middleware >= 0 {
+		if inner = f.roleAround(inner); f.inProgram && middleware >= 0 {
 			inner = wraps
 		}
 		isLockType := f.lockMethod && inner == forwards
-		standsForCall := f.inProgram || inner == holds
-		if place == (Site{}) && !isLockType && standsForCall {
+		isCallSite := f.inProgram || inner == holds
+		if place == (Site{}) && !isLockType && isCallSite {
 			place = f.Site
 		}
 		switch {

@@ -3,13 +3,12 @@ package callsite
 import (
 	"runtime"
 	"slices"
-	"sync/atomic"
 )
 
-// UnwindDepth is the number of frames at which an [Unwinder] cuts a stack, as in Go's own profiles.
+// UnwindDepth is the number of frames at which an [Unwinder] truncates a stack, as in Go's own profiles.
 const UnwindDepth = 128
 
-// unwindSlack is the room for frames that are skipped, and for wrappers.
+// unwindSlack is the extra capacity for skipped frames and wrappers.
 const unwindSlack = 32
 
 // An Unwinder gives the same program counters as [runtime.Callers] in a fraction of the time.
@@ -56,7 +55,7 @@ func (u *Unwinder) expand(physical []uintptr, limit int) (n int, status unwindSt
 		if n >= len(logical) {
 			return n, unwound
 		}
-		switch e = expansionAt(pc); {
+		switch e = expansions.get(pc); {
 		case e == nil:
 			return 0, uncached
 		case e.isIdentity:
@@ -76,29 +75,13 @@ func (u *Unwinder) expand(physical []uintptr, limit int) (n int, status unwindSt
 
 // An expansion is what [runtime.Callers] gives for one return address. It never changes once it is cached.
 type expansion struct {
-	pc           uintptr
-	next         *expansion
 	isIdentity   bool // logical holds just pc
 	isOutermost  bool // every goroutine's stack ends here
 	hidesCallers bool // only the runtime can unwind past this frame
 	logical      []uintptr
 }
 
-// expansions is a hash table whose chains only grow at the front, and so needs no lock.
-// The size of the program bounds it.
-var expansions [1 << 12]atomic.Pointer[expansion]
-
-func expansionChain(pc uintptr) *atomic.Pointer[expansion] {
-	return &expansions[pc%uintptr(len(expansions))]
-}
-
-func expansionAt(pc uintptr) *expansion {
-	e := expansionChain(pc).Load()
-	for e != nil && e.pc != pc {
-		e = e.next
-	}
-	return e
-}
+var expansions pcTable[expansion]
 
 // cacheExpansions matches a stack's return addresses with what [runtime.Callers] gave for the same stack.
 func cacheExpansions(physical, logical []uintptr) {
@@ -122,18 +105,15 @@ func cacheExpansions(physical, logical []uintptr) {
 			break
 		}
 	}
-	for _, e := range matched {
-		chain := expansionChain(e.pc)
-		if e.next = chain.Load(); expansionAt(e.pc) == nil {
-			chain.CompareAndSwap(e.next, e) // If another entry got in first, this one is made again next time.
-		}
+	for i, e := range matched {
+		expansions.add(physical[i], *e)
 	}
 }
 
 // newExpansion returns the expansion of pc, given what [runtime.Callers] gave from that frame outward.
 func newExpansion(pc uintptr, logical []uintptr) *expansion {
-	e := &expansion{pc: pc}
-	for _, f := range inlinedAt(pc) {
+	e := new(expansion)
+	for _, f := range runtimeFramesAt(pc) {
 		e.logical = append(e.logical, f.PC+1)
 		switch f.Function {
 		case "runtime.goexit":

@@ -8,8 +8,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// An attribution shares one wait out among the holds that it overlaps. It is a function of those events alone.
-// Times are in nanoseconds, multiplied by the number of slots. A mutex is a pool of one.
+// An attribution divides one wait among the holds that overlap it. It depends only on those events.
+// Times are in nanoseconds, multiplied by the number of slots. A mutex is a pool of one slot.
 type attribution struct {
 	wait    *finished
 	callers []part
@@ -27,20 +27,20 @@ type part struct {
 	ended    float64 // the part of held whose holds have ended
 	starved  float64 // the part of ended whose holders had no CPU
 	count    float64
-	merged   int32 // the most holds that one merged hold has stood for
-	// best is the hold that stands for the part, and longest how much of the wait it took itself.
+	merged   int32 // the largest Merged of its holds
+	// best is the hold that represents the part, and longest is its overlap with the wait.
 	best    *Hold
 	longest time.Duration
 }
 
-// reset readies a for a wait, and keeps its memory.
+// reset prepares a for a wait, and keeps its memory.
 func (a *attribution) reset(w *finished) {
 	clear(a.callers)
 	clear(a.spans)
 	*a = attribution{wait: w, callers: a.callers[:0], spans: a.spans[:0]}
 }
 
-// add takes a hold into account. It keeps the pointer.
+// add takes a hold into account. It retains the pointer.
 func (a *attribution) add(h *Hold) {
 	estimate, own := h.within(a.wait.Start, a.wait.end)
 	if estimate == 0 {
@@ -62,7 +62,7 @@ func (a *attribution) add(h *Hold) {
 	if h.Mode == Exclusive && h.grid == 0 {
 		a.released = max(a.released, h.End)
 	}
-	// A request that takes the lock again and again has as good as kept it, whichever of its functions do that.
+	// Consecutive holds by one request count as one, whichever of its functions take the lock.
 	if h.Span != nil {
 		if len(a.spans) == 0 || !sameSpan(a.spans[len(a.spans)-1].best.Span, h.Span) {
 			a.spans = append(a.spans, part{})
@@ -102,7 +102,7 @@ func (a *attribution) count(p *part, h *Hold, estimate, own time.Duration) {
 	}
 }
 
-// outranks prefers a leak, then another's span to the waiter's own, and then the longer part in the wait.
+// outranks prefers a leak, then any other span to the waiter's own, and then the longer overlap with the wait.
 func (a *attribution) outranks(h *Hold, own time.Duration, p *part) bool {
 	if isLeaked := a.isLeaked(h); isLeaked != a.isLeaked(p.best) {
 		return isLeaked
@@ -119,8 +119,8 @@ func (a *attribution) isWaiters(h *Hold) bool {
 	return a.wait.Subject.Lock.Kind != Mutex && sameSpan(h.Span, a.wait.Span)
 }
 
-// whole returns the time that the shares are parts of.
-// Some holders may be unknown, but together they had at least what kept the waiter out.
+// whole returns the denominator of the shares.
+// Some holders may be unknown, but together they held at least enough to block the waiter.
 func (a *attribution) whole() float64 {
 	return max(a.known, float64(max(a.wait.blocking, 1))*float64(a.wait.duration()))
 }
@@ -146,17 +146,17 @@ func (a *attribution) starvedShare() float64 {
 	return waiter + (1-waiter)*starved/a.whole()
 }
 
-// isStarved reports whether the wait was a lack of CPU, for which no holder is to blame.
+// isStarved reports whether the wait was caused by a lack of CPU, and so has no holder.
 func (a *attribution) isStarved() bool { return a.starvedShare() > 0.5 }
 
-// majority returns whoever had more than half of the wait, by more than the sampling error, and the hold that
-// stands for them. More than half makes the answer unique, and leaves a mixed convoy without one.
+// majority returns the holder of more than half of the wait, by more than the sampling error, and the hold
+// that represents it. Requiring more than half makes the answer unique, and leaves a mixed convoy without one.
 func (a *attribution) majority() (*Holder, *Hold) {
 	if a.isStarved() {
 		return nil, nil
 	}
 	for _, p := range a.callers {
-		// One hold stands alone if it took nearly all of the wait. So does one without
+		// A hold is considered alone if it took nearly all of the wait. So is one without
 		// a caller, as when "go mu.Unlock()" has ended it, since the others may be anyone's.
 		alone := float64(p.longest) * float64(p.best.Weight)
 		if alone > 0.9*a.whole() || p.best.Stack.Caller().Function == "" {
@@ -169,7 +169,7 @@ func (a *attribution) majority() (*Holder, *Hold) {
 	for _, p := range a.spans {
 		if a.isMajority(p) {
 			holder := a.describe(p)
-			holder.Stack = nil // The request is to blame, but none of its functions.
+			holder.Stack = nil // The request has a majority, but none of its functions does.
 			return holder, p.best
 		}
 	}
@@ -186,19 +186,19 @@ func (a *attribution) describe(p part) *Holder {
 	}
 }
 
-// appendCharges appends the parts of a wait that stands for the given time.
-func (a *attribution) appendCharges(charges []Charge, lock Lock, waited time.Duration) []Charge {
+// appendHolderTimes divides the given time, which the wait represents, among the callers.
+func (a *attribution) appendHolderTimes(times []HolderTime, lock Lock, waited time.Duration) []HolderTime {
 	waiter, left := Party{a.wait.Stack, a.wait.Span}, waited
 	if a.isStarved() {
-		return append(charges, Charge{Lock: lock, Waiter: waiter, Waited: waited})
+		return append(times, HolderTime{Lock: lock, Waiter: waiter, Waited: waited})
 	}
 	for _, p := range a.callers {
 		share := time.Duration(float64(waited) * p.held / a.whole())
-		charges = append(charges, Charge{lock, waiter, Party{p.best.Stack, p.best.Span}, share})
+		times = append(times, HolderTime{lock, waiter, Party{p.best.Stack, p.best.Span}, share})
 		left -= share
 	}
 	if left > 0 {
-		charges = append(charges, Charge{Lock: lock, Waiter: waiter, Waited: left})
+		times = append(times, HolderTime{Lock: lock, Waiter: waiter, Waited: left})
 	}
-	return charges
+	return times
 }

@@ -14,10 +14,10 @@ import (
 func (s *stage) hold(stack *callsite.Stack, span *goroutine.Span, d time.Duration) {
 	start := s.Now()
 	if stack == nil {
-		s.WasFree(mutexKey, start, s.pass(d))
+		s.AddFreeTime(mutexKey, start, s.pass(d))
 		return
 	}
-	s.Held(mutexKey, 0, &Hold{Start: start, End: s.pass(d), Weight: 1, Stack: stack, Span: span})
+	s.AddHold(mutexKey, 0, &Hold{Start: start, End: s.pass(d), Weight: 1, Stack: stack, Span: span})
 }
 
 func nameOf(h *Holder) string {
@@ -37,7 +37,7 @@ func TestConvoys(t *testing.T) {
 	nobody := func() *callsite.Stack { return nil }
 	for name, c := range map[string]struct {
 		pattern []step
-		culprit string
+		holder  string
 		share   float64 // of slow in lock.holder.wait.time
 		free    float64
 	}{
@@ -64,11 +64,11 @@ func TestConvoys(t *testing.T) {
 			s.settled(func() {
 				var free float64
 				for _, w := range s.waits {
-					fixture.Equal(t, "holder", nameOf(w.Holder), c.culprit)
+					fixture.Equal(t, "holder", nameOf(w.Holder), c.holder)
 					free += w.Free / waits
 				}
 				fixture.Equal(t, "spans", len(s.waits), waits)
-				fixture.Near(t, "1 + share", 1+float64(s.charged["slow"])/float64(s.total.Time), 1+c.share, 0.02)
+				fixture.Near(t, "1 + share", 1+float64(s.attributed["slow"])/float64(s.total.Time), 1+c.share, 0.02)
 				fixture.Near(t, "1 + free share", 1+free, 1+c.free, 0.02)
 			})
 		})
@@ -99,7 +99,7 @@ func TestALongWaitIsAttributedFromABoundedHistory(t *testing.T) {
 	})
 }
 
-func TestWaitsWithoutSpansAreChargedFromASample(t *testing.T) {
+func TestWaitsWithoutSpansAreAttributedFromASample(t *testing.T) {
 	s := newStage(t, Policy{Threshold: time.Hour, RootThreshold: time.Hour})
 	for i := range 10_000 {
 		end := s.begin(mutexKey, aMutex, Outcome{})
@@ -114,8 +114,8 @@ func TestWaitsWithoutSpansAreChargedFromASample(t *testing.T) {
 		}
 	}
 	s.settled(func() {
-		fixture.Near(t, "all charges", float64(s.charged["slow"]+s.charged["quick"]), float64(s.total.Time), 1e3)
-		fixture.Near(t, "share", float64(s.charged["slow"])/float64(s.total.Time), 0.75, 0.1)
+		fixture.Near(t, "attributed time", float64(s.attributed["slow"]+s.attributed["quick"]), float64(s.total.Time), 1e3)
+		fixture.Near(t, "share", float64(s.attributed["slow"])/float64(s.total.Time), 0.75, 0.1)
 	})
 }
 
@@ -147,7 +147,7 @@ func TestAPoolsHolderNeedsHalfOfTheSlotsTime(t *testing.T) {
 			start := s.Now()
 			p := &fakePool{stage: s, open: []Hold{{Start: start, Weight: c.leaked, Stack: slow(), IsLeaked: true}}}
 			end := s.begin(mutexKey, p.subject(), Outcome{Capacity: 4, Blocking: 4})
-			s.Held(mutexKey, 4, &Hold{Start: start, End: s.pass(10 * ms), Weight: c.working, Stack: quick()})
+			s.AddHold(mutexKey, 4, &Hold{Start: start, End: s.pass(10 * ms), Weight: c.working, Stack: quick()})
 			end()
 			s.settled(func() {
 				h := s.waits[0].Holder

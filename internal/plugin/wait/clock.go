@@ -26,7 +26,7 @@ func InBubble() bool { return IsFake(Now()) }
 // IsFake reports whether a reading of the clock was taken inside a testing/synctest bubble.
 func IsFake(t time.Duration) bool { return t < 0 }
 
-// age returns the time from start to now. A wait inside a bubble has none for those outside.
+// age returns the time from start to now, or 0 if only one of them was read inside a bubble.
 func age(start, now time.Duration) time.Duration {
 	if IsFake(start) != IsFake(now) {
 		return 0

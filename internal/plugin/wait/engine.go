@@ -12,13 +12,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// running is the one value that says which engine runs. It is global because a
-// lock with a useful zero value has nowhere else to look. It is nil if none does.
+// running is the current engine, or nil. It is global because a lock's zero value has no other way to find it.
 var running atomic.Pointer[Engine]
 
-// attributing guards each engine's sinks and batcher. It also keeps a collection
-// from overtaking waits that are on their way to a sink, and two engines from sharing the rows.
-var attributing sync.Mutex
+// engineMu guards each engine's sinks and batcher. It also keeps a collection from
+// overtaking waits that are on their way to a sink, and two engines from sharing the rows.
+var engineMu sync.Mutex
 
 // Running returns the engine that measures the calling goroutine's waits, or nil.
 func Running() *Engine {
@@ -29,41 +28,39 @@ func Running() *Engine {
 	return e
 }
 
-// Requests is how the adapters learn of the spans that the program passes to them in contexts.
+// Requests gives the adapters access to the spans that the program passes in contexts.
 type Requests interface {
 	// SpanIn returns the span in ctx, or nil. It calls the context's Value method.
 	SpanIn(ctx context.Context) *goroutine.Span
-	// Mark shows a wait that has got no span of its own on a span that is sampled, but not tracked.
+	// Mark records a rate-limited wait as an event on a span that is sampled, but not tracked.
 	// It calls the SDK, so no lock may be held exclusively.
 	Mark(span *goroutine.Span, lock string, mode Mode, d time.Duration)
 }
 
-// Config holds what an Engine is made of.
+// Config configures an Engine.
 type Config struct {
 	Gate     *Gate
 	Requests Requests
-	// Clock, if not nil, takes the place of [Now]. It must not return 0.
+	// Clock, if not nil, replaces [Now]. It must not return 0.
 	Clock func() time.Duration
 }
 
-// An Engine hands finished waits to its sinks, and looks for stuck locks. One runs at a time.
+// An Engine passes finished waits to its sinks, and detects stuck locks. Only one runs at a time.
 //
-// It has one goroutine. That has a timer only while waits come and go, or one may yet become stuck,
-// so Go still ends a program in which all goroutines are asleep.
+// It has one goroutine, which has a timer only while waits begin and end, or one may yet become stuck.
+// So Go's deadlock detector still ends a program in which all goroutines are asleep.
 type Engine struct {
 	Requests
 
-	config Config
-	// shortest is the length below which no wait gets a span.
-	shortest atomic.Int64
-	// parallel says whether a holder can run while another goroutine polls.
-	parallel atomic.Bool
-	isIdle   atomic.Bool // It has no timer.
-	// listener is the channel from NotifyOnce, until that has been notified.
+	config   Config
+	minSpan  atomic.Int64 // see MinSpanDuration
+	parallel atomic.Bool  // see Parallel
+	isIdle   atomic.Bool  // The goroutine has no timer.
+	// listener is the channel from NotifyOnce, until it has been notified.
 	listener atomic.Pointer[chan<- struct{}]
 
-	// An engine that was started inside a testing/synctest bubble measures only the waits inside one. It has no
-	// channel for pending, since a goroutine of another bubble must not touch that. It is never idle instead.
+	// An engine that was started inside a testing/synctest bubble measures only the waits inside bubbles. Its pending
+	// channel is nil, since a goroutine of another bubble must not use that. It is never idle instead.
 	inBubble   bool
 	pending    chan struct{}
 	stop, done chan struct{}
@@ -72,27 +69,24 @@ type Engine struct {
 	batcher batcher
 }
 
-// Start returns the Engine that measures from now on. The caller must stop it before it starts another.
-// It has no sink yet, and makes no spans.
+// Start starts an Engine, which has no sink yet and admits no spans. The caller must stop it before starting another.
 func Start(c Config) *Engine {
 	e := &Engine{Requests: c.Requests, config: c, inBubble: InBubble()}
 	e.stop, e.done = make(chan struct{}), make(chan struct{})
 	if !e.inBubble {
 		e.pending = make(chan struct{}, 1)
 	}
-	e.shortest.Store(math.MaxInt64)
+	e.minSpan.Store(math.MaxInt64)
 	e.parallel.Store(runtime.GOMAXPROCS(0) > 1)
-	e.batcher = batcher{engine: e, histories: make(histories), thorough: NewBudget(20, 64)}
+	e.batcher = batcher{engine: e, histories: make(map[uintptr]*history), thorough: NewBudget(20, 64)}
 
-	// What an earlier engine has left is not this one's, and what it has reported is news to this one.
-	attributing.Lock()
-	defer attributing.Unlock()
-	for i := range rows {
-		rows[i].shrink(true)
-	}
+	// Discard what an earlier engine left in the rows, and report its stuck locks again.
+	engineMu.Lock()
+	defer engineMu.Unlock()
+	shrinkRows(true)
 	hasWaiters := false
 	for r := range inProgress {
-		r.covered, hasWaiters = 0, true
+		r.reportedStuck, hasWaiters = 0, true
 	}
 	e.isIdle.Store(!hasWaiters && !e.inBubble)
 	running.Store(e)
@@ -100,36 +94,35 @@ func Start(c Config) *Engine {
 	return e
 }
 
-// AddSink gives sink all the batches from now on.
+// AddSink passes all further batches to sink.
 func (e *Engine) AddSink(sink Sink) {
-	attributing.Lock()
-	defer attributing.Unlock()
+	engineMu.Lock()
+	defer engineMu.Unlock()
 	e.sinks = append(e.sinks, sink)
 }
 
-// AdmitSpans makes the engine describe the waits that its policy admits,
-// and the stuck locks. A sink can then make spans of them.
+// AdmitSpans makes the engine describe stuck locks and the waits that its policy admits, for a sink that makes spans.
 func (e *Engine) AdmitSpans() {
-	e.shortest.Store(int64(e.config.Gate.shortest()))
+	e.minSpan.Store(int64(e.config.Gate.minDuration()))
 	for range inProgress {
-		e.rouse()
+		e.scheduleScan()
 		break
 	}
 }
 
-// Shortest returns the length below which no wait gets a span.
-func (e *Engine) Shortest() time.Duration { return time.Duration(e.shortest.Load()) }
+// MinSpanDuration returns the duration below which no wait gets a span.
+func (e *Engine) MinSpanDuration() time.Duration { return time.Duration(e.minSpan.Load()) }
 
 // Parallel reports whether a holder can run while another goroutine polls.
 func (e *Engine) Parallel() bool { return e.parallel.Load() }
 
-// measures reports whether e, which may be nil, takes a wait that began at the given time.
+// measures reports whether e, which may be nil, measures a wait that began at the given time.
 func (e *Engine) measures(start time.Duration) bool {
 	return e != nil && (!e.inBubble || IsFake(start))
 }
 
-// rouse makes sure that the engine scans before long.
-func (e *Engine) rouse() {
+// scheduleScan makes sure that the engine scans soon.
+func (e *Engine) scheduleScan() {
 	if e.isIdle.Load() && e.isIdle.CompareAndSwap(true, false) {
 		e.wake()
 	}
@@ -138,11 +131,11 @@ func (e *Engine) rouse() {
 	}
 }
 
-// NotifyOnce has the next wait that begins or ends send on c, if that has room.
-// A wait that gets a span may reach the sinks without that.
+// NotifyOnce makes the next wait that begins or ends send on c, without blocking.
+// A wait that gets a span may reach the sinks without a notification.
 func (e *Engine) NotifyOnce(c chan<- struct{}) { e.listener.Store(&c) }
 
-// wake has the engine empty the rows now.
+// wake makes the engine drain the rows now.
 func (e *Engine) wake() { notify(e.pending) }
 
 func notify(c chan<- struct{}) {
@@ -184,10 +177,10 @@ func (e *Engine) run() {
 	}
 }
 
-// HandOver empties the rows into the sinks.
+// HandOver drains the rows into the sinks.
 func (e *Engine) HandOver() {
-	attributing.Lock()
-	defer attributing.Unlock()
+	engineMu.Lock()
+	defer engineMu.Unlock()
 	e.handOver()
 }
 
@@ -196,7 +189,7 @@ func (e *Engine) handOver() bool {
 	if !e.ownsRows() {
 		return false
 	}
-	defer e.batcher.finish()
+	defer e.batcher.reset()
 	batch := e.batcher.next()
 	if batch == nil {
 		return false
@@ -213,50 +206,42 @@ func (e *Engine) ownsRows() bool {
 	return (current == nil || current == e) && (!e.inBubble || InBubble())
 }
 
-// Scan hands over the finished waits, reports the stuck locks if any is newly so, and frees what no wait needs.
-// It returns the time until the next scan, if one is needed even though no further wait begins.
+// Scan hands over the finished waits, reports any newly stuck lock, and frees the memory that no wait needs.
+// It returns the time until the next scan, and whether that scan is needed even if no further wait begins.
 func (e *Engine) Scan() (next time.Duration, isNeeded bool) {
-	attributing.Lock()
-	defer attributing.Unlock()
+	engineMu.Lock()
+	defer engineMu.Unlock()
 	if !e.ownsRows() {
 		return 0, false
 	}
 	e.parallel.Store(runtime.GOMAXPROCS(0) > 1)
 	now := e.Now()
-	var oldest, oldestUncovered time.Duration // ages
+	var oldest, oldestUnreported time.Duration // ages
 	mayGetStuck := false
 	for r, w := range inProgress {
 		oldest = max(oldest, age(w.Start, now))
-		if r.covered != w.Start && IsFake(w.Start) == IsFake(now) {
-			oldestUncovered, mayGetStuck = max(oldestUncovered, age(w.Start, now)), true
+		if r.reportedStuck != w.Start && IsFake(w.Start) == IsFake(now) {
+			oldestUnreported, mayGetStuck = max(oldestUnreported, age(w.Start, now)), true
 		}
 	}
 	wasBusy := e.handOver()
-	e.batcher.histories.forget(now, now-oldest)
-	if !wasBusy {
-		e.shrink()
+	e.batcher.trimHistories(now, now-oldest)
+	if !wasBusy { // Free the memory that a burst of contention has left.
+		shrinkRows(false)
+		e.batcher.scratch = scratch{}
 	}
 
 	threshold := e.config.Gate.Policy.StuckThreshold
 	switch {
-	case threshold == 0 || e.Shortest() == math.MaxInt64 || !mayGetStuck:
+	case threshold == 0 || e.MinSpanDuration() == math.MaxInt64 || !mayGetStuck:
 		return latestScan, wasBusy
-	case oldestUncovered >= threshold:
+	case oldestUnreported >= threshold:
 		return e.reportStuck(now, threshold), true
 	}
-	return threshold - oldestUncovered, true
+	return threshold - oldestUnreported, true
 }
 
-// shrink frees the memory that a burst of contention has left.
-func (e *Engine) shrink() {
-	for i := range rows {
-		rows[i].shrink(false)
-	}
-	e.batcher = batcher{engine: e, histories: e.batcher.histories, thorough: e.batcher.thorough}
-}
-
-// Stop ends the measuring. It hands over the last waits, and reports
-// the locks that are stuck by now, unless ctx ends first.
+// Stop ends measurement. It hands over the last waits and reports stuck locks, unless ctx ends first.
 func (e *Engine) Stop(ctx context.Context) error {
 	running.CompareAndSwap(e, nil)
 	close(e.stop)
@@ -278,7 +263,7 @@ type Queue struct {
 func (e *Engine) Queues() map[Lock]Queue {
 	now, queues := e.Now(), make(map[Lock]Queue)
 	for _, w := range inProgress {
-		lock, _ := w.Subject.lockFor(w.Stack, w.Mode)
+		lock, _ := w.Subject.Lock.namedBy(w.Stack, w.Mode)
 		others := queues[lock]
 		queues[lock] = Queue{others.Waiters + 1, max(others.Oldest, age(w.Start, now))}
 	}

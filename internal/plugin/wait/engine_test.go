@@ -20,16 +20,16 @@ type stage struct {
 	*Engine
 	now atomic.Int64
 
-	// The lock attributing guards these.
-	waits   []Wait
-	total   Sum
-	buckets int
-	charged map[string]time.Duration // by the holder's function
-	stuck   [][]StuckLock
+	// The lock engineMu guards these.
+	waits      []Wait
+	total      Sum
+	buckets    int
+	attributed map[string]time.Duration // by the holder's function
+	stuck      [][]StuckLock
 }
 
 func newStage(t *testing.T, policy Policy) *stage {
-	s := &stage{charged: make(map[string]time.Duration)}
+	s := &stage{attributed: make(map[string]time.Duration)}
 	s.now.Store(int64(Now() + time.Hour))
 	s.Engine = Start(Config{Gate: NewGate(policy), Clock: func() time.Duration { return time.Duration(s.now.Load()) }})
 	s.AddSink(s)
@@ -56,8 +56,8 @@ func (s *stage) Take(b *Batch) {
 			s.buckets++
 		}
 	}
-	for _, c := range b.Charges {
-		s.charged[c.Holder.Stack.Caller().Name()] += c.Waited
+	for _, c := range b.HolderTimes {
+		s.attributed[c.Holder.Stack.Caller().Name()] += c.Waited
 	}
 }
 
@@ -68,8 +68,8 @@ func (s *stage) pass(d time.Duration) time.Duration { return time.Duration(s.now
 // settled hands over what is queued, and calls read under the lock that guards the results.
 func (s *stage) settled(read func()) {
 	s.Scan()
-	attributing.Lock()
-	defer attributing.Unlock()
+	engineMu.Lock()
+	defer engineMu.Unlock()
 	read()
 }
 
@@ -84,7 +84,7 @@ func (s *stage) begin(key uintptr, subject *Subject, o Outcome) (end func()) {
 	return func() {
 		o.End = s.Now()
 		r.End(&o)
-		r.GiveBack()
+		r.Free()
 	}
 }
 
@@ -105,11 +105,11 @@ func quick() *callsite.Stack { return callsite.Capture() }
 func TestCountsStayExactWhenTheEngineFallsBehind(t *testing.T) {
 	s := newStage(t, DefaultPolicy)
 	const waits = 100_000
-	attributing.Lock()
+	engineMu.Lock()
 	for i := range time.Duration(waits) {
 		s.Count(mutexKey, aMutex, Exclusive, i+1)
 	}
-	attributing.Unlock()
+	engineMu.Unlock()
 	s.settled(func() {
 		fixture.Equal(t, "total", s.total, Sum{waits, waits * (waits + 1) / 2})
 		fixture.Equal(t, "the row has overflowed", s.buckets > 0, true)
@@ -152,12 +152,12 @@ type fakePool struct {
 	lastRelease atomic.Int64
 }
 
-func (p *fakePool) Present(uintptr, Requests) Present {
+func (p *fakePool) Snapshot(uintptr, Requests) Snapshot {
 	holds := slices.Clone(p.open)
 	for i := range holds {
 		holds[i].End = p.stage.Now()
 	}
-	return Present{Holds: holds, At: p.stage.Now(), LastRelease: time.Duration(p.lastRelease.Load())}
+	return Snapshot{Holds: holds, At: p.stage.Now(), LastRelease: time.Duration(p.lastRelease.Load())}
 }
 
 func (p *fakePool) subject() *Subject { return &Subject{Lock: Lock{Name: "p", Kind: Pool}, Holders: p} }
@@ -183,8 +183,8 @@ func TestAnIdleEngineHasNoTimer(t *testing.T) {
 	fixture.Equal(t, "a timer is needed during a wait", isNeeded, true)
 	end()
 	fixture.Eventually(t, "the engine to count the wait by itself, and be idle", func() bool {
-		attributing.Lock()
-		defer attributing.Unlock()
+		engineMu.Lock()
+		defer engineMu.Unlock()
 		return s.total.Count == 1 && s.isIdle.Load()
 	})
 }
@@ -231,7 +231,7 @@ func TestRecordsAreReusedAcrossLocks(t *testing.T) {
 		for _, r := range queue {
 			used[r] = true
 			r.End(&Outcome{End: s.Now()})
-			r.GiveBack()
+			r.Free()
 		}
 	}
 	if len(used) > max(spare, waiters) {
@@ -287,7 +287,7 @@ func TestWaitTimeOfOpenWaitsAfterALongUptime(t *testing.T) {
 	for range 1000 {
 		r := TakeRecord(mutexKey)
 		r.Begin(s.Engine, &Arrival{Key: mutexKey, Subject: aMutex, Start: s.Now(), Span: span})
-		defer r.GiveBack()
+		defer r.Free()
 		defer r.End(&Outcome{End: s.Now() + ms})
 	}
 	s.pass(ms)

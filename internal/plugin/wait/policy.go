@@ -7,11 +7,11 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// A Policy says which waits become spans.
+// A Policy determines which waits become spans.
 type Policy struct {
 	Threshold      time.Duration // for a wait in a sampled trace
 	RootThreshold  time.Duration // for any other
-	StuckThreshold time.Duration // for a wait that still lasts; zero for none
+	StuckThreshold time.Duration // for a wait in progress; zero for none
 	Rate           float64       // spans per second
 	Burst          int
 }
@@ -25,20 +25,20 @@ var DefaultPolicy = Policy{
 	Burst:          512,
 }
 
-// A Verdict says whether a wait gets a span.
+// A Verdict is the decision on whether a wait gets a span.
 type Verdict uint8
 
 // The verdicts.
 const (
 	TooShort Verdict = iota
-	Limited          // It is due, but the budget is spent.
+	Limited          // It is long enough, but the budget is spent.
 	Admitted
 )
 
 // A Gate applies a policy. It is safe for concurrent use, and takes no lock.
 type Gate struct {
 	Policy Policy
-	// Roots is for the waits outside a sampled trace. Only the sink learns which of those
+	// Roots is for the waits outside a sampled trace. Only the sink learns which of them
 	// the sampler keeps, so the sink spends this budget, and the gate only checks it.
 	Roots *Budget
 
@@ -60,12 +60,12 @@ func NewGate(p Policy) *Gate {
 	return &Gate{Policy: p, Roots: full(), short: full(), long: full(), candidates: candidates}
 }
 
-// shortest returns the length below which no wait is admitted.
-func (g *Gate) shortest() time.Duration {
+// minDuration returns the duration below which no wait is admitted.
+func (g *Gate) minDuration() time.Duration {
 	return min(g.Policy.Threshold, g.Policy.RootThreshold)
 }
 
-// admit decides on a wait of length d under the given span, which has ended at the given time.
+// admit decides on a wait of duration d under the given span, which ended at the given time.
 func (g *Gate) admit(under *goroutine.Span, d, now time.Duration) Verdict {
 	var hasRoom bool
 	switch isLong := d >= g.Policy.RootThreshold; {

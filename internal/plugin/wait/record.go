@@ -10,34 +10,25 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/park"
 )
 
-// A Subject describes what is waited for. It never changes.
+// A Subject describes a resource that goroutines wait for. It is immutable.
 type Subject struct {
-	// Lock has no name if each waiter's stack is to give one.
+	// Lock has no name if each waiter's stack is to provide one.
 	Lock Lock
-	// Holders is nil if the present holders are never known.
+	// Holders is nil if the current holders are never known.
 	Holders interface {
-		// Present is called by the engine, and may call the program's code.
-		Present(key uintptr, r Requests) Present
+		// Snapshot is called by the engine, and may call the program's code.
+		Snapshot(key uintptr, r Requests) Snapshot
 	}
 }
 
-// Present describes the holders that a lock or pool has now.
-type Present struct {
-	// Holds has those that are open, and known. They end at the time At.
+// A Snapshot describes the current holders of a lock or pool.
+type Snapshot struct {
+	// Holds has the known open holds, each with At as its End.
 	Holds []Hold
 	At    time.Duration
-	// Capacity is a pool's number of slots, and LastRelease when one was last given back while someone waited.
+	// Capacity is a pool's number of slots, and LastRelease is when one was last released while someone waited.
 	Capacity    int64
 	LastRelease time.Duration
-}
-
-// lockFor returns what a wait at the given stack is reported under, and whether no other stack has a better name.
-func (s *Subject) lockFor(stack *callsite.Stack, mode Mode) (lock Lock, isFinal bool) {
-	if s.Lock.Name != "" {
-		return s.Lock, true
-	}
-	name := stack.LockName(mode == Shared)
-	return Lock{name.Text, s.Lock.Kind}, name.Final
 }
 
 // An Arrival describes a goroutine that begins to wait.
@@ -50,7 +41,7 @@ type Arrival struct {
 	Span    *goroutine.Span
 }
 
-// An Outcome says how a wait has ended.
+// An Outcome describes the end of a wait.
 type Outcome struct {
 	End     time.Duration
 	GaveUp  bool
@@ -58,10 +49,10 @@ type Outcome struct {
 	// Capacity is a pool's number of slots, and Blocking how many of them must be held to keep this waiter out.
 	Capacity, Blocking int64
 
-	began time.Time // if the program has given that
+	began time.Time // of an external wait, if the program has given it
 }
 
-// A Record holds one wait in progress, where the engine can scan it without a lock. It serves one wait after another.
+// A Record holds one wait in progress, where the engine can scan it without a lock. It is reused for later waits.
 // Its owner writes start last and clears it first, so a scan that reads the same start twice has seen one wait.
 type Record struct {
 	start   atomic.Int64 // 0 between waits
@@ -70,62 +61,64 @@ type Record struct {
 	subject atomic.Pointer[Subject]
 	stack   atomic.Pointer[callsite.Stack]
 	span    atomic.Pointer[goroutine.Span]
+	// goroutine is the waiter's number. It is set only for a wait under a span.
+	goroutine atomic.Uint64
 
-	covered   time.Duration // the start of the last wait that a stuck trace has covered; guarded by attributing
-	next      *Record       // among all records
-	nextSpare *Record
+	reportedStuck time.Duration // the start of the last wait that was in a stuck trace; guarded by engineMu
+	next          *Record       // in records
+	nextFree      *Record
 }
 
-// records is a list that only grows, to the most waits that were ever in progress together.
+// records lists all Records. It only grows, up to the peak number of concurrent waits.
 var records atomic.Pointer[Record]
 
-// Enlist makes a Record known to the engine, for the life of the process.
-func (r *Record) Enlist() {
+// Register makes a Record known to the engine, for the life of the process.
+func (r *Record) Register() {
 	for r.next = records.Load(); !records.CompareAndSwap(r.next, r); {
 		r.next = records.Load()
 	}
 }
 
-// spares has the lists of the records that belong to no goroutine. The lock of the same index guards changes to each.
+// freeLists has the records that belong to no goroutine. The lock of the same index guards changes to each list.
 var (
-	spares     [park.TableSize]atomic.Pointer[Record]
-	spareLocks = park.NewTable()
+	freeLists [park.TableSize]atomic.Pointer[Record]
+	freeLocks = park.NewTable()
 )
 
-// TakeRecord returns a Record for one wait for the lock with the given key. The caller must give it back.
+// TakeRecord returns a Record for one wait for the lock with the given key. The caller must call [Record.Free].
 func TakeRecord(key uintptr) *Record {
 	// All lists are tried, or each would grow to the longest queue that any of its locks ever had.
 	home := park.Index(key)
-	for i := range spares {
-		if index := (home + i) % len(spares); spares[index].Load() != nil {
-			if r := takeSpare(index); r != nil {
+	for i := range freeLists {
+		if index := (home + i) % len(freeLists); freeLists[index].Load() != nil {
+			if r := takeFree(index); r != nil {
 				return r
 			}
 		}
 	}
 	r := new(Record)
-	r.Enlist()
+	r.Register()
 	return r
 }
 
-func takeSpare(index int) *Record {
-	lock := spareLocks.At(index)
+func takeFree(index int) *Record {
+	lock := freeLocks.At(index)
 	lock.Lock()
 	defer lock.Unlock()
-	r := spares[index].Load()
+	r := freeLists[index].Load()
 	if r != nil {
-		spares[index].Store(r.nextSpare)
+		freeLists[index].Store(r.nextFree)
 	}
 	return r
 }
 
-// GiveBack returns a Record from [TakeRecord] whose wait has ended.
-func (r *Record) GiveBack() {
-	r.subject.Store(nil) // which would keep the lock alive
+// Free recycles a Record from [TakeRecord] whose wait has ended.
+func (r *Record) Free() {
+	r.subject.Store(nil) // so that r does not keep the lock alive
 	key := r.key.Load()
-	list, lock := &spares[park.Index(key)], spareLocks.For(key)
+	list, lock := &freeLists[park.Index(key)], freeLocks.For(key)
 	lock.Lock()
-	r.nextSpare = list.Load()
+	r.nextFree = list.Load()
 	list.Store(r)
 	lock.Unlock()
 }
@@ -152,17 +145,20 @@ func (r *Record) Begin(e *Engine, a *Arrival) {
 		r.stack.Store(a.Stack)
 	}
 	if a.Span != nil {
+		if self := goroutine.Number(); r.goroutine.Load() != self {
+			r.goroutine.Store(self)
+		}
 		r.span.Store(a.Span)
 		a.Span.BeginWait(a.Start)
 	}
 	r.start.Store(int64(a.Start))
-	e.rouse()
+	e.scheduleScan()
 }
 
 // End finishes the wait, and returns whether it gets a span.
 func (r *Record) End(o *Outcome) (verdict Verdict) {
 	w := finished{Arrival: r.load(), end: o.End, blocking: float32(o.Blocking), gaveUp: o.GaveUp}
-	// The wait is queued before it leaves the record, so the engine never forgets the holds that explain it.
+	// The wait is queued before it leaves the record, so the engine never drops the holds that explain it.
 	if e := running.Load(); e.measures(w.Start) {
 		verdict = e.finish(&w, o)
 	}
@@ -181,7 +177,7 @@ func (r *Record) load() Arrival {
 	}
 }
 
-// inProgress yields the waits in progress. It takes no lock, and stops nobody.
+// inProgress yields the waits in progress. It takes no lock, and stops no goroutine.
 func inProgress(yield func(*Record, *Arrival) bool) {
 	var a Arrival
 	for r := records.Load(); r != nil; r = r.next {
@@ -201,16 +197,16 @@ type finished struct {
 	blocking float32
 	starved  uint8 // the percentage of the wait in which the waiter was ready, but had no CPU
 	gaveUp   bool
-	reported bool
+	external bool
 }
 
 func (w *finished) duration() time.Duration { return max(w.end-w.Start, 1) }
 
-// finish queues a wait, with what its span needs if it gets one.
+// finish queues a wait, with the details for its span if it gets one.
 func (e *Engine) finish(w *finished, o *Outcome) (verdict Verdict) {
-	if w.duration() >= e.Shortest() {
+	if w.duration() >= e.MinSpanDuration() {
 		verdict = e.config.Gate.admit(w.Span, w.duration(), w.end)
-		if w.Span.Tracked() && !w.reported {
+		if w.Span.Tracked() && !w.external {
 			if current, _ := goroutine.Current(); current == w.Span { // Another goroutine may end a pool's wait.
 				w.starved = uint8(100 * goroutine.Starvation(w.duration()))
 			}
@@ -220,26 +216,21 @@ func (e *Engine) finish(w *finished, o *Outcome) (verdict Verdict) {
 			w.Span.AddSlowWait(&slow.link)
 		}
 	}
-	row := lockRow(w.Key)
-	verdict = row.addWait(e, w, o, verdict)
-	row.Unlock()
-	return verdict
+	return e.enqueue(w.Key, w, o, verdict)
 }
 
-// A slowWait is kept by its span, since it may explain why its goroutine held some other lock for so long.
+// A slowWait is retained by its span, since it may explain why its goroutine held another lock for so long.
 type slowWait struct {
 	finished
 	link goroutine.SlowWait
 }
 
-// Count adds a wait that was over before it could have a Record. It gets no span and no holder.
+// Count adds a wait that ended before it had a Record. It gets no span and no holder.
 func (e *Engine) Count(key uintptr, subject *Subject, mode Mode, d time.Duration) {
-	row := lockRow(key)
-	row.addWait(e, &finished{Arrival: Arrival{Subject: subject, Mode: mode}, end: d}, nil, TooShort)
-	row.Unlock()
+	e.enqueue(key, &finished{Arrival: Arrival{Subject: subject, Mode: mode}, end: d}, nil, TooShort)
 }
 
-// Report adds a wait that the program has measured itself. The name and the start may be left out.
+// Report adds an external wait, which the program has measured itself. The name and the start are optional.
 func Report(ctx context.Context, name string, mode Mode, start time.Time, d time.Duration) {
 	e := Running()
 	if e == nil {
@@ -254,13 +245,13 @@ func Report(ctx context.Context, name string, mode Mode, start time.Time, d time
 	}
 	a.Key, a.Subject = uintptr(a.Stack.Hash()), &Subject{Lock: Lock{Name: name}}
 	a.Span.AddReportedWait(a.Start, a.Start+d)
-	if e.finish(&finished{Arrival: a, end: a.Start + d, reported: true}, &Outcome{began: start}).NeedsMark(a.Span) {
+	if e.finish(&finished{Arrival: a, end: a.Start + d, external: true}, &Outcome{began: start}).NeedsMark(a.Span) {
 		e.Mark(a.Span, name, mode, d)
 	}
 }
 
-// NeedsMark reports whether the span of a wait with this verdict must show the wait itself.
-// That is so if the wait was due a span but got none, and the engine will give that span no total.
+// NeedsMark reports whether a wait with this verdict must be passed to [Requests.Mark]:
+// the wait was rate-limited, and its parent span is sampled but gets no lock.wait.time.
 func (v Verdict) NeedsMark(span *goroutine.Span) bool {
 	return v == Limited && span.IsSampled() && !span.Tracked()
 }

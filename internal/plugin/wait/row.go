@@ -10,22 +10,22 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/park"
 )
 
-// The limits of a row. Each holds at most a few megabytes, and only while the engine is far behind.
+// The limits of a row. A row takes at most a few megabytes, and only while the engine is far behind.
 const (
 	// wakeAtWaits is the number of waits at which a row wakes the engine. Past maxWaits it keeps them in buckets.
 	wakeAtWaits, maxWaits = 1 << 12, 1 << 16
-	// Past maxGroups or maxBuckets, names and stacks are given up, but no count or time.
+	// Past maxGroups or maxBuckets, names and stacks are dropped, but no count or time.
 	maxGroups, maxBuckets = 1 << 11, 1 << 14
 	// maxSamples bounds the waits that are kept whole, for attribution.
 	maxSamples = 1 << 12
 	// Past maxHolds, a row drops holds. That can lose a holder, but no wait.
 	wakeAtHolds, maxHolds = 3 << 10, 1 << 12
-	// maxAdmitted bounds the waits that are due a span, whatever the budgets allow.
+	// maxAdmitted bounds the waits that get a span, whatever the rate limits allow.
 	maxAdmitted = 1 << 15
 )
 
-// A row holds what has been measured on one processor, until the engine takes it.
-// Where the processor is unknown, the lock's address chooses the row.
+// A row buffers the measurements of one processor, until the engine takes them.
+// If the processor is unknown, the lock's address selects the row.
 type row struct {
 	mu    park.Lock
 	waits rowWaits
@@ -54,7 +54,7 @@ type admitted struct {
 type groupKey struct {
 	stack *callsite.Stack
 	Class
-	reported bool
+	external bool
 }
 
 // A rowGroup is one row's part of a [Group].
@@ -66,7 +66,7 @@ type rowGroup struct {
 	samples   []sample
 }
 
-// A sample is a wait that stands for some of its group's time.
+// A sample is a wait that represents a part of its group's time.
 type sample struct {
 	finished
 	weight time.Duration
@@ -91,15 +91,6 @@ func tryLockRow(key uintptr) *row {
 	return nil
 }
 
-func lockRow(key uintptr) *row {
-	r := tryLockRow(key)
-	if r == nil {
-		r = &rows[homeRow(key)%len(rows)]
-		r.mu.Lock()
-	}
-	return r
-}
-
 func homeRow(key uintptr) int {
 	if processor, isKnown := goroutine.Processor(); isKnown {
 		return processor
@@ -107,11 +98,14 @@ func homeRow(key uintptr) int {
 	return park.Index(key)
 }
 
-// Unlock releases the row.
-func (r *row) Unlock() { r.mu.Unlock() }
-
-// addWait returns the verdict, which is lowered if the row has no room for a span.
-func (r *row) addWait(e *Engine, w *finished, o *Outcome, verdict Verdict) Verdict {
+// enqueue adds a wait to a row. It returns the verdict, which becomes Limited if the row has too many admitted waits.
+func (e *Engine) enqueue(key uintptr, w *finished, o *Outcome, verdict Verdict) Verdict {
+	r := tryLockRow(key)
+	if r == nil {
+		r = &rows[homeRow(key)%len(rows)]
+		r.mu.Lock()
+	}
+	defer r.mu.Unlock()
 	waits := &r.waits
 	if verdict == Admitted && len(waits.admitted) < maxAdmitted {
 		waits.admitted = append(waits.admitted, admitted{*w, *o})
@@ -130,11 +124,11 @@ func (r *row) addWait(e *Engine, w *finished, o *Outcome, verdict Verdict) Verdi
 	if waits.counted == wakeAtWaits {
 		e.wake()
 	}
-	e.rouse()
+	e.scheduleScan()
 	return verdict
 }
 
-// count keeps a wait's length. If the row is full, it keeps that to within 3%, and the count and sum exactly.
+// count records a wait's duration. A full row keeps it to within 3%, and the count and sum exactly.
 func (waits *rowWaits) count(w *finished) {
 	g, d := waits.groupFor(w), w.duration()
 	if waits.counted++; waits.counted <= maxWaits {
@@ -156,7 +150,7 @@ func (waits *rowWaits) count(w *finished) {
 }
 
 func (waits *rowWaits) groupFor(w *finished) *rowGroup {
-	key := groupKey{w.Stack, Class{w.Subject.Lock, w.Mode, w.gaveUp}, w.reported}
+	key := groupKey{w.Stack, Class{w.Subject.Lock, w.Mode, w.gaveUp}, w.external}
 	hasRoom := waits.buckets < maxBuckets
 	if hasRoom && waits.latest < len(waits.groups) && waits.groups[waits.latest].groupKey == key {
 		return &waits.groups[waits.latest]
@@ -188,14 +182,14 @@ func (g *rowGroup) addToBucket(d time.Duration) (added int) {
 	return len(g.buckets) - before
 }
 
-// Round rounds a length down by at most 3%, so that waits of nearly one length can be summed.
+// Round rounds a duration down by at most 3%, which gives its bucket.
 func Round(d time.Duration) time.Duration {
 	const significantBits = 6
 	dropped := max(bits.Len64(uint64(d))-significantBits, 0)
 	return d >> dropped << dropped
 }
 
-// takeWaits exchanges the row's waits for an empty set, whose memory it uses next. It reports whether there were any.
+// takeWaits swaps the row's waits with an empty set, whose memory it reuses. It reports whether there were any.
 func (r *row) takeWaits(empty *rowWaits) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -219,7 +213,7 @@ func (waits *rowWaits) reset() {
 	*waits = rowWaits{groups: waits.groups[:0], indexOf: waits.indexOf}
 }
 
-// takeHolds exchanges the row's holds for an empty slice.
+// takeHolds swaps the row's holds with an empty slice.
 func (r *row) takeHolds(empty []Hold) []Hold {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -231,11 +225,14 @@ func (r *row) takeHolds(empty []Hold) []Hold {
 	return taken
 }
 
-// shrink frees the memory that a burst of contention has left. With discard, it drops the contents too.
-func (r *row) shrink(discard bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if discard || r.waits.counted+len(r.waits.admitted)+len(r.holds) == 0 {
-		r.waits, r.holds = rowWaits{}, nil
+// shrinkRows frees the memory of the empty rows or, with discard, of all rows.
+func shrinkRows(discard bool) {
+	for i := range rows {
+		r := &rows[i]
+		r.mu.Lock()
+		if discard || r.waits.counted+len(r.waits.admitted)+len(r.holds) == 0 {
+			r.waits, r.holds = rowWaits{}, nil
+		}
+		r.mu.Unlock()
 	}
 }

@@ -17,7 +17,7 @@ type Settings struct {
 	Policy      Policy
 }
 
-// ReadSettings passes warn an error for each variable that it cannot use, and takes the default for that.
+// ReadSettings calls warn for each invalid environment variable, and uses its default.
 func ReadSettings(enabledByDefault bool, warn func(error)) Settings {
 	s := Settings{Enabled: enabledByDefault, RequestTime: true, Policy: DefaultPolicy}
 	read := func(name string, set func(value string) error) {
@@ -60,7 +60,7 @@ func setDuration(target *time.Duration) func(string) error {
 	}
 }
 
-// setLimit takes spans per second, and perhaps a burst. Without one, the burst grows and shrinks with the rate.
+// setLimit parses spans per second, and an optional burst. The default burst scales with the rate.
 func (s *Settings) setLimit(value string) error {
 	const most = 1e9
 	errWrong := errors.New("must be spans per second, and perhaps a burst, as in 100 or 100,512")

@@ -9,7 +9,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// The bounds of one stuck trace.
+// The limits of one stuck trace.
 const (
 	maxStuckLocks    = 64
 	maxStuckGroups   = 256
@@ -18,12 +18,12 @@ const (
 	maxHolderGroups  = 8
 )
 
-// A StuckLock is a lock whose waits still last.
+// A StuckLock is a lock with long waits in progress.
 type StuckLock struct {
 	Lock     Lock
 	Capacity int64 // the number of slots, or 0 for a mutex
 	Groups   []StuckGroup
-	// Holders has those that are known, the likeliest culprit first. Each stands for Count holders with one stack.
+	// Holders has the known holders, the likeliest cause first. Each represents Count holders with one stack.
 	Holders []Holder
 }
 
@@ -31,81 +31,88 @@ type StuckLock struct {
 type StuckGroup struct {
 	Mode  Mode
 	Stack *callsite.Stack
-	Since time.Time // when the first of them arrived
+	Since time.Time // when the first waiter arrived
 	Count int
-	Spans []*goroutine.Span // of some of them
+	Spans []*goroutine.Span // of some of the waiters
 }
 
-// A suspect is a lock with an old wait.
+// A suspect is a lock that may be stuck.
 type suspect struct {
-	oldest  Arrival
-	records []*Record
-	waiters []Arrival
-	present Present
-	// age is that of the oldest wait. For a pool, it counts only from the last release.
+	waiters  []waiter
+	oldest   waiter
+	snapshot Snapshot
+	// age is the age of the oldest wait. For a pool, it counts only from the last release.
 	age time.Duration
-	// isCovered says that the oldest wait has been in a stuck trace.
-	isCovered bool
 }
 
-// findSuspects returns the locks that have a wait of at least the given age, oldest first.
-func (e *Engine) findSuspects(now, least time.Duration) (suspects []*suspect) {
-	byKey := make(map[uintptr]*suspect)
+// A waiter is a copy of a Record's wait in progress.
+type waiter struct {
+	Arrival
+	record    *Record
+	goroutine uint64
+}
+
+func byStart(a, b waiter) int { return cmp.Compare(a.Start, b.Start) }
+
+// findSuspects returns the locks that have a wait of at least minAge, oldest first.
+func (e *Engine) findSuspects(now, minAge time.Duration) (suspects []*suspect) {
+	byKey := make(map[uintptr][]waiter)
 	for _, w := range inProgress {
-		if age(w.Start, now) >= least && byKey[w.Key] == nil {
-			byKey[w.Key] = new(suspect)
+		if age(w.Start, now) >= minAge {
+			byKey[w.Key] = nil
 		}
 	}
 	for r, w := range inProgress {
-		if s := byKey[w.Key]; s != nil && IsFake(w.Start) == IsFake(now) {
-			if len(s.waiters) == 0 {
-				suspects = append(suspects, s)
-			}
-			if len(s.waiters) == 0 || w.Start < s.oldest.Start { // The first pass may have seen one that has ended.
-				s.oldest, s.isCovered = *w, r.covered == w.Start
-			}
-			s.records, s.waiters = append(s.records, r), append(s.waiters, *w)
+		if waiters, isOld := byKey[w.Key]; isOld && IsFake(w.Start) == IsFake(now) {
+			byKey[w.Key] = append(waiters, waiter{*w, r, r.goroutine.Load()})
 		}
 	}
-	for _, s := range suspects {
-		s.age = age(s.oldest.Start, now)
-		if s.oldest.Subject.Lock.Kind != Mutex {
-			s.present = s.oldest.Subject.Holders.Present(s.oldest.Key, e)
-			s.age = min(s.age, age(max(s.present.LastRelease, s.oldest.Start), now))
+	for key, waiters := range byKey {
+		if len(waiters) == 0 {
+			continue // The wait ended between the two passes.
 		}
+		s := &suspect{waiters: waiters, oldest: slices.MinFunc(waiters, byStart)}
+		if s.oldest.Subject.Lock.Kind != Mutex {
+			s.snapshot = s.oldest.Subject.Holders.Snapshot(key, e)
+		}
+		s.age = age(s.oldest.Start, now)
+		if s.snapshot.LastRelease > s.oldest.Start {
+			s.age = min(s.age, age(s.snapshot.LastRelease, now))
+		}
+		suspects = append(suspects, s)
 	}
 	slices.SortFunc(suspects, func(a, b *suspect) int { return cmp.Compare(b.age, a.age) })
 	return suspects
 }
 
-// reportStuck gives the sinks the stuck locks if any is newly so, and returns the time until one may next be.
+// reportStuck passes the stuck locks to the sinks if any is newly stuck, and returns the time until the next may be.
 //
-// A lock is newly stuck when a wait passes the threshold that began after the lock was last reported. Locks that
-// are half way there are reported with it, since the two sides of a deadlock do not begin to wait at one instant.
+// A lock is newly stuck when a wait that began after the lock was last reported passes the threshold. Locks that have
+// reached half the threshold are reported too, since the two sides of a deadlock do not begin to wait at one instant.
 func (e *Engine) reportStuck(now, threshold time.Duration) (next time.Duration) {
-	var news, halfWay, known []*suspect
+	var newlyStuck, halfway, known []*suspect
 	next = threshold / 2
 	for _, s := range e.findSuspects(now, threshold/2) {
 		switch {
 		case s.age < threshold/2:
-		case s.isCovered:
-			s.cover()
+		case s.oldest.record.reportedStuck == s.oldest.Start:
+			s.markReported()
 			known = append(known, s)
 		case s.age >= threshold:
-			s.cover()
-			news = append(news, s)
+			s.markReported()
+			newlyStuck = append(newlyStuck, s)
 		default:
 			next = min(next, threshold-s.age)
-			halfWay = append(halfWay, s)
+			halfway = append(halfway, s)
 		}
 	}
-	if len(news) == 0 {
+	if len(newlyStuck) == 0 {
 		return next
 	}
-	locks, omitted := e.describeSuspects(slices.Concat(news, halfWay, known))
-	for i, s := range halfWay {
-		if len(news)+i < len(locks) { // One that did not fit is reported when it passes the threshold.
-			s.cover()
+	locks, omitted := e.describeSuspects(slices.Concat(newlyStuck, halfway, known))
+	for i, s := range halfway {
+		if len(newlyStuck)+i < len(locks) { // A lock that did not fit is reported when it passes the threshold.
+			s.markReported()
 		}
 	}
 	for _, sink := range e.sinks {
@@ -114,57 +121,57 @@ func (e *Engine) reportStuck(now, threshold time.Duration) (next time.Duration) 
 	return next
 }
 
-// cover keeps the present waits from causing a stuck trace.
-func (s *suspect) cover() {
-	for i, r := range s.records {
-		r.covered = s.waiters[i].Start
+// markReported keeps the current waits from causing another stuck trace.
+func (s *suspect) markReported() {
+	for _, w := range s.waiters {
+		w.record.reportedStuck = w.Start
 	}
 }
 
-// Lasting describes the locks that have a wait of at least the given age, and returns how many groups did not fit.
-func (e *Engine) Lasting(least time.Duration) (locks []StuckLock, omitted int) {
-	attributing.Lock()
-	defer attributing.Unlock()
-	return e.describeSuspects(e.findSuspects(e.Now(), least))
+// LongWaits describes the locks that have a wait of at least minAge, and returns how many groups did not fit.
+func (e *Engine) LongWaits(minAge time.Duration) (locks []StuckLock, omitted int) {
+	engineMu.Lock()
+	defer engineMu.Unlock()
+	return e.describeSuspects(e.findSuspects(e.Now(), minAge))
 }
 
 func (e *Engine) describeSuspects(suspects []*suspect) (locks []StuckLock, omitted int) {
-	room := maxStuckGroups
+	groupsLeft := maxStuckGroups
 	for i, s := range suspects {
-		if i == maxStuckLocks || room == 0 {
+		if i == maxStuckLocks || groupsLeft == 0 {
 			omitted += len(suspects) - i
 			break
 		}
 		if holders := s.oldest.Subject.Holders; s.oldest.Subject.Lock.Kind == Mutex && holders != nil {
-			s.present = holders.Present(s.oldest.Key, e)
+			s.snapshot = holders.Snapshot(s.oldest.Key, e)
 		}
 		groups := e.groupWaiters(s.waiters)
-		kept := min(len(groups), room, maxGroupsPerLock)
-		room, omitted = room-kept, omitted+len(groups)-kept
-		locks = append(locks, StuckLock{s.lock(), s.present.Capacity, groups[:kept], groupHolders(s.present.Holds)})
+		kept := min(len(groups), groupsLeft, maxGroupsPerLock)
+		groupsLeft, omitted = groupsLeft-kept, omitted+len(groups)-kept
+		locks = append(locks, StuckLock{s.lock(), s.snapshot.Capacity, groups[:kept], groupHolders(s.snapshot.Holds)})
 	}
-	findWhatBlocks(locks, suspects)
+	setBlockedOn(locks, suspects)
 	return locks, omitted
 }
 
-// lock returns the best name that any of the waiters has for it.
+// lock returns the best name that any waiter's stack gives the lock.
 func (s *suspect) lock() Lock {
 	for _, w := range s.waiters {
-		if lock, isFinal := w.Subject.lockFor(w.Stack, w.Mode); isFinal {
+		if lock, isFinal := w.Subject.Lock.namedBy(w.Stack, w.Mode); isFinal {
 			return lock
 		}
 	}
-	lock, _ := s.oldest.Subject.lockFor(s.oldest.Stack, s.oldest.Mode)
+	lock, _ := s.oldest.Subject.Lock.namedBy(s.oldest.Stack, s.oldest.Mode)
 	return lock
 }
 
-// groupWaiters returns the groups in the order in which they began to wait.
-func (e *Engine) groupWaiters(waiters []Arrival) (groups []StuckGroup) {
+// groupWaiters sorts waiters, and returns their groups in the order in which those began to wait.
+func (e *Engine) groupWaiters(waiters []waiter) (groups []StuckGroup) {
 	type key struct {
 		mode  Mode
 		stack uint64
 	}
-	waiters = slices.SortedFunc(slices.Values(waiters), func(a, b Arrival) int { return cmp.Compare(a.Start, b.Start) })
+	slices.SortFunc(waiters, byStart)
 	indexOf := make(map[key]int)
 	for _, w := range waiters {
 		i, found := indexOf[key{w.Mode, w.Stack.Hash()}]
@@ -178,14 +185,14 @@ func (e *Engine) groupWaiters(waiters []Arrival) (groups []StuckGroup) {
 	return groups
 }
 
-// keepSpan adds a span to a short list, in which a sampled one takes the place of one that is not.
+// keepSpan adds a span to a bounded list. If the list is full, a sampled span replaces an unsampled one.
 func keepSpan(kept []*goroutine.Span, span *goroutine.Span) []*goroutine.Span {
 	switch {
 	case span == nil:
 	case len(kept) < maxSpansPerGroup:
 		kept = append(kept, span)
 	case span.Sampled:
-		// The first is the oldest, and so the likeliest to have a part in the cause. It stays.
+		// The first span is never replaced: it is the oldest, and so the likeliest to be part of the cause.
 		if i := slices.IndexFunc(kept[1:], func(s *goroutine.Span) bool { return !s.Sampled }); i >= 0 {
 			kept[1+i] = span
 		}
@@ -204,7 +211,7 @@ func groupHolders(holds []Hold) (groups []Holder) {
 		}
 		g := &groups[i]
 		if isBetter := h.Span.IsSampled() && !g.Span.IsSampled(); isBetter || g.Count == 0 {
-			g.Span, g.Request = h.Span, h.Request
+			g.Span, g.Request, g.goroutine = h.Span, h.Request, h.Goroutine
 		}
 		g.Count += int(max(h.Merged, 1))
 	}
@@ -215,28 +222,53 @@ func groupHolders(holds []Hold) (groups []Holder) {
 	return groups[:min(len(groups), maxHolderGroups)]
 }
 
-// findWhatBlocks looks for each holder's span among the waiters of the described suspects, its own lock's included.
-func findWhatBlocks(locks []StuckLock, suspects []*suspect) {
-	waitsFor := make(map[[8]byte][]int) // by span
+// setBlockedOn finds the holders that are themselves waiting for one of the locks, their own included.
+//
+// One span can have many goroutines, so a waiter under the holder's span is the holder only if the goroutine matches.
+// If the holder's goroutine is unknown, a cycle through other locks is taken as evidence instead.
+func setBlockedOn(locks []StuckLock, suspects []*suspect) {
+	type lockHolder struct {
+		*Holder
+		lock int
+	}
+	bySpan := make(map[[8]byte][]lockHolder)
 	for i := range locks {
-		for _, w := range suspects[i].waiters {
-			// A holder may wait under a child of the span that it locked in.
-			for span := w.Span; span != nil && !slices.Contains(waitsFor[span.Span], i); span = span.Parent() {
-				waitsFor[span.Span] = append(waitsFor[span.Span], i)
+		for j := range locks[i].Holders {
+			if h := &locks[i].Holders[j]; h.Span != nil {
+				bySpan[h.Span.Span] = append(bySpan[h.Span.Span], lockHolder{h, i})
 			}
 		}
 	}
-	for i := range locks {
-		for j := range locks[i].Holders {
-			h := &locks[i].Holders[j]
-			if h.Span == nil {
-				continue
-			}
-			for _, awaited := range waitsFor[h.Span.Span] {
-				if h.BlockedOn = locks[awaited].Lock.Name; awaited != i {
-					break // Another lock is the likelier answer, since one span can have many goroutines.
+	awaits := make(map[int]int) // from a lock to the one that its holder waits for, or may
+	unconfirmed := make(map[int]*Holder)
+	for awaited := range locks {
+		for _, w := range suspects[awaited].waiters {
+			// A holder may wait under a child of the span in which it locked.
+			for span := w.Span; span != nil; span = span.Parent() {
+				for _, h := range bySpan[span.Span] {
+					if h.goroutine != 0 && h.goroutine == w.goroutine {
+						awaits[h.lock], h.BlockedOn = awaited, locks[awaited].Lock.Name
+					} else if h.goroutine == 0 && h.lock != awaited {
+						awaits[h.lock], unconfirmed[h.lock] = awaited, h.Holder
+					}
 				}
 			}
 		}
 	}
+	for lock, h := range unconfirmed {
+		if isInCycle(awaits, lock) {
+			h.BlockedOn = locks[awaits[lock]].Lock.Name
+		}
+	}
+}
+
+// isInCycle reports whether following next from start leads back to start.
+func isInCycle(next map[int]int, start int) bool {
+	at, found := start, false
+	for range next {
+		if at, found = next[at]; !found || at == start {
+			return found
+		}
+	}
+	return false
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// A Mode says how a lock is wanted or held.
+// A Mode is the kind of access in which a lock is requested or held.
 type Mode uint8
 
 // The modes.
@@ -23,7 +23,7 @@ func (m Mode) String() string {
 	return "exclusive"
 }
 
-// A Kind says what sort of thing a lock is.
+// A Kind is the type of resource that a lock guards.
 type Kind uint8
 
 // The kinds.
@@ -38,13 +38,22 @@ var kindNames = map[Kind]string{Mutex: "mutex", Pool: "pool", Semaphore: "semaph
 
 func (k Kind) String() string { return kindNames[k] }
 
-// A Lock is what waits are reported under. Many locks can share one, as those in one field of a type do.
+// A Lock is the identity under which waits are reported. Many locks can share one, such as those in one struct field.
 type Lock struct {
 	Name string
 	Kind Kind
 }
 
-// OtherLocks is the name under which the locks past a limit are summed.
+// namedBy returns l, named after a waiter's stack if it has no name, and whether no other stack has a better name.
+func (l Lock) namedBy(stack *callsite.Stack, mode Mode) (named Lock, isFinal bool) {
+	if l.Name != "" {
+		return l, true
+	}
+	name := stack.LockName(mode == Shared)
+	return Lock{name.Text, l.Kind}, name.Final
+}
+
+// OtherLocks is the name under which the locks past a cardinality limit are summed.
 const OtherLocks = "_OTHER"
 
 // A Class is what the waits of one histogram series have in common.
@@ -61,8 +70,8 @@ type Wait struct {
 	Duration time.Duration
 	Stack    *callsite.Stack
 	Span     *goroutine.Span // under which the goroutine waited, or nil
-	// Reported is true if the program has measured the wait itself. The lock's waits in progress are then unknown.
-	Reported bool
+	// External is true if the program measured the wait itself. The lock's waits in progress are then unknown.
+	External bool
 
 	Holder   *Holder // nil if nobody had a majority
 	Free     float64 // the share of the wait in which a mutex is known to have had no holder
@@ -71,81 +80,82 @@ type Wait struct {
 	Capacity int64   // the number of slots, or 0 for a mutex
 }
 
-// A Holder is one who has, or had, what others wait for. Any part may be unknown.
+// A Holder describes the goroutines that hold, or held, a contended resource. Any field may be unknown.
 type Holder struct {
 	Mode  Mode
 	Span  *goroutine.Span
-	Stack *callsite.Stack // where it unlocked a mutex, or where it acquired anything else
-	// Request is the local root around the span of a pool's holder, if that is known.
+	Stack *callsite.Stack // where it unlocked a mutex, or where it acquired any other resource
+	// Request is the local root of a pool holder's span.
 	Request *goroutine.Span
-	// IsWaiter says that the span is the waiter's own, so that a link to it would lead nowhere.
+	// IsWaiter is true if Span is the waiter's own, so that a link to it would be useless.
 	IsWaiter bool
-	// IsLeaked says that the holder's request has ended, and nothing is going to give back what it held.
+	// IsLeaked is true if the holder's request has ended, and nothing is going to release the resource.
 	IsLeaked bool
 
 	Share float64 // of the wait
 	Count int     // of the holds that make up the share
 
-	BlockedOn string       // the lock that the holder itself waited for
-	Cause     goroutine.ID // the nearest sampled span behind that lock
+	BlockedOn string          // the lock that the holder itself waited for
+	Cause     *goroutine.Span // the nearest sampled span among that lock's holders
+
+	goroutine uint64 // as in [Hold]
 }
 
-// link returns the nearest sampled span along the chain of holders, or the zero ID.
-func (h *Holder) link() goroutine.ID {
+// Link returns the nearest sampled span along the chain of holders, or nil. The Holder may be nil.
+func (h *Holder) Link() *goroutine.Span {
 	switch {
 	case h == nil:
-		return goroutine.ID{}
+		return nil
 	case h.Span.IsSampled() && !h.IsWaiter:
-		return h.Span.ID
+		return h.Span
 	}
 	return h.Cause
 }
 
-// A Group is finished waits of one class, at one stack, that get no span. A batch may have several such.
+// A Group is finished waits of one class that get no span. A batch may have several groups of one class.
 type Group struct {
 	Class
-	Stack     *callsite.Stack // nil if unknown
-	Reported  bool
+	External  bool
 	Durations []time.Duration
-	// Buckets has the waits that came faster than the engine took them. Those in one differ by at most 3%.
+	// Buckets has the waits that overflowed their row. The durations in one bucket differ by at most 3%.
 	Buckets []Sum
 }
 
-// A Sum is a number of waits, and their time together.
+// A Sum is a number of waits, and their total duration.
 type Sum struct {
 	Count int64
 	Time  time.Duration
 }
 
-// A Party is one side of a [Charge]. Either field may be nil.
+// A Party is a waiter or a holder. Either field may be nil.
 type Party struct {
 	Stack *callsite.Stack
 	Span  *goroutine.Span
 }
 
-// A Charge is time for which a holder kept a waiter waiting. Among many waits, a sample stands for all.
+// A HolderTime is wait time that is attributed to one holder. Under heavy contention it is estimated from a sample.
 // The part of a wait that no known hold explains has a holder without a stack.
-type Charge struct {
+type HolderTime struct {
 	Lock           Lock
 	Waiter, Holder Party
 	Waited         time.Duration
 }
 
-// A Batch is what has been measured since the last one. Each wait is in Waits or in Groups.
+// A Batch is the measurements since the previous batch. Each wait is either in Waits or in Groups.
 type Batch struct {
-	Waits   []Wait
-	Groups  []Group
-	Charges []Charge
-	// Limited counts the waits under sampled spans that were due a span, but found the budget spent.
-	// LimitedRoots counts the others, of which a sampler might have kept only some.
+	Waits       []Wait
+	Groups      []Group
+	HolderTimes []HolderTime
+	// Limited counts the waits under sampled spans whose span was dropped by the rate limit.
+	// LimitedRoots counts the other rate-limited waits, of which the sampler might have kept only some.
 	Limited, LimitedRoots int64
 }
 
-// A Sink takes what an [Engine] has measured. Its methods must not block for long.
+// A Sink receives the measurements of an [Engine]. Its methods must not block for long.
 type Sink interface {
-	// Take is given a batch, whose slices it must not keep. Calls do not overlap.
+	// Take receives a batch, whose slices it must not retain. Calls do not overlap.
 	Take(*Batch)
-	// Stuck is given the locks whose waits still last, when one has newly passed the
-	// threshold. It is also given the number of groups of waiters that did not fit.
+	// Stuck receives the locks with long waits in progress whenever one newly passes
+	// the stuck threshold, and the number of groups of waiters that did not fit.
 	Stuck(locks []StuckLock, omitted int)
 }

@@ -14,27 +14,27 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
-// FollowSDK has the SDK's tracers report each span from now on, if they are instrumented.
+// FollowSDK makes the SDK's tracers report each span from now on, if they are instrumented.
 func FollowSDK() {
 	if hook.Present() && goroutine.Supported() {
 		hook.ListenToSpans(sdkListener{})
 	}
 }
 
-// A Flusher gives one of the SDK's tracer providers the spans of the waits so far, before that flushes its own.
-// It reports whether one of them is still inside the provider's sampler, processors or exporter.
+// A Flusher passes the pending wait spans to one of the SDK's tracer providers, before the provider flushes.
+// It reports whether a span is still blocked in the provider's sampler, processors or exporter.
 type Flusher func(ctx context.Context, provider trace.TracerProvider, isLast bool) (isBlocked bool)
 
 // flusher is global because the listener is. It is nil if no engine runs.
 var flusher atomic.Pointer[Flusher]
 
-// FlushWithSDK has the SDK's tracer providers call f, if they are instrumented, until stop is called.
+// FlushWithSDK makes the SDK's tracer providers call f, if they are instrumented, until stop is called.
 func FlushWithSDK(f Flusher) (stop func()) {
 	flusher.Store(&f)
 	return func() { flusher.CompareAndSwap(&f, nil) }
 }
 
-// An sdkListener is what the patched packages call. Its twins are in internal/gobuild/added.
+// An sdkListener is what the patched packages call. Their interfaces for it are in internal/gobuild/added.
 type sdkListener struct{}
 
 // SpanStarted is called with the context that holds the span's parent.
@@ -70,7 +70,7 @@ func (sdkListener) Flushing(ctx context.Context, provider trace.TracerProvider) 
 // ShuttingDown is called before a provider shuts down, with a function that shuts down its span processors.
 // It reports whether it has done so in the provider's place.
 //
-// That happens if a wait's span is blocked inside the provider. The SDK would wait for it, and perhaps for ever:
+// That happens if a wait's span is blocked inside the provider. The SDK would wait for it, perhaps forever:
 // a span processor or an exporter may need a lock that the caller of Shutdown holds.
 func (sdkListener) ShuttingDown(
 	ctx context.Context, provider trace.TracerProvider, stopProcessors func(context.Context) error,
@@ -91,7 +91,7 @@ func shutDownAround(
 		ForceFlush(context.Context) error
 		Shutdown(context.Context) error
 	})
-	// The caller has not asked for this flush, and a processor may need the same lock for it. So it has a limit.
+	// The caller has not requested this flush, and a processor may need the same lock for it. So it has a timeout.
 	const exportTimeout = 30 * time.Second // the SDK's default
 	flushing, cancel := context.WithTimeout(ctx, exportTimeout)
 	defer cancel()

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,12 +17,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
 )
 
-// A Histogram is where the values of lock.wait.duration go. It returns the series with the given attributes.
+// A Histogram is the destination of lock.wait.duration. It returns the series with the given attributes.
 type Histogram func(attribute.Set) HistogramSeries
 
-// A HistogramSeries takes the lengths of waits. It is safe for concurrent use.
+// A HistogramSeries records the durations of waits. It is safe for concurrent use.
 type HistogramSeries interface {
-	// Record counts waits of one length. The context is for an exemplar.
+	// Record counts waits of one duration. The context is for an exemplar.
 	Record(ctx context.Context, seconds float64, count int64)
 	// RecordAll counts waits that get no exemplar.
 	RecordAll([]time.Duration)
@@ -53,23 +52,18 @@ func (s instrumentSeries) RecordAll(durations []time.Duration) {
 	}
 }
 
-// recordSum records waits of nearly one length.
-func recordSum(series HistogramSeries, sum wait.Sum) {
-	if sum.Count > 0 {
-		series.Record(context.Background(), sum.Time.Seconds()/float64(sum.Count), sum.Count)
-	}
-}
-
 // Metrics holds the series of a program's locks. It is safe for concurrent use.
 type Metrics struct {
-	// Limits may be replaced before the first use, by those that a provider has had so far.
+	// Limits may be replaced before the first use, by the limits that a provider has had so far.
 	Limits *metrics.LockLimits
 
 	durations Histogram
 
-	mu      sync.Mutex
-	series  map[wait.Lock]*Series
-	charged map[holderKey]float64 // seconds, since 100,000 waiters would overflow a Duration in a day
+	mu     sync.Mutex
+	series map[wait.Lock]*Series
+	// gauged has the series whose waits in progress are known, so that their gauges are zero if there are none.
+	gauged      map[*Series]bool
+	holderTimes map[holderKey]float64 // seconds, since 100,000 waiters would overflow a Duration in a day
 }
 
 type holderKey struct {
@@ -81,7 +75,7 @@ type holderKey struct {
 func NewMetrics(durations Histogram) *Metrics {
 	return &Metrics{
 		Limits: new(metrics.LockLimits), durations: durations,
-		series: make(map[wait.Lock]*Series), charged: make(map[holderKey]float64),
+		series: make(map[wait.Lock]*Series), gauged: make(map[*Series]bool), holderTimes: make(map[holderKey]float64),
 	}
 }
 
@@ -93,7 +87,7 @@ func (m *Metrics) SeriesOf(lock wait.Lock) *Series {
 	if s := m.series[lock]; s != nil {
 		return s
 	}
-	lock.Name = strings.Clone(lock.Name) // It may have been cut from a long text.
+	lock.Name = strings.Clone(lock.Name) // It may be a substring of a long text.
 	key := metrics.LockKey{Name: lock.Name, Kind: lock.Kind.String()}
 	if lock.Name != schema.Overflow && !m.Limits.Names.Admit(key) {
 		lock.Name = schema.Overflow
@@ -102,6 +96,22 @@ func (m *Metrics) SeriesOf(lock wait.Lock) *Series {
 		m.series[lock] = m.newSeries(lock)
 	}
 	return m.series[lock]
+}
+
+// GaugedSeriesOf is like SeriesOf, for a lock whose waits in progress are known.
+func (m *Metrics) GaugedSeriesOf(lock wait.Lock) *Series {
+	s := m.SeriesOf(lock)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.gauged[s] = true
+	return s
+}
+
+// ResetGauges records that the waits in progress are no longer known for any lock.
+func (m *Metrics) ResetGauges() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	clear(m.gauged)
 }
 
 // NewSeries returns a series outside the cardinality limit, for a lock in another process.
@@ -123,14 +133,12 @@ func (m *Metrics) newSeries(lock wait.Lock, extra ...attribute.KeyValue) *Series
 func (m *Metrics) Observe(ps *metrics.Points) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for key, seconds := range m.charged {
+	for key, seconds := range m.holderTimes {
 		attrs := metrics.With(key.series.attrs, schema.Function.String(key.caller))
 		ps.Float(schema.HolderWaitTime, seconds, attrs...)
 	}
-	for _, s := range m.series {
-		if s.watched.Load() {
-			s.ObserveQueue(ps, wait.Queue{})
-		}
+	for s := range m.gauged {
+		s.ObserveQueue(ps, wait.Queue{})
 	}
 }
 
@@ -150,9 +158,7 @@ type Series struct {
 	kind     wait.Kind
 	attrs    []attribute.KeyValue
 	acquired [2]HistogramSeries // by mode
-	gaveUp   HistogramSeries    // Only a pool's waiters can, and they are all exclusive.
-	// watched says that the waits in progress are known, so that the gauges read zero when there are none.
-	watched atomic.Bool
+	gaveUp   HistogramSeries    // Only a pool's waiters can give up, and they are all exclusive.
 }
 
 func lockAttributes(lock wait.Lock) []attribute.KeyValue {
@@ -165,11 +171,11 @@ func lockAttributes(lock wait.Lock) []attribute.KeyValue {
 
 func modeAttribute(mode wait.Mode) attribute.KeyValue { return schema.LockMode.String(mode.String()) }
 
-func (s *Series) histogram(mode wait.Mode, gaveUp bool) HistogramSeries {
-	if gaveUp {
+func (s *Series) histogram(class wait.Class) HistogramSeries {
+	if class.GaveUp {
 		return s.gaveUp
 	}
-	return s.acquired[mode]
+	return s.acquired[class.Mode]
 }
 
 // Count records a wait that has no span.
@@ -177,20 +183,22 @@ func (s *Series) Count(mode wait.Mode, d time.Duration) {
 	s.acquired[mode].Record(context.Background(), d.Seconds(), 1)
 }
 
-// CountMany records waits of nearly one length.
-func (s *Series) CountMany(mode wait.Mode, gaveUp bool, sum wait.Sum) {
-	recordSum(s.histogram(mode, gaveUp), sum)
+// CountMany records waits of nearly equal durations.
+func (s *Series) CountMany(class wait.Class, sum wait.Sum) {
+	if sum.Count > 0 {
+		s.histogram(class).Record(context.Background(), sum.Time.Seconds()/float64(sum.Count), sum.Count)
+	}
 }
 
-// Charge adds time that others waited while caller held the lock.
-func (s *Series) Charge(caller string, waited time.Duration) {
+// AddHolderTime adds time that others waited while caller held the lock.
+func (s *Series) AddHolderTime(caller string, waited time.Duration) {
 	m, key := s.metrics, holderKey{s, text.NameOrUnknown(caller)}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.Limits.Holders.Admit(metrics.LockKey{Name: s.name, Kind: s.kind.String(), Holder: key.caller}) {
 		key.caller = schema.Overflow
 	}
-	m.charged[key] += waited.Seconds()
+	m.holderTimes[key] += waited.Seconds()
 }
 
 // A Replayed is an exclusive wait that was read from a file.
@@ -198,10 +206,10 @@ type Replayed struct {
 	Parent   trace.SpanContext
 	Start    time.Time
 	Duration time.Duration
-	Inferred bool // Start is a guess.
+	Inferred bool // Start is an estimate.
 }
 
-// Replay records a wait, span and all, before it returns.
+// Replay records a wait and its span synchronously.
 func (s *Series) Replay(tracer trace.Tracer, w Replayed) {
 	attrs := metrics.With(s.attrs, modeAttribute(wait.Exclusive))
 	if w.Inferred {
@@ -211,13 +219,6 @@ func (s *Series) Replay(tracer trace.Tracer, w Replayed) {
 		trace.WithTimestamp(w.Start), trace.WithAttributes(attrs...))
 	s.acquired[wait.Exclusive].Record(exemplar(span), w.Duration.Seconds(), 1)
 	span.End(trace.WithTimestamp(w.Start.Add(w.Duration)))
-}
-
-// Watch notes that the waits in progress are known.
-func (s *Series) Watch() {
-	if !s.watched.Load() {
-		s.watched.Store(true)
-	}
 }
 
 // ObserveQueue adds the gauges.

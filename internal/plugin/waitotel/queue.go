@@ -20,14 +20,15 @@ const (
 	lanes
 )
 
-// A job makes one span or trace.
+// A job creates one span or trace.
 type job struct {
 	lane lane
 	do   func(trace.Tracer)
+	done chan struct{} // closed when the job has ended
 }
 
 // queues carries jobs to the tracer providers, whose samplers, processors and exporters may block or panic.
-// Each provider has a queue and a goroutine while it has jobs, so none waits for another.
+// Each provider has a queue and a goroutine while it has jobs, so that no provider delays another.
 type queues struct {
 	limits [lanes]int
 	losses *metrics.Ledger
@@ -42,23 +43,21 @@ type queue struct {
 	provider trace.TracerProvider
 	jobs     []job // The first is running.
 	lengths  [lanes]int
-	finished int
-	progress chan struct{} // closed when the running job ends; nil if nobody waits for that
 }
 
 func newQueues(burst int, losses *metrics.Ledger) *queues {
-	// The sampler sees a root only here, and may keep one in a hundred. So roots need more room than their budget.
-	const leastBurst, mostBurst, leastRoots, incidents = 1 << 9, 1 << 15, 1 << 13, 2 * maxRetained
-	burst = min(max(burst, leastBurst), mostBurst)
+	// The sampler sees a root only here, and may keep one in a hundred. So their lane exceeds their budget.
+	const minBurst, maxBurst, minRoots, incidents = 1 << 9, 1 << 15, 1 << 13, 2 * maxRetained
+	burst = min(max(burst, minBurst), maxBurst)
 	return &queues{
-		limits: [lanes]int{childLane: 3 * burst, rootLane: max(burst, leastRoots), incidentLane: incidents},
+		limits: [lanes]int{childLane: 3 * burst, rootLane: max(burst, minRoots), incidentLane: incidents},
 		losses: losses,
 		busy:   make(map[any]*queue),
 	}
 }
 
-// put queues a job, and reports whether there was room.
-func (qs *queues) put(provider trace.TracerProvider, j job) bool {
+// put queues a job. It reports false if the lane is full, or the queues are closed.
+func (qs *queues) put(provider trace.TracerProvider, lane lane, do func(trace.Tracer)) bool {
 	key := identity(provider)
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
@@ -70,11 +69,11 @@ func (qs *queues) put(provider trace.TracerProvider, j job) bool {
 		q = &queue{provider: provider}
 		qs.busy[key] = q
 		goroutine.AsOwn(func() { go qs.work(key, q) })
-	case q.lengths[j.lane] >= qs.limits[j.lane]:
+	case q.lengths[lane] >= qs.limits[lane]:
 		return false
 	}
-	q.jobs = append(q.jobs, j)
-	q.lengths[j.lane]++
+	q.jobs = append(q.jobs, job{lane, do, make(chan struct{})})
+	q.lengths[lane]++
 	return true
 }
 
@@ -82,12 +81,15 @@ func (qs *queues) work(key any, q *queue) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	for len(q.jobs) > 0 {
-		if j := q.jobs[0]; !qs.closed {
+		j := q.jobs[0]
+		if !qs.closed {
 			qs.mu.Unlock()
 			qs.run(q.provider, j)
 			qs.mu.Lock()
 		}
-		q.finishFirst()
+		close(j.done)
+		q.lengths[j.lane]--
+		q.jobs[0], q.jobs = job{}, q.jobs[1:]
 	}
 	delete(qs.busy, key)
 }
@@ -97,51 +99,32 @@ func (qs *queues) run(provider trace.TracerProvider, j job) {
 	j.do(TracerOf(provider))
 }
 
-func (q *queue) finishFirst() {
-	q.lengths[q.jobs[0].lane]--
-	q.jobs[0], q.jobs = job{}, q.jobs[1:]
-	q.finished++
-	if q.progress != nil {
-		close(q.progress)
-		q.progress = nil
-	}
-}
-
-// flush waits for the jobs that are queued now for a provider, or for all providers if that is nil.
-// It returns the number of those that are left when ctx ends.
+// flush waits for the jobs that are queued now for a provider, or for all providers if it is nil.
+// It returns the number of those jobs that are left when ctx ends.
 func (qs *queues) flush(ctx context.Context, provider trace.TracerProvider) (left int) {
+	var pending []job
 	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	goals := make(map[*queue]int)
 	for _, q := range qs.busy {
 		if !differ(q.provider, provider) {
-			goals[q] = q.finished + len(q.jobs)
+			pending = append(pending, q.jobs...)
 		}
 	}
-	for q, goal := range goals {
-		for q.finished < goal && ctx.Err() == nil {
-			qs.awaitProgress(ctx, q)
+	qs.mu.Unlock()
+	for _, j := range pending {
+		select {
+		case <-j.done:
+		case <-ctx.Done():
 		}
-		left += max(goal-q.finished, 0)
+		select {
+		case <-j.done:
+		default:
+			left++
+		}
 	}
 	return left
 }
 
-// awaitProgress releases qs.mu while it waits.
-func (qs *queues) awaitProgress(ctx context.Context, q *queue) {
-	if q.progress == nil {
-		q.progress = make(chan struct{})
-	}
-	progress := q.progress
-	qs.mu.Unlock()
-	defer qs.mu.Lock()
-	select {
-	case <-progress:
-	case <-ctx.Done():
-	}
-}
-
-// close discards the jobs that have not started, and refuses further ones.
+// close discards the jobs that have not started, and rejects further ones.
 func (qs *queues) close() {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()

@@ -1,7 +1,7 @@
-// Package waitotel maps lock waits onto OpenTelemetry, whether the engine has measured them or a file has them.
+// Package waitotel exports lock waits as OpenTelemetry spans and metrics, whether they come from the engine or a file.
 //
 // An instrumented build compiles this package into programs that do not import it,
-// so it uses only what the API of OpenTelemetry v1.20 has.
+// so it uses only the API of OpenTelemetry v1.20.
 package waitotel
 
 import (
@@ -19,10 +19,10 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
 )
 
-// source is the otelstats.source of lost wait spans.
+// source is the otelstats.source of dropped wait spans.
 const source = "lockwait"
 
-// Config holds what a Recorder is made of.
+// Config configures a Recorder.
 type Config struct {
 	Metrics *Metrics
 	Routing Routing
@@ -32,8 +32,8 @@ type Config struct {
 
 // A Recorder turns waits into histogram values and spans. It is a [wait.Sink], and is safe for concurrent use.
 //
-// A wait that gets a span is counted when that starts, which makes the span its exemplar. A collection
-// counts the waits that are still queued, so a tracer provider that is blocked never hides one.
+// A wait that gets a span is counted when the span starts, which makes the span its exemplar. A collection
+// counts the waits that are still queued, so a blocked tracer provider never hides a wait.
 type Recorder struct {
 	config        Config
 	queues        *queues
@@ -45,7 +45,7 @@ type Recorder struct {
 	uncounted map[*queuedWait]struct{}
 }
 
-// A queuedWait is a wait that is due a span.
+// A queuedWait is a wait that is admitted to be a span.
 type queuedWait struct {
 	wait.Wait
 	series *Series
@@ -54,7 +54,7 @@ type queuedWait struct {
 
 // record counts w in the histogram. The context is for an exemplar.
 func (w *queuedWait) record(ctx context.Context) {
-	w.series.histogram(w.Mode, w.GaveUp).Record(ctx, w.Duration.Seconds(), 1)
+	w.series.histogram(w.Class).Record(ctx, w.Duration.Seconds(), 1)
 }
 
 // NewRecorder returns a Recorder, which the caller must close.
@@ -73,15 +73,14 @@ func NewRecorder(c Config) *Recorder {
 // Take implements [wait.Sink].
 func (r *Recorder) Take(b *wait.Batch) {
 	m := r.config.Metrics
-	seriesOf := func(lock wait.Lock, isReported bool) *Series {
-		series := m.SeriesOf(lock)
-		if !isReported {
-			series.Watch()
+	seriesOf := func(lock wait.Lock, isExternal bool) *Series {
+		if isExternal {
+			return m.SeriesOf(lock)
 		}
-		return series
+		return m.GaugedSeriesOf(lock)
 	}
 	for _, w := range b.Waits {
-		queued := &queuedWait{w, seriesOf(w.Lock, w.Reported), r.config.Routing.destination(w.Span)}
+		queued := &queuedWait{w, seriesOf(w.Lock, w.External), r.config.Routing.destination(w.Span)}
 		if isCausedByExport(&w) {
 			queued.record(context.Background())
 		} else {
@@ -89,19 +88,19 @@ func (r *Recorder) Take(b *wait.Batch) {
 		}
 	}
 	for _, g := range b.Groups {
-		histogram := seriesOf(g.Lock, g.Reported).histogram(g.Mode, g.GaveUp)
-		histogram.RecordAll(g.Durations)
+		series := seriesOf(g.Lock, g.External)
+		series.histogram(g.Class).RecordAll(g.Durations)
 		for _, bucket := range g.Buckets {
-			recordSum(histogram, bucket)
+			series.CountMany(g.Class, bucket)
 		}
 	}
-	for _, c := range b.Charges {
-		if c.Holder.Stack != nil {
-			m.SeriesOf(c.Lock).Charge(c.Holder.Stack.Caller().Function, c.Waited)
+	for _, t := range b.HolderTimes {
+		if t.Holder.Stack != nil {
+			m.SeriesOf(t.Lock).AddHolderTime(t.Holder.Stack.Caller().Function, t.Waited)
 		}
 	}
 	r.limited.Add(b.Limited)
-	r.roots.limited.add(b.LimitedRoots)
+	r.roots.limited.waits.Add(b.LimitedRoots)
 }
 
 // isCausedByExport reports whether the waiter is inside an OpenTelemetry pipeline, or the holder was exporting.
@@ -136,12 +135,12 @@ func (r *Recorder) enqueue(w *queuedWait) {
 	if w.Span.IsSampled() {
 		lane = childLane
 	}
-	if r.queues.put(w.to.provider, job{lane, func(tracer trace.Tracer) { r.makeSpan(tracer, w) }}) {
+	if r.queues.put(w.to.provider, lane, func(tracer trace.Tracer) { r.makeSpan(tracer, w) }) {
 		return
 	}
 	r.count(context.Background(), w)
 	if lane == rootLane {
-		r.roots.unqueued.add(1)
+		r.roots.unqueued.waits.Add(1)
 	} else {
 		r.full.Add(1)
 	}
@@ -169,8 +168,8 @@ func (r *Recorder) count(ctx context.Context, w *queuedWait) {
 	}
 }
 
-// CountQueued records the waits whose spans have not started. Their parents serve as exemplars.
-func (r *Recorder) CountQueued() {
+// countQueued records the waits whose spans have not started. Their parents serve as exemplars.
+func (r *Recorder) countQueued() {
 	r.counting.Lock()
 	defer r.counting.Unlock()
 	for w := range r.uncounted {
@@ -181,20 +180,18 @@ func (r *Recorder) CountQueued() {
 
 // Observe adds the metrics of this process's locks. The engine must have handed over its waits.
 func (r *Recorder) Observe(ps *metrics.Points, queues map[wait.Lock]wait.Queue) {
-	r.CountQueued()
-	r.roots.countLosses()
+	r.countQueued()
+	r.roots.countDropped()
 	for lock, queue := range queues {
-		series := r.config.Metrics.SeriesOf(lock)
-		series.Watch()
-		series.ObserveQueue(ps, queue)
+		r.config.Metrics.GaugedSeriesOf(lock).ObserveQueue(ps, queue)
 	}
 	r.config.Metrics.Observe(ps)
 }
 
-// Flush waits until a provider has had the spans that are queued for it, or until all have if it is nil.
-// At the last flush, no stall is retained for later.
+// Flush waits until a provider has received its queued spans, or until all providers have if it is nil.
+// The last flush releases every retained stall.
 func (r *Recorder) Flush(ctx context.Context, provider trace.TracerProvider, isLast bool) error {
-	// The first round has the sampler's answers, and with them the stalls that it has refused.
+	// The first round gets the sampler's decisions, and with them the stalls to retain.
 	r.queues.flush(ctx, provider)
 	r.roots.release(provider, isLast)
 	if left := r.queues.flush(ctx, provider); left > 0 {
@@ -203,7 +200,7 @@ func (r *Recorder) Flush(ctx context.Context, provider trace.TracerProvider, isL
 	return nil
 }
 
-// Close makes the queued spans, unless ctx ends first, and then no more.
+// Close creates the queued spans, unless ctx ends first, and stops creating spans.
 func (r *Recorder) Close(ctx context.Context) error {
 	defer r.roots.stop()
 	defer r.queues.close()

@@ -13,15 +13,15 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// A Tracked is one of the program's spans whose start and end we are notified of.
-// Goroutines can keep it long after its end, so it does not refer to the span itself.
+// A Tracked is one of the program's spans whose start and end are reported to otelstats.
+// Goroutines can retain it long after its end, so it does not refer to the SDK's span.
 type Tracked struct {
 	goroutine.Span
 	context trace.SpanContext
 }
 
-// Track makes a span that has just started the calling goroutine's. It returns nil if the span or the goroutine is
-// not to be followed. Otherwise the caller must call [Tracked.Finish], and pass it the span that was current before.
+// Track makes a span that has just started the calling goroutine's current span. It returns nil if the span or the
+// goroutine is not tracked. Otherwise the caller must call [Tracked.Finish] with the span that was current before.
 func Track(
 	name string, sc trace.SpanContext, parent *goroutine.Span, provider trace.TracerProvider,
 ) (t *Tracked, before *goroutine.Span) {
@@ -47,7 +47,7 @@ func (t *Tracked) Finish(span trace.Span, before any, _ time.Duration) {
 	}
 }
 
-// A timed is a sampled span of an instrumented SDK, which also learns where its time went.
+// A timed is a sampled span of an instrumented SDK, which also gets request time.
 type timed struct {
 	timer requesttime.Timer
 	Tracked
@@ -67,7 +67,7 @@ type Carrier interface {
 	OtelstatsTracked() any
 }
 
-// TrackedOf returns what is kept about a span, or nil if that is not tracked.
+// TrackedOf returns the engine's state of a span, or nil if the span is not tracked.
 func TrackedOf(span trace.Span) *goroutine.Span {
 	if carrier, ok := span.(Carrier); ok {
 		switch t := carrier.OtelstatsTracked().(type) {
@@ -119,7 +119,7 @@ func sampledContext(span *goroutine.Span) trace.SpanContext {
 	return span.Origin.(trace.Span).SpanContext()
 }
 
-// nameOf returns a span's present name, or "" if that is not known.
+// nameOf returns a span's current name, or "" if that is unknown.
 func nameOf(span *goroutine.Span) string {
 	const maxBytes = 128
 	if span == nil {

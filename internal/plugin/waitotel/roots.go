@@ -3,6 +3,7 @@ package waitotel
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -15,13 +16,13 @@ import (
 )
 
 // A sampler that keeps one trace in a hundred would lose nearly every stall. So of the
-// waits that it refuses, each lock's longest is retained, and offered to it again.
+// waits that it drops, each lock's longest is retained, and offered to it again.
 const (
-	// gatherTime is how long a refused wait is retained, in case a longer one follows.
+	// gatherTime is how long a dropped wait is retained, in case a longer one follows.
 	gatherTime = 10 * time.Second
-	// releasePeriod is the least time between two such spans of one lock.
+	// releasePeriod is the minimum time between two retained stalls of one lock.
 	releasePeriod = time.Minute
-	// maxRetained bounds those of all locks together in that time.
+	// maxRetained bounds the retained stalls of all locks in that period.
 	maxRetained = 64
 )
 
@@ -29,8 +30,8 @@ const (
 type rootSampler struct {
 	recorder *Recorder
 
-	// The sampler is asked only about a wait that there is room for. How often it has
-	// agreed gives the share of the others that it would have kept, and only those count as dropped.
+	// The sampler never sees a wait that is rate-limited or finds the queue full. Its ratio so
+	// far estimates how many of those it would have kept, and only that many count as dropped.
 	asked, kept       atomic.Int64
 	limited, unqueued estimate
 
@@ -41,7 +42,7 @@ type rootSampler struct {
 	stopped bool
 }
 
-// A stall is the longest wait for one lock that the sampler has refused since one was last released.
+// A stall is one lock's longest wait that the sampler has dropped since the last release.
 type stall struct {
 	longest  *queuedWait // nil if there is none
 	released time.Time
@@ -50,8 +51,6 @@ type stall struct {
 func newRootSampler(r *Recorder) *rootSampler {
 	return &rootSampler{
 		recorder: r,
-		limited:  estimate{dropped: r.limited},
-		unqueued: estimate{dropped: r.full},
 		stalls:   make(map[*Series]*stall),
 		budget:   wait.NewBudget(maxRetained/releasePeriod.Seconds(), maxRetained),
 	}
@@ -61,7 +60,7 @@ func newRootSampler(r *Recorder) *rootSampler {
 func (s *rootSampler) start(tracer trace.Tracer, w *queuedWait) trace.Span {
 	budget := s.recorder.config.Gate.Roots
 	if !budget.Take(wait.Now()) {
-		s.limited.add(1)
+		s.limited.waits.Add(1)
 		return nil
 	}
 	span := startSpan(&w.Wait, tracer, trace.SpanContext{})
@@ -100,7 +99,7 @@ func (s *rootSampler) releaseLater() {
 }
 
 // release queues the spans of a provider's stalls, or of all if it is nil, longest first.
-// Unless this is the last chance, it leaves those of the locks that have had one lately.
+// Unless isLast is set, it skips the locks that have had such a span within releasePeriod.
 func (s *rootSampler) release(provider trace.TracerProvider, isLast bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -113,8 +112,8 @@ func (s *rootSampler) release(provider trace.TracerProvider, isLast bool) {
 	slices.SortFunc(pending, func(a, b *stall) int { return cmp.Compare(b.longest.Duration, a.longest.Duration) })
 	for _, st := range pending {
 		w, isDue := st.longest, isLast || time.Since(st.released) >= releasePeriod
-		makeSpan := func(tracer trace.Tracer) { endSpan(&w.Wait, startSpan(&w.Wait, tracer, favouredRoot())) }
-		if isDue && s.budget.Take(wait.Now()) && s.recorder.queues.put(w.to.provider, job{incidentLane, makeSpan}) {
+		makeSpan := func(tracer trace.Tracer) { endSpan(&w.Wait, startSpan(&w.Wait, tracer, favoredRoot())) }
+		if isDue && s.budget.Take(wait.Now()) && s.recorder.queues.put(w.to.provider, incidentLane, makeSpan) {
 			st.longest, st.released = nil, time.Now()
 		} else {
 			s.releaseLater()
@@ -131,12 +130,12 @@ func (s *rootSampler) stop() {
 	}
 }
 
-// favouredRoot returns the context for a root span that must not be lost to chance. It is no parent, since it has no
-// span ID. The sampler still decides, so one that is off, or that only follows its callers, drops the span.
+// favoredRoot returns the context for a root span that ratio samplers must keep. It is not a parent, since it has no
+// span ID. The sampler still decides, so one that is off, or that only follows the parent, drops the span.
 //
 // The SDK's ratio sampler keeps the traces whose IDs end in a small enough number. Consistent samplers,
 // such as the Collector's, keep those whose randomness is large enough, and the trace state sets that.
-func favouredRoot() trace.SpanContext {
+func favoredRoot() trace.SpanContext {
 	var id trace.TraceID
 	binary.BigEndian.PutUint64(id[:8], rand.Uint64())
 	binary.BigEndian.PutUint64(id[8:], uint64(rand.Uint32())|1)
@@ -144,34 +143,27 @@ func favouredRoot() trace.SpanContext {
 	return trace.SpanContext{}.WithTraceID(id).WithTraceState(state)
 }
 
-// countLosses counts as dropped that part of the waits without room which the sampler would have kept.
-func (s *rootSampler) countLosses() {
-	share := 1.0
+// countDropped counts as dropped the waits that the sampler never saw, but would have kept.
+func (s *rootSampler) countDropped() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ratio := 1.0
 	if kept, asked := s.kept.Load(), s.asked.Load(); asked > 0 {
-		share = float64(kept) / float64(asked)
+		ratio = float64(kept) / float64(asked)
 	}
-	s.limited.settle(share)
-	s.unqueued.settle(share)
+	s.recorder.limited.Add(s.limited.take(ratio))
+	s.recorder.full.Add(s.unqueued.take(ratio))
 }
 
-// An estimate turns a number of waits into a number of dropped spans.
+// An estimate converts a number of waits into a number of dropped spans.
 type estimate struct {
-	mu       sync.Mutex
-	waits    int64
-	fraction float64 // of a span, which is carried over
-	dropped  *atomic.Int64
+	waits     atomic.Int64
+	remainder float64 // of a span; guarded by rootSampler.mu
 }
 
-func (e *estimate) add(waits int64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.waits += waits
-}
-
-func (e *estimate) settle(share float64) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	spans := float64(e.waits)*share + e.fraction
-	e.dropped.Add(int64(spans))
-	e.waits, e.fraction = 0, spans-float64(int64(spans))
+// take returns the whole spans among the waits since the last call.
+func (e *estimate) take(ratio float64) int64 {
+	spans, remainder := math.Modf(float64(e.waits.Swap(0))*ratio + e.remainder)
+	e.remainder = remainder
+	return int64(spans)
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// Routing says which tracer provider gets a span.
+// Routing determines which tracer provider gets a span.
 type Routing struct {
 	// Default returns the provider for root spans and stuck traces. It is called for each, and must not block.
 	Default func() trace.TracerProvider
-	// IsSole gives that provider every span, and lets those name any other. Otherwise a wait
-	// under a span goes to that span's provider, and names no span that is known to be another's.
+	// IsSole sends every span to the default provider, and lets it refer to any other span. Otherwise a wait
+	// under a span goes to that span's provider, and refers to no span that is known to be another provider's.
 	IsSole bool
 }
 
@@ -29,38 +29,38 @@ type destination struct {
 // destination returns where a wait under a span goes. The span may be nil.
 func (r Routing) destination(under *goroutine.Span) destination {
 	if under != nil && !r.IsSole {
-		if provider := providerOf(under.ID); provider != nil {
+		if provider := providerOf(under); provider != nil {
 			return destination{provider: provider}
 		}
 	}
 	return destination{r.Default(), r.IsSole}
 }
 
-// mayName reports whether d may learn of a span.
-func (d destination) mayName(span goroutine.ID) bool {
-	return d.isSole || !differ(d.provider, providerOf(span))
+// isForeign reports whether a span, which may be nil, must be hidden from d.
+func (d destination) isForeign(span *goroutine.Span) bool {
+	return span != nil && !d.isSole && differ(d.provider, providerOf(span))
 }
 
-// redact returns a holder, which may be nil, without the spans that d may not learn of.
+// redact returns a copy of a holder, which may be nil, without its foreign spans.
 func (d destination) redact(h *wait.Holder) *wait.Holder {
 	if h == nil {
 		return nil
 	}
 	redacted := *h
-	if h.Span != nil && !d.mayName(h.Span.ID) {
+	if d.isForeign(h.Span) {
 		redacted.Span, redacted.Request = nil, nil
 	}
-	if h.Request != nil && !d.mayName(h.Request.ID) {
+	if d.isForeign(h.Request) {
 		redacted.Request = nil
 	}
-	if !d.mayName(h.Cause) {
-		redacted.Cause = goroutine.ID{}
+	if d.isForeign(h.Cause) {
+		redacted.Cause = nil
 	}
 	return &redacted
 }
 
 // providerOf returns the provider that made a span, or nil if that is unknown, as for a remote parent.
-func providerOf(span goroutine.ID) trace.TracerProvider {
+func providerOf(span *goroutine.Span) trace.TracerProvider {
 	if provider, ok := span.Provider.(trace.TracerProvider); ok && !IsPlaceholder(provider) {
 		return provider
 	}
@@ -73,7 +73,7 @@ func differ(a, b trace.TracerProvider) bool {
 	return reflect.TypeOf(x) == reflect.TypeOf(y) && x != y
 }
 
-// identity returns a comparable value that stands for a provider, with or without otelstats' wrapper.
+// identity returns a comparable value that identifies a provider, with or without otelstats' wrapper.
 func identity(provider trace.TracerProvider) any {
 	if wrapper, ok := provider.(interface{ Unwrap() trace.TracerProvider }); ok {
 		provider = wrapper.Unwrap()
@@ -84,8 +84,8 @@ func identity(provider trace.TracerProvider) any {
 	return provider
 }
 
-// IsPlaceholder reports whether a provider is one that the API gives out for want of
-// a real one: the global one before it has been set, or that of a bare span context.
+// IsPlaceholder reports whether a provider is one that the API returns when there is no
+// real one: the global provider before it has been set, or that of a bare span context.
 func IsPlaceholder(provider any) bool {
 	t := reflect.TypeOf(provider)
 	if t.Kind() == reflect.Pointer {

@@ -13,6 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
 func under(parent trace.SpanContext) context.Context {
@@ -30,12 +31,12 @@ func startSpan(w *wait.Wait, tracer trace.Tracer, parent trace.SpanContext) trac
 	}
 	attrs = appendCapacity(attrs, w.Capacity)
 	_, span := tracer.Start(under(parent), schema.WaitSpan.Name+" "+text.Name(w.Lock.Name),
-		trace.WithTimestamp(w.Start), trace.WithAttributes(attrs...), trace.WithLinks(holderLinks(w.Holder)...))
-	// Stacks are slow to write out, so that waits until the sampler has kept the span.
+		trace.WithTimestamp(w.Start), trace.WithAttributes(attrs...), trace.WithLinks(linksTo(w.Holder.Link())...))
+	// Formatting stacks is slow, so it is done only if the sampler has kept the span.
 	if span.IsRecording() {
 		attrs = slices.Concat(waiterAttributes(w.Stack, w.Lock.Kind), holderAttributes(w.Holder, w.Lock.Kind))
 		if h := w.Holder; h != nil && h.Span != nil {
-			// A mutex's holder has unlocked. A pool's may still hold, and only a tracked span tells if that is a leak.
+			// A mutex's holder has unlocked. A pool's may still hold, and only a tracked span shows whether that is a leak.
 			if w.Lock.Kind == wait.Mutex || h.Span.Tracked() {
 				attrs = append(attrs, schema.HolderEnded.Bool(h.IsLeaked))
 			}
@@ -83,18 +84,14 @@ func waiterAttributes(stack *callsite.Stack, kind wait.Kind) []attribute.KeyValu
 	return appendKnown(schema.SiteAttributes(placeOf(stack, kind)), schema.Stack, schema.StackTrace(stack.Frames()))
 }
 
-// holderLinks leads to the holder's span. If that was not sampled, it leads past it to whoever kept the holder waiting.
-func holderLinks(h *wait.Holder) []trace.Link {
-	switch {
-	case h == nil:
-		return nil
-	case h.Span.IsSampled() && !h.IsWaiter:
-		return []trace.Link{{SpanContext: sampledContext(h.Span)}}
-	case h.Cause.Sampled:
-		cause := trace.SpanContextConfig{TraceID: h.Cause.Trace, SpanID: h.Cause.Span, TraceFlags: trace.FlagsSampled}
-		return []trace.Link{{SpanContext: trace.NewSpanContext(cause)}}
+// linksTo returns links to those of the spans that are sampled. Any may be nil.
+func linksTo(spans ...*goroutine.Span) (links []trace.Link) {
+	for _, span := range spans {
+		if span.IsSampled() {
+			links = append(links, trace.Link{SpanContext: sampledContext(span)})
+		}
 	}
-	return nil
+	return links
 }
 
 func holderAttributes(h *wait.Holder, kind wait.Kind) []attribute.KeyValue {
@@ -108,7 +105,7 @@ func holderAttributes(h *wait.Holder, kind wait.Kind) []attribute.KeyValue {
 	if h.Count > 0 {
 		attrs = append(attrs, schema.HolderCount.Int(h.Count))
 	}
-	// A reader's context is not kept, so a reader without a known span may well have had a sampled one.
+	// A reader's context is not kept, so a reader without a known span may still have had a sampled one.
 	if h.Span != nil || h.Mode == wait.Exclusive {
 		attrs = append(attrs, schema.HolderSample.Bool(h.Span.IsSampled()))
 	}

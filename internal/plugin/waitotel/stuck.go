@@ -12,15 +12,14 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// Stuck implements [wait.Sink]. It has another goroutine make one trace, and counts the omitted groups as dropped.
+// Stuck implements [wait.Sink]. It queues one trace, and counts the omitted groups as dropped.
 func (r *Recorder) Stuck(locks []wait.StuckLock, omitted int) {
 	r.limited.Add(int64(omitted))
 	seen, to := time.Now(), r.config.Routing.destination(nil)
 	makeTrace := func(tracer trace.Tracer) { stuckTrace{tracer, to, seen}.make(locks) }
-	if !r.queues.put(to.provider, job{incidentLane, makeTrace}) {
+	if !r.queues.put(to.provider, incidentLane, makeTrace) {
 		r.full.Add(1)
 	}
 }
@@ -42,7 +41,7 @@ func (t stuckTrace) make(locks []wait.StuckLock) {
 			}
 		}
 	}
-	_, root := t.tracer.Start(under(favouredRoot()), schema.StuckSpan.Name,
+	_, root := t.tracer.Start(under(favoredRoot()), schema.StuckSpan.Name,
 		trace.WithTimestamp(since), trace.WithAttributes(schema.WaiterCount.Int(waiters)))
 	defer root.End(trace.WithTimestamp(t.seen))
 	if !root.SpanContext().IsSampled() {
@@ -55,37 +54,30 @@ func (t stuckTrace) make(locks []wait.StuckLock) {
 }
 
 func (t stuckTrace) addLock(root context.Context, lock *wait.StuckLock) {
-	var culprit *wait.Holder
+	kind, common := lock.Lock.Kind, appendCapacity(lockAttributes(lock.Lock), lock.Capacity)
+	addSpan := func(name string, since time.Time, holder *wait.Holder, attrs []attribute.KeyValue, links []trace.Link) {
+		_, span := t.tracer.Start(root, name+" "+text.Name(lock.Lock.Name),
+			trace.WithTimestamp(since),
+			trace.WithAttributes(slices.Concat(common, attrs, stuckHolderAttributes(holder, kind))...),
+			trace.WithLinks(slices.Concat(linksTo(holder.Link()), links)...),
+		)
+		span.End(trace.WithTimestamp(t.seen))
+	}
+	var holder *wait.Holder
 	if len(lock.Holders) > 0 {
-		culprit = t.to.redact(&lock.Holders[0])
-		if lock.Lock.Kind == wait.Mutex {
-			culprit.Count = 0
+		holder = t.to.redact(&lock.Holders[0])
+		if kind == wait.Mutex {
+			holder.Count = 0
 		}
 	}
-	kind, name := lock.Lock.Kind, text.Name(lock.Lock.Name)
-	common := appendCapacity(lockAttributes(lock.Lock), lock.Capacity)
-	blame := stuckHolderAttributes(culprit, kind)
-	isForeign := func(span *goroutine.Span) bool { return !t.to.mayName(span.ID) }
 	for _, group := range lock.Groups {
-		group.Spans = slices.DeleteFunc(slices.Clone(group.Spans), isForeign)
-		_, span := t.tracer.Start(root, schema.StuckSpan.Name+" "+name,
-			trace.WithTimestamp(group.Since),
-			trace.WithAttributes(slices.Concat(common, groupAttributes(&group, kind), blame)...),
-			trace.WithLinks(slices.Concat(holderLinks(culprit), linksTo(group.Spans))...),
-		)
-		span.End(trace.WithTimestamp(t.seen))
+		group.Spans = slices.DeleteFunc(slices.Clone(group.Spans), t.to.isForeign)
+		addSpan(schema.StuckSpan.Name, group.Since, holder, groupAttributes(&group, kind), linksTo(group.Spans...))
 	}
-	if kind == wait.Mutex {
-		return
-	}
-	for i := range lock.Holders {
-		holders := t.to.redact(&lock.Holders[i])
-		_, span := t.tracer.Start(root, schema.HeldSpan.Name+" "+name,
-			trace.WithTimestamp(lock.Groups[0].Since),
-			trace.WithAttributes(slices.Concat(common, stuckHolderAttributes(holders, kind))...),
-			trace.WithLinks(holderLinks(holders)...),
-		)
-		span.End(trace.WithTimestamp(t.seen))
+	if kind != wait.Mutex {
+		for i := range lock.Holders {
+			addSpan(schema.HeldSpan.Name, lock.Groups[0].Since, t.to.redact(&lock.Holders[i]), nil, nil)
+		}
 	}
 }
 
@@ -104,7 +96,7 @@ func stuckHolderAttributes(h *wait.Holder, kind wait.Kind) []attribute.KeyValue 
 	if !ok {
 		return attrs
 	}
-	// An inner span may have ended while its request goes on, and nothing leads from it to that request.
+	// An inner span may have ended while its request continues, and it has no reference to that request.
 	hasEnded, isLocalRoot := !span.EndTime().IsZero(), !span.Parent().IsValid() || span.Parent().IsRemote()
 	if hasEnded && !isLocalRoot {
 		return attrs
@@ -125,13 +117,4 @@ func groupAttributes(g *wait.StuckGroup, kind wait.Kind) []attribute.KeyValue {
 		attrs = append(attrs, schema.WaiterNames.StringSlice(names))
 	}
 	return attrs
-}
-
-func linksTo(spans []*goroutine.Span) (links []trace.Link) {
-	for _, span := range spans {
-		if span.IsSampled() {
-			links = append(links, trace.Link{SpanContext: sampledContext(span)})
-		}
-	}
-	return links
 }

@@ -11,12 +11,12 @@ import (
 // NoContext is passed for a lock that is taken without a context. The goroutine's span is used in its place.
 var NoContext context.Context
 
-// A heldContext is the context of a lock's holder. Only the holder writes it, but the engine reads that of a stuck
-// lock, and cannot take the lock to do so. Atomic stores would double the time of LockTraced.
+// A heldContext is the context of a lock's holder. Only the holder writes it, but the engine reads it when the lock is
+// stuck, and cannot take the lock to do so. Atomic stores would double the time of LockTraced.
 //
-// So the two words of the interface are kept apart. The type changes only under a guard, which is rare. The value is a
-// single word, and Go's memory model promises that a concurrent read of one gets a value that was written.
-// That is nil, or a context of the type that the reader finds under the guard.
+// So the two words of the interface are stored separately. The type changes only under a guard, which is rare. The
+// value is a single word, and Go's memory model promises that a concurrent read of one gets a value that was written:
+// either nil, or a context of the type that the reader finds under the guard.
 type heldContext struct {
 	kind, value unsafe.Pointer
 }

@@ -1,5 +1,5 @@
-// Package mutex reports the waits for mutexes, which are of two kinds.
+// Package mutex reports the waits for two kinds of mutexes.
 //
-// A sync lock in an instrumented build calls a hook, syncHook, from its slow paths only.
-// A lockwait type embeds a [Watch], which reports that lock in every build.
+// In an instrumented build, a sync lock calls syncHook, from its slow paths only.
+// A lockwait lock contains a [Tracker], which reports its waits in every build.
 package mutex

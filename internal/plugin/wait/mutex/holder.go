@@ -9,8 +9,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
-// A holder is a goroutine that had to wait for a sync lock, and got it while others still did. It is for a stuck trace.
-// It describes the lock's present holder for as long as the lock has its stamp, so no unlock needs to find it.
+// A holder is a goroutine that waited for a sync lock, and acquired it while others still waited. Stuck traces use it.
+// It describes the lock's current holder for as long as the lock has its stamp, so an unlock need not find it.
 type holder struct {
 	lock      atomic.Uintptr
 	stamp     atomic.Uint64
@@ -18,12 +18,12 @@ type holder struct {
 	span      atomic.Pointer[goroutine.Span]
 	goroutine atomic.Uint64
 
-	next    *holder // among all
+	next    *holder // in syncHook.holders
 	sibling *holder // of the same waiter
 }
 
-// noteHolder keeps the calling goroutine, whose waiter is w, as the holder that has set a stamp.
-func (h *syncHook) noteHolder(w *waiter, lock uintptr, s stamp, who wait.Party) {
+// recordHolder records the calling goroutine, whose waiter is w, as the holder that has set stamp s.
+func (h *syncHook) recordHolder(w *waiter, lock uintptr, s stamp, who wait.Party) {
 	// An earlier hold may still be open, as the outer of two, or as a leak by a goroutine that has ended.
 	hold := w.holds
 	for hold != nil && hold.lock.Load() != lock && h.isOpen(hold) {
@@ -55,20 +55,21 @@ func (h *syncHook) isOpen(hold *holder) bool {
 	return s.state() == held && hold.stamp.Load() == uint64(s)
 }
 
-// Present returns what is known of the holder of a stuck lock.
-func (h *syncHook) Present(lock uintptr, _ wait.Requests) (p wait.Present) {
+// Snapshot returns what is known about the holder of a stuck lock.
+func (h *syncHook) Snapshot(lock uintptr, _ wait.Requests) wait.Snapshot {
 	if _, s := h.table.entryOf(lock).find(); s.state() == heldShared {
-		p.Holds = []wait.Hold{{Mode: wait.Shared}}
+		return wait.Snapshot{Holds: []wait.Hold{{Mode: wait.Shared}}}
 	}
-	for hold := h.holders.Load(); hold != nil && p.Holds == nil; hold = hold.next {
+	for hold := h.holders.Load(); hold != nil; hold = hold.next {
 		if hold.lock.Load() == lock && h.isOpen(hold) {
-			span, s := hold.span.Load(), hold.stamp.Load()
-			isLeaked := span.IsAbandonedBy(hold.goroutine.Load()) && !hasJob(span)
-			isLeaked = isLeaked && h.isOpen(hold) && hold.stamp.Load() == s // It may have unlocked, and then ended.
-			p.Holds = []wait.Hold{{Stack: hold.stack.Load(), Span: span, IsLeaked: isLeaked}}
+			s := hold.stamp.Load()
+			open := wait.Hold{Stack: hold.stack.Load(), Span: hold.span.Load(), Goroutine: hold.goroutine.Load()}
+			open.IsLeaked = open.Span.IsAbandonedBy(open.Goroutine) && !hasJob(open.Span) &&
+				h.isOpen(hold) && hold.stamp.Load() == s // The holder may have unlocked meanwhile, and then ended.
+			return wait.Snapshot{Holds: []wait.Hold{open}}
 		}
 	}
-	return p
+	return wait.Snapshot{}
 }
 
 // hasJob reports whether a goroutine that was started under span's trace still runs, and so may yet unlock.

@@ -12,13 +12,12 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
-// Install switches the hook on for good, if this build has it. It must be called before the first engine starts.
-// With no engine running, the hook only sees the waits in progress to their ends.
+// Install enables the instrumentation of sync for good, if this build has it. It must be called before
+// the first engine starts. While no engine runs, the instrumentation only ends the waits in progress.
 func Install() { install() }
 
 var install = sync.OnceFunc(func() {
 	if hook.Present() {
-		callsite.UseNames(hook.Names())
 		h := newSyncHook(goroutine.Record)
 		hook.InstallSync(h, (*hook.Table)(unsafe.Pointer(h.table)))
 	}
@@ -26,12 +25,12 @@ var install = sync.OnceFunc(func() {
 
 // syncHook is what the patched sync package calls. It implements [hook.Sync].
 //
-// It does not see the acquisition of a lock that nobody awaits. But whoever has such a lock
-// has held it through all the waits, so the first goroutine to park stamps the start of that hold.
+// It does not see an uncontended acquisition. But such a holder has held the lock through
+// all the waits that follow, so the first goroutine to park stamps the start of that hold.
 type syncHook struct {
 	place   func() *unsafe.Pointer // of the calling goroutine's waiter
 	table   *table
-	subject wait.Subject // stands for every sync lock
+	subject wait.Subject // shared by all sync locks
 	holders atomic.Pointer[holder]
 }
 
@@ -44,9 +43,9 @@ func newSyncHook(place func() *unsafe.Pointer) *syncHook {
 // A waiter is a goroutine's state in the slow paths of sync.
 type waiter struct {
 	wait.Record
-	// isWriter says that it is in RWMutex.Lock, whose wait goes on after that for the Mutex inside.
+	// isWriter is true inside RWMutex.Lock, whose wait continues after the wait for the inner Mutex.
 	isWriter bool
-	// isMuted says that it is in a lockwait type, which reports the wait itself.
+	// isMuted is true inside a lockwait lock, which reports the wait itself.
 	isMuted bool
 	readers int32 // that the writer waits for
 	stamp   stamp // that it has set as a reader, or 0
@@ -59,13 +58,13 @@ func (h *syncHook) self() *waiter { return waiterAt(h.place()) }
 func waiterAt(place *unsafe.Pointer) *waiter {
 	if *place == nil {
 		w := new(waiter)
-		w.Enlist()
+		w.Register()
 		*place = unsafe.Pointer(w)
 	}
 	return (*waiter)(*place)
 }
 
-// mute keeps the hook from reporting the calling goroutine's waits, or lets it again.
+// mute disables or enables syncHook's reporting of the calling goroutine's waits.
 func mute(isMuted bool) {
 	if hook.Present() {
 		waiterAt(goroutine.Record()).isMuted = isMuted
@@ -107,7 +106,7 @@ func (h *syncHook) Park(lock uintptr, shared bool) {
 	if now == 0 {
 		return
 	}
-	// A quiet lock's unlocks have gone unseen, so any stamp that it has is out of date.
+	// A quiet lock's unlocks have not been observed, so any stamp that it has is out of date.
 	wasQuiet := en.wake()
 	if index, old := en.find(); wasQuiet || old.state() < held {
 		next := en.stamp(held, now)
@@ -122,7 +121,7 @@ func (h *syncHook) Acquired(lock uintptr, isAwaited bool) {
 	w, e := (*waiter)(*h.place()), wait.Running()
 	switch {
 	case w != nil && w.IsWaiting():
-		if !w.isWriter { // A writer goes on to wait for the readers.
+		if !w.isWriter { // A writer still has to wait for the readers.
 			h.end(e, w, lock, isAwaited)
 		}
 	case e != nil && (w == nil || !w.isMuted):
@@ -130,15 +129,15 @@ func (h *syncHook) Acquired(lock uintptr, isAwaited bool) {
 	}
 }
 
-// end ends the wait of a goroutine that now has a lock to itself.
+// end ends the wait of a goroutine that now holds a lock exclusively.
 func (h *syncHook) end(e *wait.Engine, w *waiter, lock uintptr, isAwaited bool) {
 	now, who := e.Now(), w.Party()
 	if w.End(&wait.Outcome{End: now, Readers: int64(w.readers)}) == wait.Admitted {
-		now = e.Now() // Waking the engine can lose the goroutine its CPU, which is none of the holder's doing.
+		now = e.Now() // Waking the engine can deschedule this goroutine, and that time is not part of its hold.
 	}
 	w.readers = 0
 	if s := h.beginHold(e, lock, now, isAwaited); s != 0 {
-		h.noteHolder(w, lock, s, who)
+		h.recordHolder(w, lock, s, who)
 	}
 }
 
@@ -148,7 +147,7 @@ func (h *syncHook) beginHold(e *wait.Engine, lock uintptr, now time.Duration, is
 	index, old := en.find()
 	if e != nil && !wait.IsFake(now) {
 		if old.state() == free {
-			e.WasFree(lock, old.since(now), now)
+			e.AddFreeTime(lock, old.since(now), now)
 		}
 		if isAwaited {
 			next = en.stamp(held, now)
@@ -168,7 +167,7 @@ func (h *syncHook) ReaderAcquired(lock uintptr) {
 	if !w.IsWaiting() {
 		return
 	}
-	if w.stamp != 0 { // If that is still there, it was set too late for the writer's unlock.
+	if w.stamp != 0 { // If the stamp is still there, it was set too late for the writer's unlock.
 		en := h.table.entryOf(lock)
 		if index, found := en.find(); found == w.stamp {
 			en.replace(index, found, 0)
@@ -229,6 +228,6 @@ func (h *syncHook) Released(lock uintptr, shared, toReaders bool) {
 	if wait.MayBeSampled(start, now) {
 		span, _ := goroutine.Current()
 		hold := wait.EndingHold(modeOf(shared), span, start, now)
-		e.Held(lock, 0, &hold)
+		e.AddHold(lock, 0, &hold)
 	}
 }

@@ -15,10 +15,10 @@ import (
 
 // These tests call syncHook as the patched sync package would, so they run under the race detector too.
 
-// A tally is a sink that counts waits, and the time that is charged to holders.
+// A tally is a sink that counts waits, and the time that is attributed to holders.
 type tally struct {
-	waits   int64
-	charged time.Duration
+	waits      int64
+	attributed time.Duration
 }
 
 func (c *tally) Take(b *wait.Batch) {
@@ -28,9 +28,9 @@ func (c *tally) Take(b *wait.Batch) {
 			c.waits += bucket.Count
 		}
 	}
-	for _, charge := range b.Charges {
-		if charge.Holder.Stack != nil {
-			c.charged += charge.Waited
+	for _, part := range b.HolderTimes {
+		if part.Holder.Stack != nil {
+			c.attributed += part.Waited
 		}
 	}
 }
@@ -63,7 +63,7 @@ const mutex, rwMutex = 0x1000, 0x2000 // addresses
 func TestHookCountsEachWaitOnce(t *testing.T) {
 	var (
 		shared table
-		held   = make(chan struct{}, 1) // stands for the Mutex
+		held   = make(chan struct{}, 1) // represents the Mutex
 		waits  atomic.Int64
 	)
 	use := func(g *syncHook) {
@@ -109,7 +109,7 @@ func TestHookCountsEachWaitOnce(t *testing.T) {
 	fixture.Equal(t, "waits", got.waits, waits.Load())
 }
 
-func TestALongHoldOfABusyLockIsCharged(t *testing.T) {
+func TestALongHoldOfABusyLockIsAttributed(t *testing.T) {
 	var shared table
 	quiet := &shared.entryOf(mutex).quiet
 	var now atomic.Int64
@@ -129,7 +129,7 @@ func TestALongHoldOfABusyLockIsCharged(t *testing.T) {
 		holder.Released(mutex, false, false)
 		waiter.Acquired(mutex, false)
 	})
-	fixture.Equal(t, "charged", got.charged, 3*time.Millisecond)
+	fixture.Equal(t, "attributed", got.attributed, 3*time.Millisecond)
 }
 
 func TestAStampKeepsItsTime(t *testing.T) {
@@ -155,7 +155,7 @@ func TestAStuckHolderOutlastsItsGoroutinesNextHold(t *testing.T) {
 			g.Acquired(lock, true)
 		}
 		g.Released(rwMutex, false, false)
-		fixture.Equal(t, "holders", []int{len(g.Present(mutex, nil).Holds), len(g.Present(rwMutex, nil).Holds)}, []int{1, 0})
+		fixture.Equal(t, "holders", []int{len(g.Snapshot(mutex, nil).Holds), len(g.Snapshot(rwMutex, nil).Holds)}, []int{1, 0})
 	})
 }
 

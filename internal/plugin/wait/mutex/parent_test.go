@@ -21,7 +21,7 @@ func elsewhere(f func()) {
 	done.Wait()
 }
 
-// Each case waits once, and says under which span that must appear.
+// Each case waits once, and names the span under which the wait must appear.
 func TestWaitFindsItsRequest(t *testing.T) {
 	ctx := context.Background()
 	for name, c := range map[string]struct {

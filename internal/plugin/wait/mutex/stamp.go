@@ -7,10 +7,10 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/park"
 )
 
-// A sync lock has no room for the time at which its present hold began. While someone waits for it,
-// that time is in a table by the lock's address. A lock that finds no room there loses its holders, but no wait.
+// A sync lock has no field for the start of its current hold. While someone waits for the lock, that time is
+// kept in a hash table by the lock's address. A lock whose bucket is full loses its holders, but no wait.
 
-// A state says what a lock has been doing since the time in its stamp.
+// A state is what a lock has been since the time in its stamp.
 type state uint64
 
 const (
@@ -20,8 +20,8 @@ const (
 	heldShared
 )
 
-// A stamp has, from the top: a part of the hash of a lock's address, a state, and the low bits of a time.
-// It is one word so that it needs no lock. The zero stamp is no lock's.
+// A stamp packs, from the high bits down: a tag from the hash of a lock's address, a state, and the low
+// bits of a time. It is one word so that it needs no lock. The zero stamp belongs to no lock.
 type stamp uint64
 
 const (
@@ -41,7 +41,7 @@ func (s stamp) since(now time.Duration) time.Duration {
 	return time.Duration(units-elapsed) << timeUnitBits
 }
 
-// A bucket has the stamps of the locks that hash to it, and the pace of the one that was last released.
+// A bucket has the stamps of the locks that hash to it, and the hold rate of the one that was last released.
 // It is one cache line, since each line that moves between cores lengthens the critical section.
 type bucket struct {
 	// quiet is the address of a lock that calls the hook only where a goroutine parks
@@ -49,8 +49,8 @@ type bucket struct {
 	quiet  atomic.Uint64
 	stamps [3]atomic.Uint64
 
-	paced     atomic.Uint64
-	lap       atomic.Int64 // the holds since lapStart: their summed time, above their number
+	paced     atomic.Uint64 // the address of the lock that the next three fields describe
+	lap       atomic.Int64  // the holds since lapStart: their summed time, above their number
 	lapStart  atomic.Int64
 	busyUntil atomic.Int64
 }
@@ -58,7 +58,7 @@ type bucket struct {
 // A table has the size and the hash of [hook.Table].
 type table [1 << bucketBits]bucket
 
-// An entry leads to one lock's part of a table.
+// An entry is one lock's view of a table.
 type entry struct {
 	*bucket
 	lock, tag uint64
@@ -69,7 +69,7 @@ func (t *table) entryOf(lock uintptr) entry {
 	return entry{&t[hash>>tagBits], uint64(lock), hash & (1<<tagBits - 1)}
 }
 
-// wake has the lock's next unlock call the hook, and reports whether the lock was quiet.
+// wake makes the lock's next unlock call the hook, and reports whether the lock was quiet.
 func (en entry) wake() bool { return en.quiet.Load() == en.lock && en.quiet.CompareAndSwap(en.lock, 0) }
 
 func (en entry) stamp(s state, now time.Duration) stamp {
@@ -86,10 +86,10 @@ func (en entry) find() (index int, found stamp) {
 	return 0, 0
 }
 
-// replace changes the stamp that find has returned, or adds one. It fails if someone was quicker, or there is no room.
+// replace changes the stamp that find has returned, or adds one. It fails if it loses a race, or the bucket is full.
 func (en entry) replace(index int, old, next stamp) bool {
 	if old == 0 && next != 0 {
-		index, old = en.findRoom()
+		index, old = en.findSlot()
 	}
 	if old == next {
 		return true
@@ -97,9 +97,9 @@ func (en entry) replace(index int, old, next stamp) bool {
 	return index >= 0 && en.stamps[index].CompareAndSwap(uint64(old), uint64(next))
 }
 
-// findRoom returns an empty place, or else one that only says that another lock is free.
-// It returns -1 if the lock has been given a stamp meanwhile, since a second one would outlast its hold.
-func (en entry) findRoom() (index int, old stamp) {
+// findSlot returns an empty slot, or else one that only records that another lock is free.
+// It returns -1 if the lock has been given a stamp meanwhile, since a second stamp would outlast its hold.
+func (en entry) findSlot() (index int, old stamp) {
 	for _, wanted := range [...]state{unknown, free} {
 		for i := range en.stamps {
 			switch s := stamp(en.stamps[i].Load()); {
@@ -113,8 +113,8 @@ func (en entry) findRoom() (index int, old stamp) {
 	return -1, 0
 }
 
-// countHold notes a hold that has ended. A lock whose holds are short and frequent
-// is busy for a while. Timing each of them would take about as long as they do.
+// countHold counts a finished hold. A lock with short and frequent holds is marked
+// as busy for a while, since timing each hold would take about as long as the hold.
 func (en entry) countHold(length, now time.Duration) {
 	const (
 		holds, countBits = 32, 8

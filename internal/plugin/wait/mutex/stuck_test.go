@@ -3,6 +3,7 @@ package mutex_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -276,7 +277,7 @@ func (s *scene) stuckBehind(hold func(hang func())) enginetest.Span {
 	return enginetest.Only(s.t, stuck(s.t, s.Engine))
 }
 
-func TestAForgottenUnlockIsNotBlamedOnTheNextRequest(t *testing.T) {
+func TestAForgottenUnlockIsNotAttributedToTheNextRequest(t *testing.T) {
 	eachKind(t, func(t *testing.T, s *scene) {
 		child := s.stuckBehind(func(hang func()) {
 			s.in("forgetful", func() { s.mu.Lock() })
@@ -317,4 +318,55 @@ func TestAJobThatLocksWithItsEndedRequestsContextIsNoLeak(t *testing.T) {
 	})
 	s.requests.Wait()
 	enginetest.WantAttrs(t, child, "lock.holder.span_name=request", "lock.holder.ended=false")
+}
+
+func TestAStuckHolderIsBlockedOnlyByItsOwnGoroutinesWait(t *testing.T) {
+	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
+		t.Skip("an uninstrumented build identifies goroutines only on amd64 and arm64")
+	}
+	for waiter, want := range map[string]string{"holder": otherName, "sibling": ""} {
+		t.Run(waiter, func(t *testing.T) {
+			eachKind(t, func(t *testing.T, s *scene) {
+				s.other.Lock()
+				s.mu.Lock()
+				s.request("holder", func() {
+					s.withLock(func() {
+						if waiter == "holder" {
+							s.other.Lock()
+							return
+						}
+						var sibling sync.WaitGroup
+						sibling.Go(func() { s.other.Lock() })
+						sibling.Wait()
+					})
+				})
+				s.awaitParked(1)
+				s.request("get", s.pass)
+				s.awaitParked(2)
+				s.mu.Unlock()
+				s.awaitWaiters(1, otherName)
+				child := with(t, stuck(t, s.Engine), "lock.name="+muName, "lock.holder.span_name=holder")
+				s.other.Unlock()
+				s.requests.Wait()
+				fixture.Equal(t, "blocked on", child.Attrs["lock.holder.blocked_on"], want)
+			}, impatient...)
+		})
+	}
+}
+
+func TestATracedHolderIsNotBlockedByItsSiblingsWaits(t *testing.T) {
+	sdk := enginetest.Start(t, impatient...)
+	held, other := &lockwait.Mutex{Name: "held"}, &lockwait.Mutex{Name: "other"}
+	ctx, _ := sdk.Tracer.Start(t.Context(), "request")
+	held.LockTraced(ctx)
+	other.Lock()
+	var siblings sync.WaitGroup
+	siblings.Go(func() { held.LockTraced(ctx) })
+	siblings.Go(func() { other.LockTraced(ctx) })
+	sdk.AwaitWaiters(2)
+	child := with(t, stuck(t, sdk), "lock.name=held", "lock.holder.span_name=request")
+	held.Unlock()
+	other.Unlock()
+	siblings.Wait()
+	fixture.Equal(t, "blocked on", child.Attrs["lock.holder.blocked_on"], "")
 }

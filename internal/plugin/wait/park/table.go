@@ -5,8 +5,8 @@ const TableSize = 1 << tableBits
 
 const tableBits = 8
 
-// A Table has locks for values that have none of their own. Values
-// share them, so the holder of one must not take another of the same Table.
+// A Table has locks for values that have none of their own. Values share
+// locks, so the holder of one must not take another lock of the same Table.
 type Table [TableSize]padded
 
 type padded struct {
@@ -14,7 +14,7 @@ type padded struct {
 	_    [48]byte // keeps the next lock off this one's cache line
 }
 
-// NewTable must be called while packages are initialized.
+// NewTable must be called during package initialization.
 func NewTable() *Table {
 	t := new(Table)
 	for i := range t {
@@ -23,13 +23,13 @@ func NewTable() *Table {
 	return t
 }
 
-// For returns the lock for a value, given its address or another number that stands for it.
+// For returns the lock for a value, given its address or another number that identifies it.
 func (t *Table) For(key uintptr) *Lock { return t.At(Index(key)) }
 
 // At returns the lock with the given index.
 func (t *Table) At(index int) *Lock { return &t[index].lock }
 
-// Index returns the place of a key's lock in any Table.
+// Index returns the index of a key's lock in any Table.
 func Index(key uintptr) int { return int(Spread(uint64(key), tableBits)) }
 
 // Spread maps keys evenly onto numbers of the given size, by Fibonacci hashing.

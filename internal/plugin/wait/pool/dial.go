@@ -7,8 +7,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/park"
 )
 
-// A Dial is the opening of one pool's connection. Whatever its goroutine takes from other pools meanwhile
-// stays with the connection, so the goroutine's request is the holder of that only until it passes the connection on.
+// A Dial is the opening of one pool's connection. Whatever its goroutine acquires from other pools meanwhile stays
+// with the connection, so the goroutine's request is the holder only until it passes the connection on.
 type Dial struct {
 	goroutine uint64
 	next      *Dial // in its list, which has the latest dial first
@@ -21,7 +21,7 @@ var (
 	dialLocks = park.NewTable()
 )
 
-// beginDial notes that the calling goroutine begins to open a connection.
+// beginDial records that the calling goroutine begins to open a connection.
 func beginDial() *Dial {
 	d := &Dial{goroutine: goroutine.Number()}
 	list, lock := dialsOf(d.goroutine)
@@ -35,7 +35,7 @@ func dialsOf(goroutine uint64) (*atomic.Pointer[Dial], *park.Lock) {
 	return &dials[park.Index(uintptr(goroutine))], dialLocks.For(uintptr(goroutine))
 }
 
-// End notes that the connection is open, or has failed. It must be called once.
+// End records that the connection is open, or has failed. It must be called once.
 func (d *Dial) End() {
 	list, lock := dialsOf(d.goroutine)
 	lock.Lock()
@@ -50,7 +50,7 @@ func (d *Dial) End() {
 	d.next = nil
 }
 
-// PassOn notes that the connection is idle, or in other hands.
+// PassOn records that the connection is idle, or has another user.
 func (d *Dial) PassOn() { d.passedOn.Store(true) }
 
 func (d *Dial) isPassedOn() bool { return d != nil && d.passedOn.Load() }

@@ -27,7 +27,7 @@ type patched struct {
 	pool   Pool
 	family nametable.Role
 	kind   wait.Kind
-	origin []uintptr // the stack that made it, or nil
+	origin []uintptr // the stack that created it, or nil
 }
 
 // patches implements [hook.Pools].
@@ -68,7 +68,7 @@ func (p *patched) Begin(ctx any, weight, capacity int64) hook.Wait {
 	if !isMeasured {
 		return nil
 	}
-	// A request that waits for its own connections is another matter, since only it can give them back.
+	// A request that waits for its own connections is still measured, since only it can release them.
 	if p.kind == wait.Semaphore && weight <= capacity && p.pool.isUsedOnlyBy(&by) {
 		return &ownWait{by, &p.pool, weight}
 	}
@@ -82,7 +82,7 @@ type patchedWait struct{ *Wait }
 
 func (w patchedWait) Acquire() hook.Hold { return w.Wait.Acquire() }
 
-// An ownWait is a wait of a request for its own jobs. That is no contention, so it is not measured.
+// An ownWait is a request's wait for its own jobs. That is not contention, so it is not measured.
 type ownWait struct {
 	by     Holder
 	pool   *Pool
@@ -100,18 +100,18 @@ func (p *patched) nameFor(waiter *callsite.Stack) string {
 	}
 	name, isDeclared := origin.PoolName(p.family)
 	if p.kind == wait.Pool && p.origin != nil && !isDeclared {
-		name += p.distinction(origin, name)
+		name += p.suffix(origin, name)
 	}
 	return name
 }
 
-// distinction separates the pools that one constructor has made for different callers. It is "" for a sole one.
-func (p *patched) distinction(origin *callsite.Stack, name string) string {
+// suffix distinguishes the pools that one constructor has created for different callers. It is "" for a single pool.
+func (p *patched) suffix(origin *callsite.Stack, name string) string {
 	for _, pcs := range hook.PoolOrigins(string(p.family)) {
 		other := callsite.StackOf(pcs)
 		if otherName, _ := other.PoolName(p.family); otherName == name {
-			if parting, found := origin.PartingFrom(other); found {
-				return "@" + parting.FileAndLine()
+			if site, found := origin.FirstDifference(other); found {
+				return "@" + site.FileAndLine()
 			}
 		}
 	}

@@ -10,19 +10,12 @@ import (
 )
 
 // A hold is a leak if its request has ended, and nothing is left that would release it: neither the library, nor a
-// goroutine that the request has started. Where that cannot be known, it is no leak.
+// goroutine that the request has started. If that cannot be determined, the hold is not reported as a leak.
 
 // cleanupTime is how long after its span a request may still run its deferred calls, or have its context canceled.
 const cleanupTime = 20 * time.Millisecond
 
-// A leakSearch is what a pool keeps for finding leaks.
-type leakSearch struct {
-	// handedOff has the hashes of the stacks whose holds are known to go to jobs that findLeaks cannot see.
-	handedOff map[uint64]bool
-	next      time.Duration // when the goroutines may be listed again
-}
-
-// EndsWith notes that the library releases h once done is closed, or with nil that it does not. It takes a nil Hold.
+// EndsWith records that the library releases h once done is closed or, for nil, that it does not. The Hold may be nil.
 func (h *Hold) EndsWith(done <-chan struct{}) {
 	if h != nil {
 		defer h.pool.lock().Unlock()
@@ -30,7 +23,7 @@ func (h *Hold) EndsWith(done <-chan struct{}) {
 	}
 }
 
-// SetManaged notes whether the library is going to release h, whatever the program does. It takes a nil Hold.
+// SetManaged records whether the library is going to release h, whatever the program does. The Hold may be nil.
 func (h *Hold) SetManaged(isManaged bool) {
 	if h != nil {
 		defer h.pool.lock().Unlock()
@@ -41,11 +34,11 @@ func (h *Hold) SetManaged(isManaged bool) {
 // isSuspect reports whether h is a leak unless a goroutine of its request still runs.
 func (p *Pool) isSuspect(h *Hold) bool {
 	isOver := h.request.SinceEnd() >= cleanupTime && h.span.Request() == nil
-	return isOver && !h.isUpToLibrary() && !p.leaks.handedOff[h.stack.Hash()]
+	return isOver && !h.isReclaimed() && !p.handedOff[h.stack.Hash()]
 }
 
-// isUpToLibrary reports whether the library is going to release h, or may be.
-func (h *Hold) isUpToLibrary() bool {
+// isReclaimed reports whether the library is going to release h, or may be.
+func (h *Hold) isReclaimed() bool {
 	if h.isManaged || h.done == nil {
 		return h.isManaged
 	}
@@ -60,18 +53,18 @@ func (h *Hold) isUpToLibrary() bool {
 	}
 }
 
-// noteRelease learns whether the program hands such holds to others, as to a worker that it has started before.
-func (p *Pool) noteRelease(h *Hold) {
-	if h.request == nil || goroutine.Number() == h.goroutine || h.isUpToLibrary() {
+// detectHandOff learns from a release whether the program passes such holds to others, such as a long-lived worker.
+func (p *Pool) detectHandOff(h *Hold) {
+	if h.request == nil || goroutine.Number() == h.goroutine || h.isReclaimed() {
 		return
 	}
 	if isVisibleJob := hook.Present() && traceOf(goroutine.Inherited()) == h.request.Trace; isVisibleJob {
 		return
 	}
-	if p.leaks.handedOff == nil {
-		p.leaks.handedOff = make(map[uint64]bool)
+	if p.handedOff == nil {
+		p.handedOff = make(map[uint64]bool)
 	}
-	p.leaks.handedOff[h.stack.Hash()] = true
+	p.handedOff[h.stack.Hash()] = true
 }
 
 // findLeaks marks the suspects whose requests have no goroutine left.
@@ -86,7 +79,7 @@ func (p *Pool) findLeaks() {
 	listed := p.clearRunning(suspects)
 
 	defer p.lock().Unlock()
-	p.leaks.next = now + time.Duration(listed)*pausePerGoroutine
+	p.nextLeakSearch = now + time.Duration(listed)*pausePerGoroutine
 	for h, holder := range suspects {
 		if h.Holder == holder { // or else it was released meanwhile
 			h.isLeaked = true
@@ -97,11 +90,11 @@ func (p *Pool) findLeaks() {
 // newSuspects returns the suspects that are not known to be leaks, each with its present holder.
 func (p *Pool) newSuspects(now time.Duration) map[*Hold]Holder {
 	defer p.lock().Unlock()
-	if now < p.leaks.next && !wait.IsFake(now) {
+	if now < p.nextLeakSearch && !wait.IsFake(now) {
 		return nil
 	}
 	suspects := make(map[*Hold]Holder)
-	for h := range p.holds.oldest {
+	for h := range p.holds.all {
 		if !h.isLeaked && p.isSuspect(h) {
 			suspects[h] = h.Holder
 		}
@@ -125,7 +118,7 @@ func (p *Pool) clearRunning(suspects map[*Hold]Holder) (listed int) {
 		byGoroutine[holder.goroutine] = append(byGoroutine[holder.goroutine], h)
 		byTrace[holder.request.Trace] = append(byTrace[holder.request.Trace], h)
 	}
-	// The goroutine that started a request goes on to other work, as on a connection that is kept alive.
+	// The goroutine that started a request continues with other work, as on a connection that is kept alive.
 	clearFor := func(g goroutine.Live, holds []*Hold) {
 		for _, h := range holds {
 			if holder, found := suspects[h]; found && holder.request.Owner() != g.Number {

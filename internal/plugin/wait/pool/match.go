@@ -1,17 +1,19 @@
 package pool
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// A semaphore's release does not say which acquisition it is for. It is matched to those of the same goroutine,
-// or else to the merged ones of the same function, or to those of the same trace, or to all. If that leaves several
-// callers, the holds are given up: their weight stays held, but by nobody in particular.
+// A semaphore's release does not identify its acquisition. It is matched to the holds of the same goroutine, or else
+// to the merged holds of the same function, to those of the same trace, or to all. If that leaves several callers,
+// the holds are disowned: their weight stays held, but has no known holder.
 
-// A formerHolder has a hold that was given up. Its release casts no doubt on the later holds.
+// A formerHolder has a disowned hold. Its release does not make later holds ambiguous.
 type formerHolder struct {
 	goroutine uint64
 	trace     [16]byte
@@ -24,17 +26,7 @@ func traceOf(span *goroutine.Span) (trace [16]byte) {
 	return trace
 }
 
-func (p *Pool) giveUp(h *Hold) {
-	if len(p.former) == maxListed {
-		p.former = slices.Delete(p.former, 0, 1)
-	}
-	p.former = append(p.former, formerHolder{h.goroutine, traceOf(h.span)})
-	p.unmatched += h.weight
-	h.span, h.request = nil, nil
-	p.reduce(h, h.weight)
-}
-
-// Release gives back some weight that the calling goroutine, or any other, has taken.
+// Release releases some weight that the calling goroutine, or any other, has taken.
 func (p *Pool) Release(weight int64) {
 	if weight <= 0 {
 		return
@@ -43,13 +35,10 @@ func (p *Pool) Release(weight int64) {
 	isTraced := trace != [16]byte{}
 	sameGoroutine := func(h *Hold) bool { return h.goroutine == self }
 	sameTrace := func(h *Hold) bool { return isTraced && traceOf(h.span) == trace }
-	// A goroutine that has leaked a hold may go on to serve other requests, as on a connection that is kept alive.
+	// A goroutine that has leaked a hold may then serve other requests, as on a keep-alive connection.
 	sameRequest := func(h *Hold) bool { return sameGoroutine(h) && sameTrace(h) }
 	all := func(*Hold) bool { return true }
-	isSelf := func(f formerHolder) bool {
-		inTrace := isTraced && f.trace == trace
-		return inTrace || f.goroutine == self
-	}
+	isSelf := func(f formerHolder) bool { return f.goroutine == self || isTraced && f.trace == trace }
 
 	var stack *callsite.Stack
 	if p.hasMerged.Load() {
@@ -74,28 +63,35 @@ func (p *Pool) Release(weight int64) {
 		return
 	}
 	if p.unmatched > 0 || !p.releaseAmong(all, weight) {
-		p.giveUpAll(all, weight)
+		p.disown(all, weight)
 	}
 }
 
-// releaseAmong reports whether the holds that match have enough weight for the release.
+// releaseAmong releases weight from the holds that match, and reports whether those had enough.
 func (p *Pool) releaseAmong(matches func(*Hold) bool, weight int64) bool {
-	found := p.survey(matches)
-	switch {
-	case found.weight < weight:
+	var (
+		first                        *Hold
+		held                         int64
+		severalCallers, severalSpans bool
+	)
+	for h := range p.holds.matching(matches) {
+		first = cmp.Or(first, h)
+		held += h.weight
+		severalCallers = severalCallers || !h.stack.SameCaller(first.stack)
+		severalSpans = severalSpans || h.span != first.span
+	}
+	if held < weight {
 		return false
-	case found.severalCallers && found.weight > weight:
-		p.giveUpAll(matches, weight)
+	}
+	if severalCallers && held > weight {
+		p.disown(matches, weight)
 		return true
 	}
-	spanIsUnsure := found.severalSpans && found.weight > weight
-	for h := range p.holds.oldest {
-		if !matches(h) {
-			continue
-		}
+	spanIsUnsure := severalSpans && held > weight
+	for h := range p.holds.matching(matches) {
 		part := min(weight, h.weight)
 		if part > 0 {
-			p.noteRelease(h)
+			p.detectHandOff(h)
 		}
 		if spanIsUnsure {
 			h.span, h.request = nil, nil
@@ -106,12 +102,16 @@ func (p *Pool) releaseAmong(matches func(*Hold) bool, weight int64) bool {
 	return true
 }
 
-// giveUpAll gives up the holds that match, some of which a release is for.
-func (p *Pool) giveUpAll(matches func(*Hold) bool, released int64) {
-	for h := range p.holds.oldest {
-		if matches(h) {
-			p.giveUp(h)
+// disown forgets the holders of the holds that match, since a release may be for any of them.
+func (p *Pool) disown(matches func(*Hold) bool, released int64) {
+	for h := range p.holds.matching(matches) {
+		if len(p.former) == maxListed {
+			p.former = slices.Delete(p.former, 0, 1)
 		}
+		p.former = append(p.former, formerHolder{h.goroutine, traceOf(h.span)})
+		p.unmatched += h.weight
+		h.span, h.request = nil, nil
+		p.reduce(h, h.weight)
 	}
 	p.releaseUnmatched(released)
 }
@@ -122,24 +122,9 @@ func (p *Pool) releaseUnmatched(weight int64) {
 	}
 }
 
-// candidates describes the holds that a release may be for.
-type candidates struct {
-	weight                       int64
-	severalCallers, severalSpans bool
-}
-
-func (p *Pool) survey(matches func(*Hold) bool) (found candidates) {
-	var first *Hold
-	for h := range p.holds.oldest {
-		if !matches(h) {
-			continue
-		}
-		if first == nil {
-			first = h
-		}
-		found.weight += h.weight
-		found.severalCallers = found.severalCallers || !h.stack.SameCaller(first.stack)
-		found.severalSpans = found.severalSpans || h.span != first.span
+// matching is like all, for the holds that match.
+func (l *holdList) matching(matches func(*Hold) bool) iter.Seq[*Hold] {
+	return func(yield func(*Hold) bool) {
+		l.all(func(h *Hold) bool { return !matches(h) || yield(h) })
 	}
-	return found
 }

@@ -22,7 +22,7 @@ func third() *callsite.Stack { return callsite.Capture() }
 // held returns the weight that each caller is known to hold.
 func held(p *Pool) map[string]int64 {
 	weights := make(map[string]int64)
-	for h := range p.holds.oldest {
+	for h := range p.holds.all {
 		weights[h.stack.Caller().Name()] += h.weight
 	}
 	return weights
@@ -89,7 +89,7 @@ func TestAMergedHoldIsReleasedByItsFunction(t *testing.T) {
 	}
 	here := callsite.Capture()
 	p.Acquire(&Holder{stack: here, goroutine: stranger}, 2)
-	held(&p) // which looks up the callers
+	held(&p) // which resolves the callers
 	p.Release(1)
 	fixture.Equal(t, "held", held(&p), map[string]int64{"other": maxListed + 1, t.Name(): 1})
 }

@@ -1,8 +1,8 @@
-// Package pool reports the waits for whatever has several holders: pools, semaphores and shared calls.
+// Package pool reports the waits for resources with several holders: pools, semaphores and singleflight calls.
 //
-// The last to give a slot back is usually the quickest user, and not the culprit. So a holder is recorded when it
-// acquires, and a wait blames the caller that had most of the slots' time during it. While nobody waits, no clock
-// is read. All that is kept about a pool is in its [Pool], and so goes when the pool does.
+// The last caller to release a slot is usually the quickest, and not the cause. So a holder is recorded when it
+// acquires, and a wait is attributed to the caller that had most of the slots' time during it. While nobody waits,
+// no clock is read. All state of a pool is in its [Pool], and so is collected with the pool.
 package pool
 
 import (
@@ -24,26 +24,29 @@ type Pool struct {
 	hasMerged atomic.Bool                  // whether merged has any
 
 	// The pool's lock guards the rest.
-	holds    holdList         // that are open, oldest first
-	merged   map[uint64]*Hold // those among them that stand for several, by the hash of their stack
+	holds    holdList         // the open holds, oldest first
+	merged   map[uint64]*Hold // the holds that represent several, by the hash of their stack
 	latest   owner            // of the hold that was added last
-	spares   holdList         // that can be used again
+	spares   holdList         // released holds, for reuse
 	waiters  int
 	capacity int64 // as the latest waiter saw it
-	// These are when the first wait began, when one last ended, and when an awaited hold last did.
+	// These are when the first wait began, when a wait last ended, and when a contended hold last ended.
 	firstWait, lastWaitEnd, lastRelease time.Duration
 
 	// unmatched is the weight that is held, but by no hold in the list. See match.go.
 	unmatched int64
 	former    []formerHolder
 
-	leaks leakSearch
+	// handedOff has the hashes of the stacks whose holds are known to pass to jobs that findLeaks cannot see.
+	handedOff map[uint64]bool
+	// nextLeakSearch is when the goroutines may be listed again.
+	nextLeakSearch time.Duration
 }
 
 // A Holder describes a goroutine that takes a slot, or is about to wait for one.
 type Holder struct {
 	span      *goroutine.Span
-	request   *goroutine.Span // the outermost span around that, if it was still open
+	request   *goroutine.Span // the outermost open span around span
 	stack     *callsite.Stack
 	goroutine uint64
 	dial      *Dial // within which it acquires, or nil
@@ -70,7 +73,7 @@ func Caller(ctx context.Context) (h Holder, isMeasured bool) {
 	return h, true
 }
 
-// An owner is a request, or without spans a goroutine. The zero value is nobody in particular.
+// An owner is a request or, without spans, a goroutine. The zero value is unknown.
 type owner struct {
 	request   [8]byte
 	goroutine uint64
@@ -83,7 +86,7 @@ func (h *Holder) owner() owner {
 	return owner{goroutine: h.goroutine}
 }
 
-// Stack returns where the goroutine is.
+// Stack returns the goroutine's stack.
 func (h *Holder) Stack() *callsite.Stack { return h.stack }
 
 // A Hold is some weight that one holder has taken.
@@ -91,7 +94,7 @@ type Hold struct {
 	Holder
 	pool   *Pool
 	weight int64 // 0 once it is released
-	// start is when it began. If nobody waited then, the end of the last wait serves as well, and needs no clock.
+	// start is when the hold began. If nobody waited then, the end of the last wait is used, which needs no clock.
 	start      time.Duration
 	prev, next *Hold
 	owner      owner
@@ -103,8 +106,8 @@ type Hold struct {
 	isLeaked bool            // No goroutine of its request is left. See leak.go.
 }
 
-// maxListed bounds the holds that are listed singly, and so the time of a walk, and the memory of holds
-// that are never released. Further ones are merged by stack: they keep their caller and weight, but no span.
+// maxListed bounds the holds that are listed individually, and so the time to scan them, and the memory of holds
+// that are never released. Further holds are merged by stack: they keep their caller and weight, but no span.
 const maxListed = 128
 
 var poolLocks = park.NewTable()
@@ -117,7 +120,7 @@ func (p *Pool) lock() *park.Lock {
 	return l
 }
 
-// Acquire notes that a holder has taken some weight without waiting.
+// Acquire records that a holder has taken some weight without waiting.
 func (p *Pool) Acquire(by *Holder, weight int64) *Hold {
 	defer p.lock().Unlock()
 	if p.waiters == 0 {
@@ -146,7 +149,7 @@ func (p *Pool) add(by *Holder, weight int64, start time.Duration) *Hold {
 	return h
 }
 
-// merge adds weight to the hold that stands for the holder's stack, and returns that hold.
+// merge adds weight to the merged hold for the holder's stack, and returns that hold.
 func (p *Pool) merge(by *Holder, weight int64, start time.Duration) *Hold {
 	stack := by.stack
 	if by.dial != nil { // A merged hold cannot follow its connections.
@@ -171,7 +174,7 @@ func (p *Pool) merge(by *Holder, weight int64, start time.Duration) *Hold {
 	return h
 }
 
-// Release gives back the whole hold, which must not be used afterwards. Any goroutine may call it, also on nil.
+// Release ends the whole hold, which must not be used afterwards. Any goroutine may call it, and h may be nil.
 func (h *Hold) Release() {
 	if h == nil {
 		return
@@ -182,7 +185,7 @@ func (h *Hold) Release() {
 		p.reduce(h.into, h.weight)
 		return
 	}
-	p.noteRelease(h)
+	p.detectHandOff(h)
 	p.reduce(h, h.weight)
 }
 
@@ -216,11 +219,11 @@ func (p *Pool) report(h *Hold, weight int64, end time.Duration) {
 	if wait.MayBeSampled(h.since(), end) && h.hasCaller() {
 		ended := h.upTo(end, weight)
 		ended.IsStarved = h.goroutine == goroutine.Number() && wait.WasStarved(end-ended.Start)
-		wait.Running().Held(p.key(), p.capacity, &ended)
+		wait.Running().AddHold(p.key(), p.capacity, &ended)
 	}
 }
 
-// hasCaller is false for what a connection keeps once that has left the hands of whoever opened it.
+// hasCaller is false for a hold that belongs to a connection which its dialer has passed on.
 func (h *Hold) hasCaller() bool { return h.stack != nil && !h.dial.isPassedOn() }
 
 // since returns the start of h, or of the pool's first wait if h is older.
@@ -234,23 +237,27 @@ func (h *Hold) upTo(end time.Duration, weight int64) wait.Hold {
 	}
 }
 
-// Present returns the open holds, for the engine.
-func (p *Pool) Present(uintptr, wait.Requests) wait.Present {
+// Snapshot returns the open holds, for the engine.
+func (p *Pool) Snapshot(uintptr, wait.Requests) wait.Snapshot {
 	p.findLeaks()
 	defer p.lock().Unlock()
-	present := wait.Present{At: wait.Running().Now(), Capacity: p.capacity, LastRelease: p.lastRelease}
-	for h := range p.holds.oldest {
+	snapshot := wait.Snapshot{At: wait.Running().Now(), Capacity: p.capacity, LastRelease: p.lastRelease}
+	for h := range p.holds.all {
 		if !h.hasCaller() {
 			continue
 		}
-		open := h.upTo(present.At, h.weight)
+		open := h.upTo(snapshot.At, h.weight)
 		open.IsOpen = true
-		if h.isLeaked && p.isSuspect(h) {
-			open.IsLeaked, open.LeakedAt = true, present.At-h.request.SinceEnd()
+		// A managed hold may be used by another goroutine, such as a group's job. A flight runs on its leader's.
+		if !h.isManaged || p.subject.Load().Lock.Kind == wait.Singleflight {
+			open.Goroutine = h.goroutine
 		}
-		present.Holds = append(present.Holds, open)
+		if h.isLeaked && p.isSuspect(h) {
+			open.IsLeaked, open.LeakedAt = true, snapshot.At-h.request.SinceEnd()
+		}
+		snapshot.Holds = append(snapshot.Holds, open)
 	}
-	return present
+	return snapshot
 }
 
 // isUsedOnlyBy reports whether a wait that begins now is only for what the waiter's own request has taken.
@@ -261,7 +268,7 @@ func (p *Pool) isUsedOnlyBy(by *Holder) bool {
 	if self == (owner{}) || p.latest != self || p.waiters > 0 || p.unmatched > 0 {
 		return false
 	}
-	for h := range p.holds.oldest {
+	for h := range p.holds.all {
 		if h.owner != self {
 			return false
 		}
@@ -269,7 +276,7 @@ func (p *Pool) isUsedOnlyBy(by *Holder) bool {
 	return true
 }
 
-// A holdList is a list that needs no memory of its own.
+// A holdList is an intrusive list, which allocates nothing.
 type holdList struct {
 	first, last *Hold
 	length      int
@@ -300,8 +307,8 @@ func (l *holdList) remove(h *Hold) {
 	l.length--
 }
 
-// oldest yields the holds in order. The one that it has yielded may be removed.
-func (l *holdList) oldest(yield func(*Hold) bool) {
+// all yields the holds, oldest first. The loop body may remove the current one.
+func (l *holdList) all(yield func(*Hold) bool) {
 	for h := l.first; h != nil; {
 		next := h.next
 		if !yield(h) {

@@ -9,7 +9,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// A Wait is one wait for a pool. Any goroutine may end it. Only the first end counts, and nil has none.
+// A Wait is one wait for a pool. Any goroutine may end it, and only the first end counts. A nil Wait does nothing.
 type Wait struct {
 	Holder
 	pool             *Pool
@@ -19,7 +19,7 @@ type Wait struct {
 	record           atomic.Pointer[wait.Record] // nil once it has ended
 }
 
-// Begin notes that a goroutine is about to wait for some weight. The first wait names the pool.
+// Begin records that a goroutine is about to wait for some weight. The first wait names the pool.
 func (p *Pool) Begin(by *Holder, name func() wait.Lock, weight, capacity int64) *Wait {
 	e := wait.Running()
 	if e == nil {
@@ -41,7 +41,7 @@ func (p *Pool) Begin(by *Holder, name func() wait.Lock, weight, capacity int64) 
 	return w
 }
 
-// Acquire ends the wait of a goroutine that now holds what it wanted.
+// Acquire ends the wait of a goroutine that now holds the requested weight.
 func (w *Wait) Acquire() *Hold {
 	if w == nil {
 		return nil
@@ -49,7 +49,7 @@ func (w *Wait) Acquire() *Hold {
 	return w.end(w.weight, false)
 }
 
-// End ends a wait after which the goroutine holds nothing. It may have got what it wanted, as a shared result.
+// End ends a wait after which the goroutine holds nothing: it has given up, or has received a shared result.
 func (w *Wait) End(gaveUp bool) {
 	if w != nil {
 		w.end(0, gaveUp)
@@ -74,7 +74,7 @@ func (w *Wait) end(weight int64, gaveUp bool) *Hold {
 	verdict := record.End(&wait.Outcome{
 		End: now, GaveUp: gaveUp, Capacity: w.capacity, Blocking: w.capacity - w.weight + 1,
 	})
-	record.GiveBack()
+	record.Free()
 	w.span.AddPoolWait(w.goroutine, w.start, now)
 	if e != nil && verdict.NeedsMark(w.span) {
 		e.Mark(w.span, p.subject.Load().Lock.Name, wait.Exclusive, now-w.start)

@@ -36,8 +36,8 @@ func (e *Endpoint) Add(other *Endpoint) {
 	}
 }
 
-// AddLine adds time at a line. Past the limit, a new line takes over the place and the weight
-// of the lightest, so that a late incident is not crowded out.
+// AddLine adds time at a line. Past the limit, a new line replaces the lightest and inherits
+// its weight, as in the Space-Saving algorithm, so that a late incident still appears.
 func (e *Endpoint) AddLine(site callsite.Site, seconds float64) {
 	const maxLines = 16
 	lightest := 0
@@ -61,7 +61,7 @@ func (e *Endpoint) AddLine(site callsite.Site, seconds float64) {
 // Endpoints holds endpoints by name.
 type Endpoints map[string]*Endpoint
 
-// Add adds the endpoints of a message. Past a limit, names are given up.
+// Add adds the endpoints of a message. Past a cardinality limit, they are summed under one name.
 func (all Endpoints) Add(others Endpoints) {
 	const maxEndpoints = 1024
 	for name, other := range others {

@@ -26,7 +26,7 @@ func dial(path string) (*socket, error) {
 	return &socket{fd, status.Ino}, nil
 }
 
-// send returns how much of data there was room for.
+// send returns how many bytes of data fit into the socket's buffer.
 func (s *socket) send(data []byte) (int, error) {
 	// A daemon may close all its descriptors, and the number then goes to a file or connection of its own.
 	var status syscall.Stat_t

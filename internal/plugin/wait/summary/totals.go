@@ -13,7 +13,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
 )
 
-// Past these limits, names and places are given up, but no count or time.
+// Past these cardinality limits, names and places are dropped, but no count or time.
 const maxLocks, maxPlaces = 256, 64
 
 // Totals sums finished waits by lock. The zero value is empty.
@@ -28,18 +28,18 @@ type Lock struct {
 	// Acquired has a histogram for each mode. Only a pool's waiters can give up, and they are all exclusive.
 	Acquired [2]Histogram
 	GaveUp   Histogram
-	// Waiters and Holders divide the time among those who waited, and those who kept them waiting.
+	// Waiters and Holders each divide the wait time by place.
 	Waiters, Holders []Share
 }
 
-// A Histogram sums waits by their length, as [wait.Round] gives it.
+// A Histogram sums waits by their duration, as rounded by [wait.Round].
 type Histogram map[time.Duration]wait.Sum
 
-// A Place is a line of the source, and the request that it ran for. Either may be unknown.
+// A Place is a source line, and the request that it ran for. Either may be unknown.
 type Place struct {
 	callsite.Site
 	Request string
-	// InProgram says that the site is in the main module.
+	// InProgram is true if the site is in the main module.
 	InProgram bool
 }
 
@@ -65,7 +65,7 @@ func (t *Totals) lock(key wait.Lock) *Lock {
 	return t.locks[key]
 }
 
-// AddBatch adds what an engine has measured.
+// AddBatch adds an engine's measurements.
 func (t *Totals) AddBatch(b *wait.Batch) {
 	for i := range b.Waits {
 		w := &b.Waits[i]
@@ -80,11 +80,11 @@ func (t *Totals) AddBatch(b *wait.Batch) {
 			l.addWaits(g.Class, bucket)
 		}
 	}
-	for _, c := range b.Charges {
-		l := t.lock(c.Lock)
-		l.Waiters = addShare(l.Waiters, Share{placeOf(c.Waiter), c.Waited})
-		if c.Holder.Stack != nil {
-			l.Holders = addShare(l.Holders, Share{placeOf(c.Holder), c.Waited})
+	for _, part := range b.HolderTimes {
+		l := t.lock(part.Lock)
+		l.Waiters = addShare(l.Waiters, Share{placeOf(part.Waiter), part.Waited})
+		if part.Holder.Stack != nil {
+			l.Holders = addShare(l.Holders, Share{placeOf(part.Holder), part.Waited})
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (t *Totals) Add(other *Lock) {
 	}
 }
 
-// addWaits adds waits of nearly one length.
+// addWaits adds waits of nearly equal durations.
 func (l *Lock) addWaits(class wait.Class, sum wait.Sum) {
 	h := &l.Acquired[class.Mode]
 	if class.GaveUp {
@@ -133,10 +133,10 @@ func (l *Lock) addWaits(class wait.Class, sum wait.Sum) {
 	(*h)[wait.Round(length)] = plus((*h)[wait.Round(length)], sum)
 }
 
-// addShare adds to a list that has room for maxPlaces shares with a request, and as many without.
-// The least share that does not fit loses its request, or else its site.
+// addShare adds to a list that holds up to maxPlaces shares with a request, and as many without.
+// If the list is full, the smallest share loses its request, or else its site.
 func addShare(shares []Share, s Share) []Share {
-	rivals, least := 0, &s
+	peers, smallest := 0, &s
 	for i := range shares {
 		known := &shares[i]
 		if known.Place == s.Place {
@@ -144,15 +144,15 @@ func addShare(shares []Share, s Share) []Share {
 			return shares
 		}
 		if (known.Request == "") == (s.Request == "") && known.Place != (Place{}) {
-			if rivals++; known.Time < least.Time {
-				least = known
+			if peers++; known.Time < smallest.Time {
+				smallest = known
 			}
 		}
 	}
-	if rivals < maxPlaces || s.Place == (Place{}) {
+	if peers < maxPlaces || s.Place == (Place{}) {
 		return append(shares, s)
 	}
-	*least, s = s, *least
+	*smallest, s = s, *smallest
 	if s.Request == "" {
 		s.Place = Place{}
 	}
@@ -160,7 +160,7 @@ func addShare(shares []Share, s Share) []Share {
 	return addShare(shares, s)
 }
 
-// Buckets yields all the lock's waits, as sums of those with nearly one length.
+// Buckets yields all the lock's waits, as sums of those with nearly equal durations.
 func (l *Lock) Buckets() iter.Seq2[wait.Class, wait.Sum] {
 	return func(yield func(wait.Class, wait.Sum) bool) {
 		for class, h := range map[wait.Class]Histogram{
@@ -187,7 +187,7 @@ func (l *Lock) Total() (total wait.Sum, gaveUp int64) {
 	return total, gaveUp
 }
 
-// Median returns the middle wait's length, to within 3%.
+// Median returns the median duration, to within 3%.
 func (l *Lock) Median() time.Duration {
 	var buckets []wait.Sum
 	for _, sum := range l.Buckets() {

@@ -22,36 +22,36 @@ const (
 	period = 100 * time.Millisecond
 	// The pause grows, up to maxPause, to this multiple of the time that a message takes to make.
 	pauseFactor, maxPause = 20, time.Second
-	// patience is how long a message is offered to a command that reads nothing. The next change offers it again.
-	patience = time.Second
+	// retryTime is how long a message is retried while the command reads nothing. The next change retries it again.
+	retryTime = time.Second
 	// finalTime bounds how long the final message may delay the program.
 	finalTime = 250 * time.Millisecond
 	maxFrames = 4
 )
 
-// A Writer is the process's end of the connection. It outlasts the engines whose waits it sends, and is their
-// [wait.Sink]. Its goroutine has a timer only for a moment after a change.
+// A Writer is the process's end of the connection. It outlives the engines whose waits it sends, and is their
+// [wait.Sink]. Its goroutine has a timer only briefly after a change.
 type Writer struct {
 	changed chan struct{}
 
-	mu   sync.Mutex
-	news Totals // guarded by mu
+	mu      sync.Mutex
+	pending Totals // guarded by mu
 
 	sending   sync.Mutex // guards the rest
 	socket    *socket    // nil once it has failed
-	unsent    []byte     // While there is any, the waits are summed in news.
+	unsent    []byte     // While there is any, new waits accumulate in pending.
 	lastSent  time.Time
 	engine    *wait.Engine // nil between two engines
 	hasMeters func() bool
 	endpoints func() Endpoints // may be nil
-	// isCurrent says that the last message was made a full period after the last change that has been received.
+	// isCurrent is true if the last message was composed a full period after the last change that was received.
 	isCurrent bool
 }
 
 // Asked reports whether the program runs under the command, and the calling goroutine may connect to that.
 func Asked() bool { return os.Getenv(SocketVariable) != "" && !wait.InBubble() }
 
-// Connect returns the process's Writer, or nil if the command has not asked for one or cannot be reached.
+// Connect returns the process's Writer, or nil if the program does not run under the command, or cannot reach it.
 func Connect() *Writer {
 	if wait.InBubble() {
 		return nil
@@ -106,7 +106,7 @@ func (w *Writer) exit() {
 	w.send(true, finalTime/2)
 }
 
-// Refresh has a message sent soon.
+// Refresh schedules a message.
 func (w *Writer) Refresh() {
 	select {
 	case w.changed <- struct{}{}:
@@ -118,14 +118,14 @@ func (w *Writer) Refresh() {
 func (w *Writer) Take(b *wait.Batch) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.news.AddBatch(b)
+	w.pending.AddBatch(b)
 	w.Refresh()
 }
 
-// Stuck implements [wait.Sink]. The Writer looks for lasting waits itself, at a lower age.
+// Stuck implements [wait.Sink]. The Writer polls for long waits itself, with a lower threshold.
 func (*Writer) Stuck([]wait.StuckLock, int) {}
 
-// run sends a message at least a period after each change, so that it describes a wait that began then and still lasts.
+// run sends a message at least a period after each change, so that it describes a wait that began with that change.
 func (w *Writer) run() {
 	pause := period
 	for range w.changed {
@@ -145,14 +145,14 @@ func (w *Writer) run() {
 	}
 }
 
-// send makes a message, unless an earlier one is still on its way, and reports whether it did.
-// It waits for room for at most the given time.
+// send composes and sends a message, unless an earlier one is still unsent, and reports whether it did.
+// It waits at most the given time for space in the socket's buffer.
 func (w *Writer) send(isFinal bool, limit time.Duration) bool {
 	deadline := time.Now().Add(limit)
 	if !w.flush(deadline) || w.engine == nil {
 		return false
 	}
-	w.unsent, _ = json.Marshal(w.compose(isFinal)) // It holds nothing that JSON cannot.
+	w.unsent, _ = json.Marshal(w.compose(isFinal)) // A Message is always valid JSON.
 	w.flush(deadline)
 	return true
 }
@@ -170,7 +170,7 @@ func (w *Writer) flush(deadline time.Time) bool {
 		case time.Now().Before(deadline):
 			time.Sleep(time.Millisecond)
 		default:
-			if time.Since(w.lastSent) < patience {
+			if time.Since(w.lastSent) < retryTime {
 				w.Refresh()
 			}
 			return false
@@ -181,9 +181,9 @@ func (w *Writer) flush(deadline time.Time) bool {
 
 func (w *Writer) compose(isFinal bool) *Message {
 	m := &Message{Instrumented: hook.Present(), HasMeters: w.hasMeters(), IsFinal: isFinal}
-	// Describing many waiters takes long, and the exit is spared that if they have not changed.
+	// Describing many waiters takes long, so the exit skips that if they have not changed.
 	if !w.isCurrent || len(w.changed) > 0 {
-		m.Present = describePresent(w.engine)
+		m.InProgress = describeInProgress(w.engine)
 	}
 	if w.endpoints != nil {
 		m.Endpoints = w.endpoints()
@@ -191,17 +191,17 @@ func (w *Writer) compose(isFinal bool) *Message {
 	w.engine.HandOver()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	m.Locks, w.news = w.news.Locks(), Totals{}
+	m.Locks, w.pending = w.pending.Locks(), Totals{}
 	return m
 }
 
-func describePresent(e *wait.Engine) *Present {
-	p := new(Present)
+func describeInProgress(e *wait.Engine) *InProgress {
+	p := new(InProgress)
 	for lock, queue := range e.Queues() {
 		p.Queues = append(p.Queues, Queue{lock, queue})
 	}
 	var locks []wait.StuckLock
-	locks, p.Omitted = e.Lasting(period)
+	locks, p.Omitted = e.LongWaits(period)
 	for _, stuck := range locks {
 		l := Lasting{Lock: stuck.Lock}
 		for _, waiters := range stuck.Groups {
@@ -221,7 +221,7 @@ func describePresent(e *wait.Engine) *Present {
 	return p
 }
 
-// framesOf begins just inside the caller, since a library's frames can be many.
+// framesOf returns a few frames, from the caller's callee outward, since a library's frames can be many.
 func framesOf(stack *callsite.Stack) []callsite.Site {
 	frames := slices.DeleteFunc(slices.Collect(stack.Frames()), callsite.Site.IsMachinery)
 	frames = frames[max(slices.Index(frames, stack.Caller())-1, 0):]

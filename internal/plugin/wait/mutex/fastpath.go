@@ -9,23 +9,24 @@ import (
 )
 
 // A function that calls TryLock and also a slow path is too large to inline, and the call adds a third to an
-// uncontended lock. These two are the fast paths of sync.Mutex itself, and leave room for the slow call.
+// uncontended lock. These two are the fast paths of sync.Mutex itself, and leave enough of the
+// inlining budget for the slow call.
 //
 // They rely on its first word being 0 when it is free, and 1 when it is held and nobody waits. The build
-// constraint names the first release of Go in which that has not been checked. TestAtOnce checks it.
+// constraint names the first release of Go in which that has not been checked. TestFastPaths checks it.
 
-// LockAtOnce locks m if it is free and nobody waits, and reports whether it did.
-func LockAtOnce(m *sync.Mutex) bool {
+// LockFast locks m if it is free and nobody waits, and reports whether it did.
+func LockFast(m *sync.Mutex) bool {
 	return atomic.CompareAndSwapInt32((*int32)(unsafe.Pointer(m)), 0, 1)
 }
 
-// UnlockAtOnce unlocks m if it is held and nobody waits, and reports whether it did.
-func UnlockAtOnce(m *sync.Mutex) bool {
+// UnlockFast unlocks m if it is held and nobody waits, and reports whether it did.
+func UnlockFast(m *sync.Mutex) bool {
 	return atomic.CompareAndSwapInt32((*int32)(unsafe.Pointer(m)), 1, 0)
 }
 
 // TryRLock compares and swaps, which parallel readers make each other repeat. The next two are the halves of RLock
-// itself, so that a reader's wait can be measured between them. They rely on the layout that TestAtOnce checks too.
+// itself, so that a reader's wait can be measured between them. They rely on the layout that TestFastPaths checks too.
 
 type rwWords struct {
 	_                      sync.Mutex
@@ -33,9 +34,9 @@ type rwWords struct {
 	readerCount, departing int32
 }
 
-// RLockAtOnce read-locks rw if no writer is in the way, and reports whether it did.
+// RLockFast read-locks rw if no writer is in the way, and reports whether it did.
 // If it did not, the caller must call finishRLock, and nothing else on rw before that.
-func RLockAtOnce(rw *sync.RWMutex) bool {
+func RLockFast(rw *sync.RWMutex) bool {
 	return atomic.AddInt32(&(*rwWords)(unsafe.Pointer(rw)).readerCount, 1) >= 0
 }
 

@@ -32,15 +32,15 @@ func (s *scene) importAll(waiters int) {
 	})
 }
 
-func TestSlowHolderIsBlamedByTheWholeQueue(t *testing.T) {
+func TestSlowHolderIsNamedByTheWholeQueue(t *testing.T) {
 	eachKind(t, func(t *testing.T, s *scene) {
 		s.in("import", func() { s.importAll(40) })
 		s.requests.Wait()
 		points := s.Collect()
 		waited := points.Value("lock.wait.duration", "lock.name="+muName)
-		charged := points.Value("lock.holder.wait.time", "lock.name="+muName, "code.function.name="+pkg+"(*scene).importAll")
+		attributed := points.Value("lock.holder.wait.time", "lock.name="+muName, "code.function.name="+pkg+"(*scene).importAll")
 		fixture.Near(t, "waited", waited, 40*long.Seconds(), 1e-6)
-		fixture.Near(t, "charged", charged, waited, 1e-6)
+		fixture.Near(t, "attributed", attributed, waited, 1e-6)
 		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name="+muName), 40)
 		waits := s.finish(muName)
 		fixture.Equal(t, "spans", len(waits), 40)
@@ -125,11 +125,11 @@ func TestMixedConvoyNamesNobody(t *testing.T) {
 		s.requests.Wait()
 		for _, caller := range []string{"appendTo", "compact", "snapshot"} {
 			if s.Collect().Value("lock.holder.wait.time", "code.function.name="+pkg+"(*scene)."+caller) < 0.1 {
-				t.Errorf("%s is not charged", caller)
+				t.Errorf("%s has no holder time", caller)
 			}
 		}
 		if wait := s.waitOf("last", muName); wait.Attrs["lock.holder.share"] != "" || len(wait.Links()) > 0 {
-			t.Errorf("the end of the convoy blames someone: %v", wait.Attrs)
+			t.Errorf("the end of the convoy has a holder: %v", wait.Attrs)
 		}
 	}, onTestClock)
 }
@@ -146,7 +146,7 @@ func (s *scene) scanEverything(meanwhile func()) {
 	s.spend(long)
 }
 
-func TestSlowReaderIsBlamedByTheWriterAndThoseBehindIt(t *testing.T) {
+func TestSlowReaderIsNamedByTheWriterAndThoseBehindIt(t *testing.T) {
 	eachKind(t, func(t *testing.T, s *scene) {
 		s.in("scan", func() {
 			s.scanEverything(func() {
@@ -240,12 +240,12 @@ func TestWaitInABubbleHasNoAge(t *testing.T) {
 		points := s.Collect()
 		fixture.Equal(t, "waits", points.Count("lock.wait.duration", "lock.name="+muName), 1)
 		fixture.Near(t, "seconds", points.Value("lock.wait.duration", "lock.name="+muName), 0, 1e-6)
-		fixture.Equal(t, "blamed", points.Value("lock.holder.wait.time", "lock.name="+muName) > 0, false)
+		fixture.Equal(t, "attributed", points.Value("lock.holder.wait.time", "lock.name="+muName) > 0, false)
 		fixture.Equal(t, "stuck spans", len(s.Finish("lock.stuck")), 0)
 	})
 }
 
-// dawdle lets others run, and now and then for long enough to be blamed.
+// dawdle lets others run, and now and then for long enough to be named as the holder.
 func dawdle(iteration int) {
 	if iteration%100 == 0 {
 		time.Sleep(100 * time.Microsecond)
@@ -282,10 +282,10 @@ func TestHeavyContentionLeavesNothingBehind(t *testing.T) {
 		points := s.Collect()
 		for _, name := range []string{muName, rwName} {
 			fixture.Equal(t, "waiters", points.Find("lock.waiter.count", "lock.name="+name)[0].Value, 0)
-			charged := points.Value("lock.holder.wait.time", "lock.name="+name)
+			attributed := points.Value("lock.holder.wait.time", "lock.name="+name)
 			waited := points.Value("lock.wait.duration", "lock.name="+name)
-			if !(0 < charged && charged <= waited) {
-				t.Errorf("holders of %s are charged with %v s of %v s", name, charged, waited)
+			if !(0 < attributed && attributed <= waited) {
+				t.Errorf("holders of %s account for %v s of %v s", name, attributed, waited)
 			}
 		}
 	}, enginetest.WithStuckThreshold(time.Millisecond))
@@ -344,7 +344,7 @@ func (s *scene) compute(d time.Duration) {
 	clock.Add(int64(d)) // A woken waiter does not get to run meanwhile.
 }
 
-func TestHoldsThatOvertakeAWokenWaiterAreBlamed(t *testing.T) {
+func TestHoldsThatOvertakeAWokenWaiterAreAttributed(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	eachKind(t, func(t *testing.T, s *scene) {
 		s.mu.Lock()
@@ -358,15 +358,15 @@ func TestHoldsThatOvertakeAWokenWaiterAreBlamed(t *testing.T) {
 		s.awaitWaiters(6, muName)
 		s.awaitParked(6)
 		s.mu.Unlock()
-		var all, blamed time.Duration
+		var all, attributed time.Duration
 		for _, wait := range s.finish(muName) {
 			all += wait.EndTime().Sub(wait.StartTime())
 			if wait.Attrs["lock.holder.caller"] == pkg+"(*scene).compute" {
-				blamed += wait.EndTime().Sub(wait.StartTime())
+				attributed += wait.EndTime().Sub(wait.StartTime())
 			}
 		}
-		if all == 0 || blamed < all*9/10 {
-			t.Errorf("waits of %v name the holder, of %v in all", blamed, all)
+		if all == 0 || attributed < all*9/10 {
+			t.Errorf("waits of %v name the holder, of %v in all", attributed, all)
 		}
 	}, onTestClock)
 }
@@ -420,7 +420,7 @@ func (s *scene) lookUp(meanwhile func()) {
 }
 
 // These waits get no span, so the engine attributes them together.
-func TestALaterReaderIsNotChargedWithAnEarlierWait(t *testing.T) {
+func TestAnEarlierWaitIsNotAttributedToALaterReader(t *testing.T) {
 	eachKind(t, func(t *testing.T, s *scene) {
 		for _, read := range []func(meanwhile func()){s.scanEverything, s.lookUp} {
 			read(func() {

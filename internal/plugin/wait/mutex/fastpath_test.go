@@ -9,31 +9,31 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-func TestAtOnce(t *testing.T) {
+func TestFastPaths(t *testing.T) {
 	var m sync.Mutex
-	if !LockAtOnce(&m) {
+	if !LockFast(&m) {
 		t.Fatal("a free mutex was not locked")
 	}
-	if m.TryLock() || LockAtOnce(&m) {
+	if m.TryLock() || LockFast(&m) {
 		t.Fatal("a held mutex was locked again")
 	}
 	m.Unlock()
-	if UnlockAtOnce(&m) {
+	if UnlockFast(&m) {
 		t.Fatal("a free mutex was unlocked")
 	}
 	m.Lock()
-	if !UnlockAtOnce(&m) || m != (sync.Mutex{}) {
+	if !UnlockFast(&m) || m != (sync.Mutex{}) {
 		t.Fatal("a held mutex was not freed")
 	}
 }
 
 func TestAtOnceForReaders(t *testing.T) {
 	var rw sync.RWMutex
-	fixture.Equal(t, "a reader gets a free lock", RLockAtOnce(&rw), true)
+	fixture.Equal(t, "a reader gets a free lock", RLockFast(&rw), true)
 	fixture.Equal(t, "a writer gets it then", rw.TryLock(), false)
 	rw.RUnlock()
 	rw.Lock()
-	fixture.Equal(t, "a reader gets a writer's lock", RLockAtOnce(&rw), false)
+	fixture.Equal(t, "a reader gets a writer's lock", RLockFast(&rw), false)
 	go rw.Unlock()
 	finishRLock(&rw)
 	fixture.Equal(t, "a writer gets it after the reader's wait", rw.TryLock(), false)
