@@ -24,7 +24,8 @@ const (
 type job struct {
 	lane lane
 	do   func(trace.Tracer)
-	done chan struct{} // closed when the job has ended
+	// done is closed when the job has ended. Only flush creates it, since put may run inside a synctest bubble.
+	done chan struct{}
 }
 
 // queues carries jobs to the tracer providers, whose samplers, processors and exporters may block or panic.
@@ -72,7 +73,7 @@ func (qs *queues) put(provider trace.TracerProvider, lane lane, do func(trace.Tr
 	case q.lengths[lane] >= qs.limits[lane]:
 		return false
 	}
-	q.jobs = append(q.jobs, job{lane, do, make(chan struct{})})
+	q.jobs = append(q.jobs, job{lane: lane, do: do})
 	q.lengths[lane]++
 	return true
 }
@@ -81,14 +82,15 @@ func (qs *queues) work(key any, q *queue) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	for len(q.jobs) > 0 {
-		j := q.jobs[0]
-		if !qs.closed {
+		if j := q.jobs[0]; !qs.closed {
 			qs.mu.Unlock()
 			qs.run(q.provider, j)
 			qs.mu.Lock()
 		}
-		close(j.done)
-		q.lengths[j.lane]--
+		if done := q.jobs[0].done; done != nil {
+			close(done)
+		}
+		q.lengths[q.jobs[0].lane]--
 		q.jobs[0], q.jobs = job{}, q.jobs[1:]
 	}
 	delete(qs.busy, key)
@@ -102,26 +104,36 @@ func (qs *queues) run(provider trace.TracerProvider, j job) {
 // flush waits for the jobs that are queued now for a provider, or for all providers if it is nil.
 // It returns the number of those jobs that are left when ctx ends.
 func (qs *queues) flush(ctx context.Context, provider trace.TracerProvider) (left int) {
-	var pending []job
-	qs.mu.Lock()
-	for _, q := range qs.busy {
-		if !differ(q.provider, provider) {
-			pending = append(pending, q.jobs...)
-		}
-	}
-	qs.mu.Unlock()
-	for _, j := range pending {
+	for _, done := range qs.pending(provider) {
 		select {
-		case <-j.done:
+		case <-done:
 		case <-ctx.Done():
 		}
 		select {
-		case <-j.done:
+		case <-done:
 		default:
 			left++
 		}
 	}
 	return left
+}
+
+// pending returns the done channels of a provider's jobs.
+func (qs *queues) pending(provider trace.TracerProvider) (all []chan struct{}) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, q := range qs.busy {
+		if differ(q.provider, provider) {
+			continue
+		}
+		for i := range q.jobs {
+			if q.jobs[i].done == nil {
+				q.jobs[i].done = make(chan struct{})
+			}
+			all = append(all, q.jobs[i].done)
+		}
+	}
+	return all
 }
 
 // close discards the jobs that have not started, and rejects further ones.

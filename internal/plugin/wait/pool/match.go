@@ -125,6 +125,10 @@ func (p *Pool) releaseUnmatched(weight int64) {
 // matching is like all, for the holds that match.
 func (l *holdList) matching(matches func(*Hold) bool) iter.Seq[*Hold] {
 	return func(yield func(*Hold) bool) {
-		l.all(func(h *Hold) bool { return !matches(h) || yield(h) })
+		for h := range l.all {
+			if matches(h) && !yield(h) {
+				return
+			}
+		}
 	}
 }
