@@ -88,6 +88,6 @@ func (a *app) checkTally(t files.Tally, mayBeEmpty bool) {
 	if t.Problems > 0 {
 		a.status = exitFailed
 	} else if t.Files == 0 && !mayBeEmpty {
-		a.fail(errors.New("found no " + files.Recognised()))
+		a.fail(errors.New("found no " + files.SupportedFormats()))
 	}
 }

@@ -115,22 +115,22 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 	}{
 		{"notes.txt", []byte("hello\n"), exitOK, "skipped"},
 		{"photo.png", []byte("\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR"), exitOK, "binary file"},
-		{"other.json", []byte(`{"meta": {"product": "Firefox"}}`), exitOK, "it is no pystats dump, Julia compile trace, Vernier profile or perf map"},
+		{"other.json", []byte(`{"meta": {"product": "Firefox"}}`), exitOK, "it is not a pystats dump, Julia compile trace, Vernier profile or perf map"},
 		{"firefox.json", []byte(`{"meta": {"product": "Firefox", "a": "` + strings.Repeat("x", 9000) + `"}}`), exitOK, "not a Vernier profile"},
 		{"fork.txt", dump, exitOK, "forked child"},
 		{"old.txt", []byte("opcode[BINARY_SLICE].specializable : 1\nRare event (watched_globals_modification): 0\n"), exitOK, "no JIT memory lines"},
 		{"plain.jl", []byte("precompile(Tuple{A})\n"), exitOK, "--trace-compile-timing"},
 		{zeros, nil, exitFailed, "half-written"},
-		{zeros, dump[:4096], exitFailed, "line 1: dump not counted: it is cut short at line"},
+		{zeros, dump[:4096], exitFailed, "line 1: dump not counted: it is truncated at line"},
 		{"cut.txt", dump[:len(dump)-1], exitFailed, "its last line has no newline"},
-		{"cut.gz", fixture.Gzip(dump)[:500], exitFailed, "gzip data is cut short"},
-		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitOK, "it is no pystats dump"},
+		{"cut.gz", fixture.Gzip(dump)[:500], exitFailed, "gzip data is truncated"},
+		{"dump.zst", []byte("\x28\xb5\x2f\xfd...."), exitOK, "it is not a pystats dump"},
 		{"by-hand.jl", []byte("precompile(Tuple{A})\nprecompile(f, (Int,))\n  precompile(g, ())\n"), exitOK, "2 statements in the form precompile(f, (types))"},
 		{"split.log", []byte("2026-12-25T07:40:01.1Z stderr P #= 1.0 ms =# precompile(Tuple{A\n2026-12-25T07:40:01.1Z stderr F , B})\n"), exitFailed, "the container runtime has split this line"},
-		{"bar.log", []byte(strings.Repeat("50%\r", lines.MaxLine/4+1) + "\nprecompile(Tuple{A})\n"), exitFailed, "line 1: too large: a line is over 16 MiB, and is left out"},
+		{"bar.log", []byte(strings.Repeat("50%\r", lines.MaxLine/4+1) + "\nprecompile(Tuple{A})\n"), exitFailed, "line 1: too large: a line is over 16 MiB, and is skipped"},
 		{"mac.txt", bytes.ReplaceAll(dump, []byte("\n"), []byte("\r")), exitFailed, "CR alone"},
 		{"mac.map", []byte("7f00 10 a\r7f10 20 b\r"), exitFailed, "CR alone"},
-		{"reordered.json", []byte(`{"_defines": {"a": "` + strings.Repeat("x", 9000) + `"}, "JIT code size": "7"}`), exitFailed, "which is no count"},
+		{"reordered.json", []byte(`{"_defines": {"a": "` + strings.Repeat("x", 9000) + `"}, "JIT code size": "7"}`), exitFailed, "which is not a count"},
 		{"docker.log", []byte(`{"log":"precompile(Tuple{A})\n","stream":"stderr"}`), exitFailed, "docker logs"},
 		{"torn.jl", fixture.Read(t, fixture.Path(t, "julia/v112_torn_stderr.txt")), exitFailed, "11 torn statements"},
 	} {
@@ -139,7 +139,7 @@ func TestBadFilesAreNamedAndTheRestIsRead(t *testing.T) {
 		bad := fixture.Write(t, filepath.Join(dir, c.name), c.data)
 		fixture.Contains(t, want(t, c.status, []string{"report", dir}, bad, c.message).stdout, "CPython JIT memory")
 	}
-	want(t, exitFailed, []string{"report", "main_test.go"}, "main_test.go: it is no pystats dump")
+	want(t, exitFailed, []string{"report", "main_test.go"}, "main_test.go: it is not a pystats dump")
 	want(t, exitFailed, []string{"report", "missing"}, "missing")
 	want(t, exitFailed, []string{"report", t.TempDir()}, "holds no files")
 }

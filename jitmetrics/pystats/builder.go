@@ -80,7 +80,7 @@ func parseCount(key Key, value []byte) (int64, error) {
 	case errors.Is(err, strconv.ErrRange):
 		return 0, fmt.Errorf("%s is %.24q, which is too large", key, value)
 	case err != nil:
-		return 0, fmt.Errorf("%s is %.24q, which is no count", key, value)
+		return 0, fmt.Errorf("%s is %.24q, which is not a count", key, value)
 	}
 	return int64(n), nil
 }

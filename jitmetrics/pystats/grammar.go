@@ -40,7 +40,7 @@ func (grammar) Parse(in *lines.Reader, line []byte) (Stats, error) {
 	case bytes.HasSuffix(label, []byte(lastLabel)):
 		return badDump(start, errors.New("it ends here, but its first line is missing"))
 	case !lines.Whole(line) && label == nil:
-		return badDump(start, fmt.Errorf("it is cut short at line %d", start))
+		return badDump(start, fmt.Errorf("it is truncated at line %d", start))
 	}
 	return Stats{}, lines.ErrNoItem
 }
@@ -60,7 +60,7 @@ func readDump(in *lines.Reader, start int) (Stats, error) {
 		number := in.Line()
 		line, err := in.Peek()
 		if errors.Is(err, io.EOF) {
-			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is cut short at line %d", number-1)))
+			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is truncated at line %d", number-1)))
 		} else if err != nil {
 			return Stats{}, err
 		}
@@ -70,7 +70,7 @@ func readDump(in *lines.Reader, start int) (Stats, error) {
 		}
 		label, value := splitLine(line)
 		if bytes.HasSuffix(label, []byte(firstLabel)) {
-			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is cut short by another dump at line %d", number)))
+			return badDump(start, cmp.Or(firstErr, fmt.Errorf("it is truncated by another dump at line %d", number)))
 		}
 		in.Skip()
 		if bytes.HasSuffix(label, []byte(lastLabel)) {

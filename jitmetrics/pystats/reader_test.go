@@ -86,7 +86,7 @@ func TestUnknownAndMissingKeys(t *testing.T) {
 func TestGarbledDumps(t *testing.T) {
 	for body, want := range map[string]string{
 		"JIT code size: 8x\n":                          "at line 2, JIT code size is \"8x\"",
-		"JIT code size: -1\n":                          "no count",
+		"JIT code size: -1\n":                          "not a count",
 		"JIT code size: 18446744073709551615\n":        "too large",
 		"JIT code size: 1\nJIT code size: 1\n":         "two processes",
 		"Trace length[3]: 1\n":                         "not a power of two",

@@ -133,8 +133,8 @@ func FormatNames() (names []string) {
 	return names
 }
 
-// Recognised lists the supported formats, as in "pystats dump, Julia compile trace or perf map".
-func Recognised() string {
+// SupportedFormats lists the supported formats, as in "pystats dump, Julia compile trace or perf map".
+func SupportedFormats() string {
 	var nouns []string
 	for _, f := range distinctFormats() {
 		nouns = append(nouns, f.noun)

@@ -16,7 +16,7 @@ import (
 
 var (
 	errEmpty         = errors.New("it is empty")
-	errUnknownFormat = errors.New("it is no")
+	errUnknownFormat = errors.New("it is not a")
 	// errDocumentRead ends the reading of an input that is one item.
 	errDocumentRead = errors.New("document already read")
 )
@@ -71,7 +71,7 @@ func (r *Reader) newSession(path string, named bool) *session {
 		}
 		return s.source.Backlog()
 	}}
-	s.in.OnLongLine = func(err error) { s.skipItem(fmt.Errorf("%w, and is left out", err)) }
+	s.in.OnLongLine = func(err error) { s.skipItem(fmt.Errorf("%w, and is skipped", err)) }
 	return s
 }
 
@@ -149,7 +149,7 @@ func (s *session) unknownFormat() error {
 	if s.reader.Format != "" {
 		return fmt.Errorf("%w %s", errUnknownFormat, s.reader.formats()[0].noun)
 	}
-	return fmt.Errorf("%w %s", errUnknownFormat, Recognised())
+	return fmt.Errorf("%w %s", errUnknownFormat, SupportedFormats())
 }
 
 func (s *session) readDocument(f *format) error {

@@ -66,7 +66,7 @@ func (g *gzipReader) Read(p []byte) (int, error) {
 
 func explainGzip(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the gzip data is cut short: %w", io.ErrUnexpectedEOF)
+		return fmt.Errorf("the gzip data is truncated: %w", io.ErrUnexpectedEOF)
 	}
 	return fmt.Errorf("decompressing: %w", err)
 }
