@@ -73,7 +73,7 @@ func TestHookInATracedProgram(t *testing.T) {
 		fixture.Equal(t, "the build's notes", harness.RunIn(t, dir, build...), "")
 		fixture.Contains(t, harness.RunIn(t, dir, tracedSettings, "GOCOVERDIR="+t.TempDir(), "./covered"), tracedLines...)
 
-		// An SDK that is not as expected costs its part, and one line.
+		// An unknown SDK disables only its own patch, with one warning.
 		tracer := filepath.Join(dir, "vendor/go.opentelemetry.io/otel/sdk/trace/tracer.go")
 		original := string(fixture.Read(t, tracer))
 		for name, changed := range map[string]string{
@@ -131,8 +131,8 @@ func TestHookInABareProgram(t *testing.T) {
 		fixture.Equal(t, "hooked", server.Value("otelstats.hooked"), 1)
 	})
 	t.Run("an uninstrumented build", func(t *testing.T) {
-		harness.RunIn(t, dir, "go", "build", "-o", "plain", ".")
-		fixture.Contains(t, harness.RunIn(t, dir, otelstats, "run", "--report", "--", "./plain"), "uninstrumented Go program")
+		harness.RunIn(t, dir, "go", "build", "-o", "uninstrumented", ".")
+		fixture.Contains(t, harness.RunIn(t, dir, otelstats, "run", "--report", "--", "./uninstrumented"), "uninstrumented Go program")
 	})
 	t.Run("build information", func(t *testing.T) {
 		fixture.Contains(t, harness.RunIn(t, dir, "go", "version", "-m", "host"), "dep\t"+version.Module, "build\totelstats=")

@@ -100,7 +100,7 @@ func TestAnOldPoolGetsOneLine(t *testing.T) {
 	dir := harness.NewHost(t, "oldpool", "github.com/jackc/puddle@v1.3.0")
 	printed := harness.RunIn(t, dir, otelstats, "go", "build", "-o", "host", ".")
 	fixture.Contains(t, printed, "waits for pgx's pool are not measured")
-	fixture.Equal(t, "lines that say so", strings.Count(printed, "not measured"), 1)
+	fixture.Equal(t, "warnings", strings.Count(printed, "not measured"), 1)
 }
 
 func checkLockSpans(t *testing.T, printed string, want [][]string) {

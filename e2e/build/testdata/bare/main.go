@@ -1,4 +1,5 @@
-// This program has no OpenTelemetry. It waits once for one lock and for ever for another, and ends as it is told.
+// This program has no OpenTelemetry. It waits once for one lock and for ever for another.
+// Its argument selects how it ends.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// This program waits once for each of some plain locks, and prints the names that those waits get.
+// This program waits once for each of some sync locks, and prints the names that those waits get.
 package main
 
 import (

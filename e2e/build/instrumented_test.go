@@ -12,14 +12,14 @@ import (
 
 const trueNames = " true [main.global main.inCallback store.table.mu]\n"
 
-func TestHookedBuilds(t *testing.T) {
+func TestInstrumentedBuilds(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewProgram(t)
 	expect := func(name, want string, command ...string) {
 		t.Run(name, func(t *testing.T) { fixture.Contains(t, harness.RunIn(t, dir, command...), want) })
 	}
 	expect("run", trueNames, otelstats, "go", "run", ".")
-	expect("plain after hooked", "unstamped false []\n", "go", "run", ".")
-	expect("toolexec after plain", trueNames, "go", "run", "-toolexec="+otelstats+" toolexec", ".")
+	expect("uninstrumented after instrumented", "unstamped false []\n", "go", "run", ".")
+	expect("toolexec after uninstrumented", trueNames, "go", "run", "-toolexec="+otelstats+" toolexec", ".")
 	expect("ldflags", "stamped"+trueNames, otelstats, "go", "run", "-ldflags=-s -w -X main.stamp=stamped", ".")
 	expect("trimpath for the compiler", trueNames, otelstats, "go", "run", "-gcflags=example.com/...='-trimpath="+dir+"'", ".")
 	expect("cover", trueNames, "GOCOVERDIR="+t.TempDir(), otelstats, "go", "run", "-cover", "-coverpkg=example.com/...", ".")
@@ -28,9 +28,9 @@ func TestHookedBuilds(t *testing.T) {
 
 	t.Run("no silent failure", func(t *testing.T) {
 		fixture.Equal(t, "in an uninstrumented build", strings.Count(harness.RunIn(t, dir, "go", "run", "./unheard"), "no lock is measured"), 1)
-		hooked := harness.RunIn(t, dir, otelstats, "go", "run", "./unheard")
-		fixture.Equal(t, "in an instrumented build", strings.Count(hooked, "otelstats: "), 1)
-		fixture.Contains(t, hooked, "no provider to go to")
+		printed := harness.RunIn(t, dir, otelstats, "go", "run", "./unheard")
+		fixture.Equal(t, "in an instrumented build", strings.Count(printed, "otelstats: "), 1)
+		fixture.Contains(t, printed, "no provider to go to")
 	})
 	t.Run("a second build compiles nothing", func(t *testing.T) {
 		bin := t.TempDir()
