@@ -69,7 +69,7 @@ func asksForHelp(args []string) bool {
 	return len(args) == 1 && slices.Contains([]string{"-h", "--help"}, args[0])
 }
 
-// exitAs takes the status of a program that has failed and told why. It reports any other error.
+// exitAs takes the status of a program that has failed and printed the reason. It reports any other error.
 func (a *app) exitAs(err error) {
 	if status, ran := gobuild.ExitStatus(err); ran {
 		a.status = status

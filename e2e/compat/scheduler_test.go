@@ -92,13 +92,13 @@ func testsThatBuild(t *testing.T, source string) []string {
 	return slices.Collect(maps.Keys(builds))
 }
 
-func TestAnUnknownSchedulerCostsOnlyRequestTime(t *testing.T) {
+func TestAnUnknownSchedulerDisablesOnlyRequestTime(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "bare")
 	original := filepath.Join(runtimeSource(t, "GOTOOLCHAIN=local"), "coro.go")
 	text := strings.Replace(string(fixture.Read(t, original)), "gogo(&gnext.sched)", "gogo(&(gnext.sched))", 1)
 	changed := fixture.Write(t, filepath.Join(t.TempDir(), "coro.go"), []byte(text))
 	notes := harness.RunIn(t, dir, otelstats, "go", "build", fixture.Overlay(t, map[string]string{original: changed}), "-o", "host")
 	fixture.Equal(t, "lines from otelstats", strings.Count(notes, "otelstats: "), 1)
-	fixture.Contains(t, notes, "spans do not say where their time went")
+	fixture.Contains(t, notes, "spans have no request time attributes")
 	fixture.Contains(t, harness.RunIn(t, dir, otelstats, "run", "--report", "--", "./host"), "main.cache.mu")
 }

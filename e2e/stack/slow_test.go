@@ -3,10 +3,13 @@ package stack
 import (
 	"cmp"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/otelstatsgo/otelstats-go/e2e/internal/harness"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
@@ -32,7 +35,13 @@ func TestSlowRequests(t *testing.T) {
 	harness.RunIn(t, dir, fixture.Build(t, "cmd/otelstats"), "go", "build", "-o", "host")
 	source := strings.Split(string(fixture.Read(t, dir+"/main.go")), "\n")
 	s := startStack(t)
-	printed := fixture.Run(t, dir, "./host", harness.StartPostgres(t), harness.StartRedis(t))
+	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			time.Sleep(200 * time.Millisecond)
+		}
+	}))
+	defer upstream.Close()
+	printed := fixture.Run(t, dir, "./host", harness.StartPostgres(t), harness.StartRedis(t), upstream.URL)
 
 	requests := make(map[string][]jaegerSpan)
 	for line := range strings.Lines(printed) {

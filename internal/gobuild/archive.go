@@ -10,7 +10,7 @@ import (
 )
 
 // What a compile step passes to the link step goes into the package's archive, where the build cache keeps it.
-// The linker leaves room for build tools by passing over members with short names that do not end in .o or .syso.
+// The linker leaves room for build tools by skipping members with short names that do not end in .o or .syso.
 const (
 	namesMember   = "otelstats.names" // the package's lock names
 	patchedMember = "otelstats.patch" // Its patch has been applied.

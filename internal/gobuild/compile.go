@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/otelstatsgo/otelstats-go/internal"
 	"github.com/otelstatsgo/otelstats-go/internal/gobuild/locknames"
@@ -47,15 +48,12 @@ func (s *step) compile() error {
 
 	var names nametable.Table
 	var namesErr error
-	named := make(chan struct{})
-	go func() {
-		defer close(named)
-		names, namesErr = s.lockNames(files)
-	}()
+	var naming sync.WaitGroup
+	naming.Go(func() { names, namesErr = s.lockNames(files) })
 	if err := c.run(); err != nil {
 		return err
 	}
-	<-named
+	naming.Wait()
 
 	if len(names) > 0 {
 		c.keep(namesMember, string(names.Index()))
@@ -118,21 +116,17 @@ func (c *compilation) run() error {
 	return inherit(exec.Command(c.tool, args...)).Run()
 }
 
-// runPatched compiles the package with its patch. If that fails and the patch is not required, it is left out.
+// runPatched compiles the package with its patch. If that fails and the patch is not required, it is omitted.
 func (c *compilation) runPatched(p patch) error {
-	var extensionErr error
 	if p.extension != nil {
-		if extensionErr = c.tryPatch(p.extended()); extensionErr == nil {
-			c.keep(patchedMember, "")
+		err := c.tryPatch(p.extended())
+		if err == nil {
 			return nil
 		}
+		c.warnOfOmitted(*p.extension, err)
 	}
 	err := c.tryPatch(p)
 	if err == nil {
-		c.keep(patchedMember, "")
-		if extensionErr != nil {
-			c.noteLeftOut(*p.extension, extensionErr)
-		}
 		return nil
 	}
 	// This also shows the user any error that is not ours.
@@ -142,12 +136,12 @@ func (c *compilation) runPatched(p patch) error {
 	if p.without == "" {
 		return unknownToolchain(fmt.Errorf("in package %s, %w", c.pkg, err))
 	}
-	c.noteLeftOut(p, err)
+	c.warnOfOmitted(p, err)
 	return nil
 }
 
-// noteLeftOut has each link of the package warn that a patch is missing.
-func (c *compilation) noteLeftOut(p patch, reason error) {
+// warnOfOmitted has each link of the package warn that a patch is missing.
+func (c *compilation) warnOfOmitted(p patch, reason error) {
 	c.keep(noteMember, fmt.Sprintf("%s, since this version of %s is not known: %v", p.without, c.pkg, reason))
 }
 
@@ -188,6 +182,7 @@ func (c *compilation) tryPatch(p patch) error {
 	if err != nil {
 		return compilerError(printed, err)
 	}
+	c.keep(patchedMember, "")
 	_, err = os.Stdout.Write(printed)
 	return err
 }

@@ -24,7 +24,7 @@ const (
 	hookPackage     = internalPrefix + "plugin/wait/hook"
 )
 
-// checkLibrary refuses a program whose copy of the engine is not this command's. The two are
+// checkLibrary rejects a program whose copy of the engine is not this command's. The two are
 // linked as one, and must agree with the patches. The rest of the library may be of any release.
 func (l *linking) checkLibrary() error {
 	// Both public packages import the hook package, unless their release has another layout.
@@ -71,7 +71,7 @@ func matchesEngine(dir string, sums []string) (bool, error) {
 	return found == len(sums), nil
 }
 
-// A library says where a program's copy of this module comes from.
+// A library is the origin of a program's copy of this module.
 type library struct {
 	version    string // if it is a published version, and not replaced
 	dir        string // if it is not, and its directory is known
@@ -120,10 +120,10 @@ func (lib library) advice() string {
 	return "This installs the command that matches: " + install
 }
 
-var plainWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
+var shellWord = regexp.MustCompile(`^[\w@+=:,./-]+$`)
 
 func quoteForShell(word string) string {
-	if plainWord.MatchString(word) {
+	if shellWord.MatchString(word) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

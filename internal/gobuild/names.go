@@ -81,7 +81,7 @@ func (im *importer) Import(path string) (*types.Package, error) {
 }
 
 // readPastGenericMethods is for a command that was built with Go 1.26, whose go/types refuses the generic
-// methods of Go 1.27. Each attempt passes over the types that have been begun, and so over one more of those.
+// methods of Go 1.27. Each attempt skips the types that have been begun, and so over one more of those.
 func (im *importer) readPastGenericMethods(path string) (pkg *types.Package, err error) {
 	const maxAttempts = 100
 	for range maxAttempts {

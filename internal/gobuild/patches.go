@@ -9,7 +9,7 @@ import "slices"
 type patch struct {
 	// added has the names of files in the directory "added". GOOS in a name stands for "linux" or "other".
 	added string
-	// without says what a program loses if the package has to be compiled as it is.
+	// without describes what a program loses if the package has to be compiled as it is.
 	// It is empty for a required patch, without which the build fails.
 	without string
 	rules   []rule

@@ -164,10 +164,7 @@ func (f parsedFile) findInFunction(function *ast.FuncDecl, at string, add func(f
 			if _, isStatement := node.(ast.Stmt); !isStatement {
 				continue
 			}
-			switch text := f.textOf(node); {
-			case text == at:
-				add(node.Pos(), node.End())
-			case isStart && strings.HasPrefix(text, start):
+			if text := f.textOf(node); text == at || isStart && strings.HasPrefix(text, start) {
 				add(node.Pos(), node.End())
 			}
 		}

@@ -6,7 +6,7 @@
 // two readings. The clock remembers its state, so a change that it misses can misfile time, but never loses any.
 //
 // A clock belongs to whoever changes its goroutine's status, like the runtime's own tracking fields. The goroutines of
-// a request share only an account. Everything here runs on the system stack unless it says otherwise, and so is never
+// a request share only an account. Everything here runs on the system stack unless noted, and so is never
 // preempted. What otelstatsStatus and the system call hooks reach must not write a pointer, since they may have no P.
 
 package runtime
@@ -16,7 +16,7 @@ import (
 	"unsafe"
 )
 
-// The states, and then two more totals. Their twins are in internal/plugin/wait/goroutine.
+// The states mirror goroutine.State. Two more totals follow them.
 const (
 	otelstatsRunning = iota
 	otelstatsDescheduled
@@ -44,10 +44,10 @@ const (
 	otelstatsTimerSlack = 2e6   // The timers of an idle process fire up to this late.
 )
 
-// otelstatsRally is the number of short blocks in a row after which waking a goroutine reads no clock.
-const otelstatsRally = 16
+// otelstatsPingPong is the number of consecutive short blocks after which waking a goroutine reads no clock.
+const otelstatsPingPong = 16
 
-// An otelstatsAccount is the clock's part of a span. Its twin is in internal/plugin/wait/hook.
+// An otelstatsAccount is the clock's part of a span. It mirrors hook.Account.
 type otelstatsAccount = struct {
 	Totals               [otelstatsStates + 2]int64
 	OthersCPU, OthersMem int64 // atomic
@@ -68,24 +68,34 @@ type otelstatsClock struct {
 	isOnThread bool // It runs, or assists the collector.
 	isLent     bool // It works for some other request.
 	awaitsPool bool // Its next block is a wait for a pool.
-	// rally counts the short blocks in a row that its request has ended. isRallying says that continueRally has woken it.
-	rally      uint8
-	isRallying bool
+
+	shortBlocks   uint8 // consecutive short blocks that a goroutine of its request has ended
+	hasFastWakeup bool  // wakeFast has ended its last block.
 
 	since  int64   // when the state began
 	pauses int64   // the clock of pauses at that time, if it is runnable
 	cache  *mcache // what it allocates from, if it is on a thread
 	heap   int64   // the bytes that cache had given out at that time
 
-	totals           [otelstatsStates + 2]int64
-	paidCPU, paidMem int64 // the totals that the request has been given
-	spanStart        int64 // of the goroutine's innermost span
+	totals                 [otelstatsStates + 2]int64
+	flushedCPU, flushedMem int64 // the totals at the last flush
+	spanStart              int64 // of the goroutine's innermost span
 
 	block   otelstatsBlock
 	history otelstatsHistory
 	sites   otelstatsSites
 
 	nextSpare *otelstatsClock
+}
+
+// An otelstatsGoroutine is part of each G, whether or not that has a clock.
+type otelstatsGoroutine struct {
+	// queuedAt and resumedAt bound its latest known stay in a run queue. A connection's reader and writer
+	// have no clock, but their runnable time delays the request that waits for a response.
+	queuedAt, resumedAt int64
+
+	jobs     uintptr // the channel from which it has last taken another request's job
+	handoffs uint16  // counts its go statements, sends and signals
 }
 
 // An otelstatsThread is part of each M.
@@ -101,6 +111,9 @@ type otelstatsSpares struct {
 	count int
 }
 
+// otelstatsHasTimed is set with the first clock. Until then, the network poller reads no time.
+var otelstatsHasTimed atomic.Bool
+
 // otelstatsPauses is twice the time for which the world has been stopped.
 // During a stop, twice its start is subtracted and 1 is added.
 var otelstatsPauses atomic.Int64
@@ -113,7 +126,46 @@ func otelstatsPauseClock(now int64) int64 {
 // otelstatsAllocated returns all that a cache has given out. The heap profiler already counts down each byte.
 func otelstatsAllocated(cache *mcache) int64 { return cache.otelstatsBase - cache.nextSample }
 
-// The hooks follow. The rules call them only for a goroutine that has a clock.
+// The hooks follow.
+
+// otelstatsPolled is called when the network poller has found gp ready.
+func otelstatsPolled(gp *g) {
+	if otelstatsHasTimed.Load() {
+		gp.otelstats.queuedAt = nanotime()
+	}
+}
+
+// otelstatsReady is called when a goroutine, or nil, wakes gp.
+func otelstatsReady(gp, waker *g) {
+	if waker != nil && waker.otelstatsClock != nil && gp.otelstatsClock == nil {
+		gp.otelstats.queuedAt = nanotime()
+	}
+}
+
+// otelstatsExecute is called when gp is about to run. isNext is true if it was next in line on this P.
+func otelstatsExecute(gp *g, isNext bool) {
+	now := getg().m.otelstats.parkedAt
+	if !isNext || now == 0 { // Otherwise the thread comes straight from another goroutine, which has read the time.
+		now = nanotime()
+	}
+	if times := &gp.otelstats; times.resumedAt < times.queuedAt {
+		times.resumedAt = max(now, times.queuedAt)
+	}
+	if c := gp.otelstatsClock; c != nil {
+		c.resume(gp, now, isNext)
+	}
+}
+
+// otelstatsRetire is called when gp ends.
+func otelstatsRetire(gp *g) {
+	gp.otelstats = otelstatsGoroutine{}
+	if c := gp.otelstatsClock; c != nil {
+		c.stop(nanotime())
+		otelstatsRelease(gp)
+	}
+}
+
+// The rules call the remaining hooks only for a goroutine that has a clock.
 
 // otelstatsStatus follows casgstatus, on any stack. System calls and the start of a run have hooks of their own.
 //
@@ -130,7 +182,7 @@ func otelstatsStatus(gp *g, from, to uint32) {
 }
 
 func (c *otelstatsClock) follow(status uint32, gp *g) {
-	if status == _Grunnable && c.rally >= otelstatsRally && c.continueRally(gp) {
+	if status == _Grunnable && c.shortBlocks >= otelstatsPingPong && c.wakeFast(gp) {
 		return
 	}
 	now := nanotime()
@@ -140,7 +192,8 @@ func (c *otelstatsClock) follow(status uint32, gp *g) {
 		c.run(otelstatsRunning)
 	case _Grunnable:
 		c.unblock(gp, now)
-		c.state, c.pauses = otelstatsRunnable, otelstatsPauseClock(c.since)
+		c.enqueue()
+		gp.otelstats.queuedAt = now
 	case _Gwaiting:
 		c.stop(now)
 		if gp.waitreason == waitReasonGCAssistMarking {
@@ -178,26 +231,21 @@ func otelstatsWaitState(reason waitReason) uint8 {
 	return otelstatsOther
 }
 
-// otelstatsExecute is called when gp is about to run. isNext says that it was next in line on this P.
-func otelstatsExecute(gp *g, isNext bool) {
-	c, now := gp.otelstatsClock, getg().m.otelstats.parkedAt
-	if !otelstatsIsOpen(c.request) && !otelstatsIsOpen(c.outer) {
+func (c *otelstatsClock) resume(gp *g, now int64, isNext bool) {
+	if !c.isNeeded() {
 		otelstatsRelease(gp)
 		return
-	}
-	if !isNext || now == 0 { // Otherwise the thread comes straight from another goroutine, which has read the time.
-		now = nanotime()
 	}
 	if c.block.time != 0 {
 		c.explainBlock(gp)
 	}
-	if c.isRallying {
-		c.isRallying = false
+	if c.hasFastWakeup {
+		c.hasFastWakeup = false
 		if isNext { // Its waker has had this P until now.
 			c.state = otelstatsRunning
 		}
 		if now-c.since >= otelstatsResolution {
-			c.rally = 0
+			c.shortBlocks = 0
 		}
 	}
 	c.stop(now)
@@ -239,30 +287,10 @@ func otelstatsInherit(child, creator *g) {
 	from.heap = otelstatsAllocated(from.cache) // A new clock is not the program's allocation.
 
 	c.request, c.totals, c.history = request, from.totals, from.history
-	c.paidCPU, c.paidMem = c.totals[otelstatsCPU], c.totals[otelstatsBytes]
-	c.state, c.pauses = otelstatsRunnable, otelstatsPauseClock(c.since)
+	c.flushedCPU, c.flushedMem = c.totals[otelstatsCPU], c.totals[otelstatsBytes]
+	c.enqueue()
 	if site := from.sites.longestSince(0); site != nil {
 		c.sites[0] = *site
-	}
-}
-
-// otelstatsRetire is called when gp ends.
-func otelstatsRetire(gp *g) {
-	gp.otelstatsClock.stop(nanotime())
-	otelstatsRelease(gp)
-}
-
-// otelstatsHandOver is called on the stack of a goroutine that is about to wake gp with what may be a job.
-// It is called whether or not either has a clock.
-func otelstatsHandOver(gp *g) {
-	sender := getg().otelstatsSpan
-	if sender == nil || sender == gp.otelstatsSpan || otelstatsOnHandOver == nil {
-		return
-	}
-	var isLent bool
-	gp.otelstatsSpan, isLent = otelstatsOnHandOver(gp.otelstatsSpan, gp.goid)
-	if c := gp.otelstatsClock; c != nil && c.state != otelstatsLock {
-		c.isLent = isLent
 	}
 }
 
@@ -288,6 +316,11 @@ func (c *otelstatsClock) count(now int64) {
 	c.totals[c.state] += spent
 }
 
+// enqueue begins the runnable state.
+func (c *otelstatsClock) enqueue() {
+	c.state, c.pauses = otelstatsRunnable, otelstatsPauseClock(c.since)
+}
+
 // run begins a state in which the goroutine uses this thread.
 func (c *otelstatsClock) run(state uint8) {
 	mp := getg().m
@@ -311,8 +344,8 @@ func (c *otelstatsClock) endRun(spent int64) int64 {
 	if pp := mp.p.ptr(); pp != nil && pp.mcache == c.cache {
 		c.totals[otelstatsBytes] += otelstatsAllocated(c.cache) - c.heap
 	}
-	if c.totals[otelstatsCPU]-c.paidCPU >= otelstatsResolution || c.totals[otelstatsBytes] != c.paidMem {
-		c.pay()
+	if c.totals[otelstatsCPU]-c.flushedCPU >= otelstatsResolution || c.totals[otelstatsBytes] != c.flushedMem {
+		c.flush()
 	}
 	return spent
 }
@@ -323,18 +356,22 @@ func (c *otelstatsClock) update() {
 	c.run(otelstatsRunning)
 }
 
-// pay gives the goroutine's CPU time and bytes to the request that has started it.
-func (c *otelstatsClock) pay() {
+// flush adds the goroutine's CPU time and bytes to the request that has started it.
+func (c *otelstatsClock) flush() {
 	cpu, mem := c.totals[otelstatsCPU], c.totals[otelstatsBytes]
 	if r := c.openRequest(); r != nil && r.Clock != c.id {
-		atomic.Xaddint64(&r.OthersCPU, cpu-c.paidCPU)
-		atomic.Xaddint64(&r.OthersMem, mem-c.paidMem)
+		atomic.Xaddint64(&r.OthersCPU, cpu-c.flushedCPU)
+		atomic.Xaddint64(&r.OthersMem, mem-c.flushedMem)
 	}
-	c.paidCPU, c.paidMem = cpu, mem
+	c.flushedCPU, c.flushedMem = cpu, mem
 }
 
 func otelstatsIsOpen(request *otelstatsAccount) bool {
 	return request != nil && atomic.Loadint32(&request.Open) > 0
+}
+
+func (c *otelstatsClock) isNeeded() bool {
+	return otelstatsIsOpen(c.request) || otelstatsIsOpen(c.outer)
 }
 
 // openRequest returns the request that the goroutine works for, or nil.
@@ -356,13 +393,14 @@ func otelstatsAcquire(gp *g, now int64) *otelstatsClock {
 	c := spares.first
 	if c == nil {
 		c = new(otelstatsClock)
+		otelstatsHasTimed.Store(true)
 	} else {
 		spares.first, c.nextSpare = c.nextSpare, nil
 		spares.count--
 	}
 	// A clock is large, so only what is read before it is written is cleared.
 	c.id, c.since, c.spanStart = uint64(cheaprand())<<32|uint64(cheaprand())|1, now, 0
-	c.isOnThread, c.isLent, c.awaitsPool, c.isRallying, c.rally = false, false, false, false, 0
+	c.isOnThread, c.isLent, c.awaitsPool, c.hasFastWakeup, c.shortBlocks = false, false, false, false, 0
 	c.block.time, c.history.count = 0, 0
 	for i := range c.sites {
 		c.sites[i].Time, c.sites[i].weight = 0, 0
@@ -374,7 +412,7 @@ func otelstatsAcquire(gp *g, now int64) *otelstatsClock {
 func otelstatsRelease(gp *g) {
 	const maxSpares = 64
 	c, spares := gp.otelstatsClock, &getg().m.p.ptr().otelstatsSpares
-	c.pay()
+	c.flush()
 	gp.otelstatsClock, c.request, c.outer = nil, nil, nil
 	if spares.count < maxSpares {
 		spares.first, c.nextSpare = c, spares.first
@@ -386,13 +424,7 @@ func otelstatsRelease(gp *g) {
 
 type otelstatsScheduler struct{}
 
-var otelstatsOnHandOver func(span unsafe.Pointer, goroutine uint64) (next unsafe.Pointer, isLent bool)
-
-func init() { OtelstatsScheduler = otelstatsScheduler{} }
-
-func (otelstatsScheduler) OnHandOver(f func(unsafe.Pointer, uint64) (unsafe.Pointer, bool)) {
-	otelstatsOnHandOver = f
-}
+func init() { otelstatsPatchedScheduler = otelstatsScheduler{} }
 
 func (otelstatsScheduler) Begin(a *otelstatsAccount, isRoot bool) {
 	gp := getg()
@@ -408,7 +440,7 @@ func (otelstatsScheduler) Begin(a *otelstatsAccount, isRoot bool) {
 			c.run(otelstatsRunning)
 		} else {
 			c.update()
-			c.pay()
+			c.flush()
 		}
 		a.Totals, a.Clock, a.Start, a.OuterStart = c.totals, c.id, c.since, c.spanStart
 		c.spanStart = c.since
@@ -438,7 +470,7 @@ func (otelstatsScheduler) End(a *otelstatsAccount) (longest otelstatsSite, ok bo
 		c := gp.otelstatsClock
 		if ok = c != nil && c.id == a.Clock; ok {
 			c.update()
-			c.pay()
+			c.flush()
 		}
 		atomic.Xaddint32(&request.Open, -1)
 		if !ok {
@@ -454,7 +486,7 @@ func (otelstatsScheduler) End(a *otelstatsAccount) (longest otelstatsSite, ok bo
 		if c.request == a && c.outer != nil {
 			c.request, c.outer = c.outer, nil
 		}
-		if !otelstatsIsOpen(c.request) && !otelstatsIsOpen(c.outer) {
+		if !c.isNeeded() {
 			otelstatsRelease(gp)
 		}
 	})

@@ -17,12 +17,13 @@ type otelstatsBlock struct {
 	time  int64 // 0 if there is none
 	state uint8
 	// If a goroutine of the same request has ended the block, these are its states meanwhile, and its longest site.
+	// Of any other waker, only the runnable time is known.
 	hasWaker    bool
 	wakerStates [otelstatsStates]int64
 	wakerSite   otelstatsSite
 }
 
-// An otelstatsSite is the blocks at one stack. Its twin is in internal/plugin/wait/hook.
+// An otelstatsSite is the blocks at one stack. It mirrors hook.Site.
 type otelstatsSite = struct {
 	Time, Count int64
 	State       uint8
@@ -47,35 +48,40 @@ func (c *otelstatsClock) unblock(gp *g, now int64) {
 	if blocked < otelstatsResolution {
 		if waker != nil {
 			c.refile(c.state, otelstatsRunning, min(max(c.since-waker.since, 0), blocked))
-			c.rally = min(c.rally+1, otelstatsRally)
+			c.shortBlocks = min(c.shortBlocks+1, otelstatsPingPong)
 		}
 		c.history.note(c)
 		return
 	}
-	c.rally = 0
+	c.shortBlocks = 0
 	b := &c.block
 	b.time, b.state, b.hasWaker = blocked, c.state, waker != nil
 	if waker != nil {
-		// The request may end before the waker has, so that pays now.
+		// The request may end before the waker has, so that flushes now.
 		waker.stop(c.since)
-		waker.pay()
+		waker.flush()
 		waker.run(otelstatsRunning)
 		waker.history.statesSince(waker, start, &b.wakerStates)
 		waker.sites.within(start, &b.wakerStates, &b.wakerSite)
+		return
+	}
+	b.wakerStates[otelstatsRunnable] = 0
+	if other := otelstatsWaker(gp); other != nil {
+		b.wakerStates[otelstatsRunnable] = other.otelstats.resumedAt - max(other.otelstats.queuedAt, start)
 	}
 }
 
-// continueRally is unblock for goroutines that keep waking each other, where reading the time would cost as much as the
+// wakeFast is unblock for goroutines that keep waking each other, where reading the time takes as long as the
 // switch. It reports whether the waker has run since the block began. The time until gp runs is then the waker's
-// running time, unless gp has to queue for a P. So only the block that ends a rally can be misfiled by much.
-func (c *otelstatsClock) continueRally(gp *g) bool {
+// running time, unless gp has to queue for a P. So only the block that ends a ping-pong can be misfiled by much.
+func (c *otelstatsClock) wakeFast(gp *g) bool {
 	waker := c.wakerInRequest(gp)
 	if waker == nil || waker.since-c.since >= otelstatsResolution {
 		return false
 	}
-	c.isRallying, c.state = true, otelstatsRunning
+	c.hasFastWakeup, c.state = true, otelstatsRunning
 	if sched.npidle.Load() == 0 && sched.nmspinning.Load() == 0 {
-		c.state, c.pauses = otelstatsRunnable, otelstatsPauseClock(c.since)
+		c.enqueue()
 	}
 	return true
 }
@@ -86,20 +92,28 @@ func (c *otelstatsClock) refile(from, to uint8, time int64) int64 {
 	return time
 }
 
+// otelstatsWaker returns the goroutine that is waking gp, or nil for a timer, the network poller or gp itself.
+func otelstatsWaker(gp *g) *g {
+	if mp := getg().m; mp.curg != gp && mp.otelstats.timerDelay == 0 {
+		return mp.curg
+	}
+	return nil
+}
+
 // wakerInRequest returns the clock of the goroutine that is waking gp, if gp has been waiting for its work.
 func (c *otelstatsClock) wakerInRequest(gp *g) *otelstatsClock {
-	mp := getg().m
-	if mp.curg == nil || mp.curg == gp || mp.otelstats.timerDelay != 0 {
+	other := otelstatsWaker(gp)
+	if other == nil {
 		return nil
 	}
-	waker := mp.curg.otelstatsClock
-	if waker == nil || waker.state != otelstatsRunning || mp.p == 0 {
+	waker := other.otelstatsClock
+	if waker == nil || waker.state != otelstatsRunning || getg().m.p == 0 {
 		return nil
 	}
 	switch c.state {
 	case otelstatsChannel, otelstatsSync:
 	case otelstatsLock: // Only the limit on its own fan-out is a wait for the request's work.
-		if gp.waitreason.isMutexWait() || mp.curg.parentGoid != gp.goid {
+		if gp.waitreason.isMutexWait() || other.parentGoid != gp.goid {
 			return nil
 		}
 	default:
@@ -122,9 +136,16 @@ func (c *otelstatsClock) explainBlock(gp *g) {
 		own.State = otelstatsMeaning(&own)
 		c.refile(b.state, own.State, own.Time)
 	}
-	if b.hasWaker && own.State == b.state {
-		for state, time := range b.wakerStates {
-			own.Time -= c.refile(b.state, uint8(state), min(max(time, 0), own.Time))
+	takeFromWaker := func(state uint8) {
+		own.Time -= c.refile(own.State, state, min(max(b.wakerStates[state], 0), own.Time))
+	}
+	switch {
+	case own.State == otelstatsIO && b.state != otelstatsIO:
+		// A connection's dialer, reader or writer has ended the block. It was not waiting for I/O while it had no P.
+		takeFromWaker(otelstatsRunnable)
+	case own.State == b.state && b.hasWaker:
+		for state := range uint8(otelstatsStates) {
+			takeFromWaker(state)
 		}
 		if site := &b.wakerSite; site.Time > 0 {
 			// The waker's stack goes on with the waiter's. It may have no frame of the program's own.
@@ -276,7 +297,7 @@ func (s *otelstatsSites) within(start int64, states *[otelstatsStates]int64, lon
 }
 
 // An otelstatsHistory gives a goroutine's totals at any earlier time, by interpolation between a few readings.
-// The first reading always stays. Of the others, the one that says least about the recent past makes room.
+// The first reading always stays. Of the others, the least informative about the recent past is dropped.
 type otelstatsHistory struct {
 	count    int
 	readings [6]otelstatsReading

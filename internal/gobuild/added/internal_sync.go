@@ -10,7 +10,7 @@ import (
 )
 
 // Hooks is notified of the slow paths of Mutex and RWMutex. A lock is known by its address,
-// which an RWMutex shares with the Mutex inside it. Its twin is in internal/plugin/wait/hook.
+// which an RWMutex shares with the Mutex inside it. It mirrors hook.Sync.
 type Hooks = interface {
 	// Park is called before each time that a goroutine parks for a Mutex or a read lock.
 	Park(lock uintptr, shared bool)
@@ -28,17 +28,20 @@ type Hooks = interface {
 	Released(lock uintptr, shared, toReaders bool)
 }
 
+// A Table mirrors hook.Table. The engine writes a lock's address into
+// the first word of its line while the lock changes hands too fast to time.
+type Table = [1 << 10][8]atomic.Uint64
+
 type installed struct {
 	Hooks
-	// The first word of a lock's line has its address if it changes hands too fast to time. The engine writes that.
-	table *[1 << 10][8]atomic.Uint64
+	table *Table
 }
 
 // Installed is nil until an engine first runs, and then never changes.
 var Installed atomic.Pointer[installed]
 
 // Install sets Installed.
-func Install(hooks Hooks, table *[1 << 10][8]atomic.Uint64) {
+func Install(hooks Hooks, table *Table) {
 	Installed.Store(&installed{hooks, table})
 }
 

@@ -9,30 +9,25 @@ import (
 	"unsafe"
 )
 
-// OtelstatsScheduler is nil unless the optional patch of the scheduler has set it.
-var OtelstatsScheduler any
+// OtelstatsRuntime implements hook.Runtime, which describes its methods.
+type OtelstatsRuntime struct{}
 
-// OtelstatsSpan returns the span that the calling goroutine was last given, or has inherited from its creator.
-func OtelstatsSpan() unsafe.Pointer { return getg().otelstatsSpan }
+// otelstatsPatchedScheduler is nil unless the optional patch of the scheduler has set it.
+var otelstatsPatchedScheduler any
 
-// OtelstatsSetSpan gives the calling goroutine a span.
-func OtelstatsSetSpan(span unsafe.Pointer) { getg().otelstatsSpan = span }
+func (*OtelstatsRuntime) Scheduler() any              { return otelstatsPatchedScheduler }
+func (*OtelstatsRuntime) Span() unsafe.Pointer        { return getg().otelstatsSpan }
+func (*OtelstatsRuntime) SetSpan(span unsafe.Pointer) { getg().otelstatsSpan = span }
+func (*OtelstatsRuntime) GoroutineID() uint64         { return getg().goid }
+func (*OtelstatsRuntime) Record() *unsafe.Pointer     { return &getg().otelstatsRecord }
 
-// OtelstatsGoroutineID returns the number of the calling goroutine.
-func OtelstatsGoroutineID() uint64 { return getg().goid }
-
-// OtelstatsRecord returns the place of the calling goroutine's wait record.
-func OtelstatsRecord() *unsafe.Pointer { return &getg().otelstatsRecord }
-
-// OtelstatsProcessor returns the number of the calling goroutine's processor, which may change at any time.
-func OtelstatsProcessor() int {
+func (*OtelstatsRuntime) Processor() int {
 	number := procPin()
 	procUnpin()
 	return number
 }
 
-// OtelstatsGoroutines yields each goroutine's number, its span and the go statement that started it. It stops none.
-func OtelstatsGoroutines(yield func(id uint64, span unsafe.Pointer, creator uintptr)) {
+func (*OtelstatsRuntime) Goroutines(yield func(id uint64, span unsafe.Pointer, creator uintptr)) {
 	forEachGRace(func(gp *g) {
 		if readgstatus(gp)&^_Gscan != _Gdead {
 			yield(gp.goid, gp.otelstatsSpan, gp.gopc)
@@ -51,13 +46,13 @@ var otelstatsExit struct {
 	done note
 }
 
-// OtelstatsAtExit has f called after all exit hooks. Its twin in internal/plugin/wait/hook says how.
-func OtelstatsAtExit(f func(), limit int64) {
+// AtExit has f called after all exit hooks.
+func (*OtelstatsRuntime) AtExit(f func(), limit int64) {
 	otelstatsExit.f, otelstatsExit.limit, otelstatsExit.span = f, limit, getg().otelstatsSpan
 	otelstatsExit.isSet.Store(true)
 }
 
-// otelstatsBeforeExit stops the program's goroutines for good, and then waits for the function of OtelstatsAtExit.
+// otelstatsBeforeExit stops the program's goroutines for good, and then waits for the function of AtExit.
 // That may need a lock that a stopped goroutine holds, so it runs on a goroutine that can be left behind.
 func otelstatsBeforeExit() {
 	if !otelstatsExit.isSet.Load() {

@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// The twins of these interfaces are in internal/plugin/waitotel.
+// internal/plugin/waitotel implements these interfaces.
 type (
 	otelstatsListener interface {
 		// SpanStarted returns nil, or an otelstatsTracked and a value to be passed to its Finish.

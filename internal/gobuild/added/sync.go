@@ -11,49 +11,27 @@ import (
 	"unsafe"
 )
 
-// OtelstatsHook returns one of the additions. The engine finds it by a type assertion on the result of RLocker.
-func (*rlocker) OtelstatsHook(part string) any {
-	switch part {
-	case "sync.install":
-		return isync.Install
-	case "names":
-		return isync.LockIndex
-	case "goroutine.span":
-		return runtime.OtelstatsSpan
-	case "goroutine.setSpan":
-		return runtime.OtelstatsSetSpan
-	case "goroutine.id":
-		return runtime.OtelstatsGoroutineID
-	case "goroutine.record":
-		return runtime.OtelstatsRecord
-	case "goroutine.processor":
-		return runtime.OtelstatsProcessor
-	case "scheduler":
-		return &runtime.OtelstatsScheduler
-	case "atExit":
-		return runtime.OtelstatsAtExit
-	case "spans":
-		return &OtelstatsSpans
-	case "providers":
-		return watchProviders
-	case "pools.install":
-		return installPools
-	case "pools.goroutines":
-		return runtime.OtelstatsGoroutines
-	case "pools.origins":
-		return poolOrigins
-	}
-	return nil
+// OtelstatsHook is the engine's entry point. The engine finds it by a type assertion on the result of RLocker.
+func (*rlocker) OtelstatsHook() (toSync, toRuntime any) {
+	return otelstatsAdditions{}, new(runtime.OtelstatsRuntime)
 }
 
-// OtelstatsSpans holds what the patched packages tell of spans. They all import sync, and none can import the engine.
+// otelstatsAdditions implements an interface in internal/plugin/wait/hook. More methods are in sync_pools.go.
+type otelstatsAdditions struct{}
+
+func (otelstatsAdditions) InstallSync(h isync.Hooks, table *isync.Table) { isync.Install(h, table) }
+func (otelstatsAdditions) Names() string                                 { return isync.LockIndex }
+func (otelstatsAdditions) ListenToSpans(listener any)                    { OtelstatsSpans.Store(listener) }
+
+// OtelstatsSpans holds the listener that the patched packages notify of spans.
+// They all import sync, and none can import the engine.
 var OtelstatsSpans atomic.Value
 
 // providers passes OpenTelemetry's providers to the engine. It keeps those that are made before that is initialized.
 var providers struct {
 	Mutex
-	early   []providerEvent
-	watcher func(provider any, isRunning bool, stack []uintptr)
+	early    []providerEvent
+	listener func(provider any, isRunning bool, stack []uintptr)
 }
 
 type providerEvent struct {
@@ -62,29 +40,29 @@ type providerEvent struct {
 	stack     []uintptr
 }
 
-// OtelstatsProvider is called when a provider has been made, when it is shut down, and with nil when one is made global.
+// OtelstatsProvider is called when a provider is created or shut down, and with nil when one is made global.
 func OtelstatsProvider(provider any, isRunning bool) {
 	const maxEarly, maxFrames = 1024, 32 // A program without an engine never takes the early ones.
 	stack := make([]uintptr, maxFrames)
 	stack = stack[:runtime.Callers(2, stack)]
 	providers.Lock()
-	watcher := providers.watcher
-	if watcher == nil && len(providers.early) < maxEarly {
+	listener := providers.listener
+	if listener == nil && len(providers.early) < maxEarly {
 		providers.early = append(providers.early, providerEvent{provider, isRunning, stack})
 	}
 	providers.Unlock()
-	if watcher != nil {
-		watcher(provider, isRunning, stack)
+	if listener != nil {
+		listener(provider, isRunning, stack)
 	}
 }
 
-func watchProviders(watcher func(provider any, isRunning bool, stack []uintptr)) {
+func (otelstatsAdditions) ListenToProviders(listener func(provider any, isRunning bool, stack []uintptr)) {
 	providers.Lock()
 	early := providers.early
-	providers.early, providers.watcher = nil, watcher
+	providers.early, providers.listener = nil, listener
 	providers.Unlock()
 	for _, e := range early {
-		watcher(e.provider, e.isRunning, e.stack)
+		listener(e.provider, e.isRunning, e.stack)
 	}
 }
 

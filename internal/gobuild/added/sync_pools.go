@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 )
 
-// The twins of these are in internal/plugin/wait/hook.
+// These mirror the interfaces in internal/plugin/wait/hook.
 type (
 	enginePool = interface {
 		Acquire(ctx any, weight int64) engineHold
@@ -38,7 +38,7 @@ type (
 
 var installedPools atomic.Pointer[enginePools]
 
-func installPools(pools enginePools) { installedPools.Store(&pools) }
+func (otelstatsAdditions) InstallPools(pools enginePools) { installedPools.Store(&pools) }
 
 // An OtelstatsPool is a field of a pool.
 type OtelstatsPool struct {
@@ -56,7 +56,7 @@ func OtelstatsOrigin(depth int) []uintptr {
 	return pcs[:runtime.Callers(3, pcs)]
 }
 
-// listedOrigins has those of the first pools of connections, by family, so that two of one name can be told apart.
+// listedOrigins has the origins of the first connection pools, by family, to distinguish two pools of one name.
 var listedOrigins struct {
 	Mutex
 	byFamily map[string][][]uintptr
@@ -77,7 +77,7 @@ func OtelstatsListedOrigin(family string) []uintptr {
 	return origin
 }
 
-func poolOrigins(family string) [][]uintptr {
+func (otelstatsAdditions) PoolOrigins(family string) [][]uintptr {
 	listedOrigins.Lock()
 	defer listedOrigins.Unlock()
 	return listedOrigins.byFamily[family]

@@ -42,7 +42,7 @@ const (
 type use struct {
 	call   *ast.CallExpr
 	action action
-	// lock tells the lock from the others in its function. It is "" for a call of a helper, which may take any.
+	// lock distinguishes the lock from the others in its function. It is "" for a call of a helper, which may take any.
 	lock     string
 	deferred bool
 }
@@ -210,7 +210,7 @@ func (r *roleFinder) rolesOf(f *function) (found []finding) {
 }
 
 // wrapsParameter reports whether f is there to call a function that it is given. It is
-// if it calls nothing else but to lock and unlock, or if its name says so.
+// if it calls nothing else but to lock and unlock, or if it is named like a wrapper.
 func (r *roleFinder) wrapsParameter(f *function) bool {
 	var callsParameter, doesMore bool
 	for node := range ast.Preorder(f.body) {

@@ -9,7 +9,7 @@ import (
 )
 
 // An Index is a [Table] as one word, which needs no quoting on a command line. It is searched
-// as it is, so a large table costs a program no time at its start, and gives its collector nothing to scan.
+// in place, so a large table adds nothing to a program's startup time, and gives its collector nothing to scan.
 //
 // Each file is ":PATH.ENTRIES", with both parts in base64. Each entry is a line: "LINE END ROLE NAME".
 // Indexes can be joined end to end.
@@ -45,7 +45,7 @@ func (x Index) File(path string) File {
 	return decodeFile(encoded)
 }
 
-// decodeFile leaves out what it cannot read. Such a lock is named after its call site.
+// decodeFile skips what it cannot read. Such a lock is named after its call site.
 func decodeFile(encoded string) File {
 	var file File
 	lines, _ := encoding.DecodeString(encoded)

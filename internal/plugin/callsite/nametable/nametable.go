@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// A Role says what a call or a function does with a lock.
+// A Role is what a call or a function does with a lock.
 type Role string
 
 // The roles of a call.

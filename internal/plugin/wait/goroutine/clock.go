@@ -8,7 +8,7 @@ import (
 )
 
 // scheduler is nil if the build has no clocks.
-var scheduler = hook.SchedulerClock()
+var scheduler = hook.PatchedScheduler()
 
 // HasClocks reports whether the scheduler can time goroutines.
 func HasClocks() bool { return scheduler != nil }
@@ -16,7 +16,7 @@ func HasClocks() bool { return scheduler != nil }
 // A State is what a goroutine is doing.
 type State uint8
 
-// The states. Their twins are in internal/gobuild/added/clock.go.
+// The states. internal/gobuild/added/clock.go mirrors them.
 const (
 	Running State = iota
 	Descheduled
@@ -60,7 +60,7 @@ type Block struct {
 	Time  time.Duration
 	Count int64
 	State State
-	// IsIndirect says that it was in an inner span, or on another goroutine.
+	// IsIndirect is true if it was in an inner span, or on another goroutine.
 	IsIndirect bool
 	Stack      *callsite.Stack
 }

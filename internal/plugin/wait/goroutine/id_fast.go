@@ -14,7 +14,7 @@ import (
 // gives that to a later goroutine when this one ends, so its address is no identity.
 func descriptor() unsafe.Pointer
 
-// A descriptorStart is the part of that record in which the goroutine's number is looked for.
+// A descriptorStart is the part of that record in which the goroutine's number is searched for.
 type descriptorStart [32]uint64
 
 // idWord is where the number stands, or 0 if it was not found. It is set before any goroutine has a span.
@@ -29,7 +29,7 @@ func idByShape() uint64 {
 	return (*descriptorStart)(descriptor())[idWord]
 }
 
-// findGoroutineID looks for the one word that, in each of several goroutines, equals the number in its stack trace.
+// findGoroutineID finds the one word that, in each of several goroutines, equals the number in its stack trace.
 func findGoroutineID() {
 	const witnesses = 3
 	var candidates []int

@@ -2,7 +2,7 @@
 
 package goroutine
 
-// idByShape cannot tell goroutines apart here. So a goroutine that outlives the span in which
+// idByShape cannot distinguish goroutines here. So a goroutine that outlives the span in which
 // it was started counts as working for the span around that one, for as long as that is open.
 func idByShape() uint64 { return 0 }
 

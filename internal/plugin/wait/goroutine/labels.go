@@ -19,7 +19,7 @@ import (
 func currentLabelsPointer() unsafe.Pointer
 
 // labels is an immutable set of profiler labels. Its layout belongs to package pprof and has changed
-// before, so we never look inside. Instead it acts as a context that holds the set, for pprof to read.
+// before, so we never read it. Instead it acts as a context that holds the set, for pprof to read.
 type labels struct {
 	set unsafe.Pointer
 }

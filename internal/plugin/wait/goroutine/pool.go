@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 	"unsafe"
-
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
 // Number returns a number that no other goroutine has. Where goroutines cannot be identified, it is 0.
@@ -72,7 +70,7 @@ func (s *Span) AddReportedWait(start, end time.Duration) {
 // goroutine started s, and s has ended with all the spans around it. A goroutine that has only inherited s may be a
 // job that outlives its request, and so may one whose [Number] is not known.
 func (s *Span) IsAbandonedBy(goroutine uint64) bool {
-	return s.Tracked() && goroutine != 0 && s.owner == goroutine && s.Request() == nil
+	return s.Tracked() && goroutine != 0 && s.Owner() == goroutine && s.Request() == nil
 }
 
 // epoch is the origin of the times at which spans end. Inside a testing/synctest bubble those are negative.
@@ -99,7 +97,7 @@ type Live struct {
 
 // EachLive visits the goroutines without stopping them. The build must be instrumented.
 func EachLive(visit func(Live)) {
-	hook.Goroutines(func(number uint64, span unsafe.Pointer, creator uintptr) {
+	patched.Goroutines(func(number uint64, span unsafe.Pointer, creator uintptr) {
 		visit(Live{number, traceOfOther((*Span)(unmarked(span))), creator})
 	})
 }
@@ -116,4 +114,4 @@ func traceOfOther(s *Span) (trace [16]byte) {
 }
 
 // Owner returns the number of the goroutine that has started s.
-func (s *Span) Owner() uint64 { return s.owner }
+func (s *Span) Owner() uint64 { return s.header.Owner }

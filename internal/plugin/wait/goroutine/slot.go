@@ -6,9 +6,9 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
-// field is the one that an instrumented build adds to each goroutine. The runtime
+// An instrumented build adds a field for the span to each goroutine. The runtime
 // knows none of our types, so the field is an [unsafe.Pointer].
-var field, hasField = hook.GoroutineField()
+var patched, hasField = hook.PatchedRuntime(), hook.Present()
 
 // Supported reports whether goroutines can have spans. It must be called before [Span.Enter].
 func Supported() bool { return hasField || labelsWork() }
@@ -16,7 +16,7 @@ func Supported() bool { return hasField || labelsWork() }
 // load returns the span that the calling goroutine was last given, which may have ended.
 func load() *Span {
 	if hasField {
-		if given := field.Load(); !isLent(given) {
+		if given := patched.Span(); !isLent(given) {
 			return (*Span)(given)
 		}
 		return nil
@@ -27,7 +27,7 @@ func load() *Span {
 // store gives the calling goroutine a span, or none.
 func store(s *Span) {
 	if hasField {
-		field.Store(unsafe.Pointer(s))
+		patched.SetSpan(unsafe.Pointer(s))
 	} else {
 		storeLabel(s)
 	}
@@ -36,7 +36,7 @@ func store(s *Span) {
 // id returns a number that no other goroutine has.
 func id() uint64 {
 	if hasField {
-		return field.GoroutineID()
+		return patched.GoroutineID()
 	}
 	return idByShape()
 }
@@ -48,7 +48,7 @@ func AsOwn(f func()) {
 	case !Supported():
 		f()
 	case hasField:
-		defer field.Store(field.Load())
+		defer patched.SetSpan(patched.Span())
 		store(own)
 		f()
 	default:
@@ -63,7 +63,7 @@ func Adopt(s *Span) {
 	case isOwn:
 	case s != nil:
 		store(s)
-	case current != nil && current.owner != id():
+	case current != nil && current.Owner() != id():
 		store(nil)
 	}
 }
@@ -71,11 +71,11 @@ func Adopt(s *Span) {
 // Processor returns the number of the processor that the calling goroutine has just run on, in an instrumented build.
 func Processor() (number int, isKnown bool) {
 	if hasField {
-		return field.Processor(), true
+		return patched.Processor(), true
 	}
 	return 0, false
 }
 
 // Record returns the place where the runtime keeps the calling goroutine's wait record. That stays with the goroutine's
 // descriptor, and so serves later goroutines too. The build must be instrumented.
-func Record() *unsafe.Pointer { return field.Record() }
+func Record() *unsafe.Pointer { return patched.Record() }

@@ -1,9 +1,11 @@
 package goroutine
 
 import (
+	"hash/maphash"
 	"sync/atomic"
 	"time"
 
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/park"
 )
 
@@ -24,11 +26,10 @@ type ID struct {
 // that only ask something of it, or note a wait, take a nil Span for no span.
 //
 // Whoever makes one sets ID and Origin. If it then calls [Span.Enter], the span is tracked: the engine
-// knows its name and its end, and sums the waits under it. Otherwise it only says whom a wait belongs to.
+// knows its name and its end, and sums the waits under it. Otherwise it only identifies a wait's parent.
 type Span struct {
+	header hook.SpanHeader // must be first, for the scheduler
 	ID
-	tracked bool
-	ended   atomic.Bool
 	endedAt atomic.Int64 // since epoch
 	// Origin is for the sink. The engine only passes it on.
 	Origin any
@@ -36,13 +37,13 @@ type Span struct {
 	name  string // guarded by lock
 	waits waitTotals
 
-	// parent is an ancestor in the trace, and the nearest one that was still open when last looked at.
+	// parent is an ancestor in the trace, and the nearest one that was still open when last checked.
 	parent atomic.Pointer[Span]
 
-	// owner is the goroutine that started the span. It goes back to outer if another goroutine ends the span.
-	owner  uint64
-	outer  *Span
-	height int // the length of the longest chain of parents and outer spans that it ever led to
+	// outer is the span that the owner goes back to if another goroutine takes over this one, or ends it.
+	outer   *Span
+	handoff handoff
+	height  int32 // the length of the longest chain of parents and outer spans that it ever led to; 0 if not tracked
 
 	label label
 }
@@ -57,14 +58,18 @@ func Current() (span *Span, isOwn bool) {
 	if span == own {
 		return nil, true
 	}
-	return span.orOuter(), false
+	span = span.orOuter()
+	for span.isHandedOff() {
+		span = span.outer.orOuter()
+	}
+	return span, false
 }
 
 // orOuter returns s if it is open. Otherwise the goroutine that started it goes on with the span around it.
 // Any other goroutine has inherited s, and has outlived the work that it was started for.
 func (s *Span) orOuter() *Span {
 	for s.Ended() {
-		if s.owner != id() {
+		if s.Owner() != id() {
 			return nil
 		}
 		s = s.outer
@@ -78,7 +83,11 @@ func (s *Span) orOuter() *Span {
 // The caller gives the span that was current before, and keeps it for [Span.Exit]. If
 // s kept that one itself, each span of a long sequence would keep all the earlier ones alive.
 func (s *Span) Enter(name string, parent, before *Span) {
-	s.tracked, s.name, s.owner = true, name, id()
+	s.header.Owner, s.name, s.handoff = id(), name, newHandoff(name)
+	s.header.Request = uint32(maphash.Comparable(seed, s.Trace))
+	if parent.isHandedOff() { // The owner still works on it, and may yet pass it on.
+		before = parent
+	}
 	s.outer = s.chooseOuter(before, parent)
 	if parent != nil && parent.Trace == s.Trace {
 		s.parent.Store(parent.openAncestry())
@@ -91,7 +100,7 @@ func (s *Span) Enter(name string, parent, before *Span) {
 // job's span after another, and hands each to a worker. Then the span that the goroutine has inherited is left.
 func (s *Span) chooseOuter(current, parent *Span) *Span {
 	outer := current
-	for outer != nil && outer.owner == s.owner {
+	for outer != nil && outer.Owner() == s.Owner() {
 		continues := current == parent || current.Trace == s.Trace
 		if continues && outer.height < maxChain {
 			return outer
@@ -104,7 +113,7 @@ func (s *Span) chooseOuter(current, parent *Span) *Span {
 	return outer
 }
 
-func (s *Span) heightOrZero() int {
+func (s *Span) heightOrZero() int32 {
 	if s == nil {
 		return 0
 	}
@@ -140,15 +149,20 @@ func (s *Span) nearestOpen() *Span {
 // started s calls it while s is current, that goroutine goes back to the span that it had before.
 func (s *Span) Exit(before *Span) {
 	wasCurrent := s.isCurrentOnOwner()
-	s.endedAt.CompareAndSwap(0, int64(time.Since(epoch)))
-	s.ended.Store(true)
+	if s.endedAt.CompareAndSwap(0, int64(time.Since(epoch))) {
+		s.handoff.recordEnd(s.Owner() == id())
+	}
+	atomic.StoreUint32(&s.header.Ended, 1)
+	if s.outer.isHandedOff() { // The goroutines that the owner starts next must still inherit it.
+		before = s.outer
+	}
 	if wasCurrent {
 		store(before.orOuter())
 	}
 }
 
 func (s *Span) isCurrentOnOwner() bool {
-	if s.owner != id() {
+	if s.Owner() != id() {
 		return false
 	}
 	given := load()
@@ -179,13 +193,13 @@ func (s *Span) Name() string {
 }
 
 // Tracked reports whether [Span.Enter] has been called.
-func (s *Span) Tracked() bool { return s != nil && s.tracked }
+func (s *Span) Tracked() bool { return s.heightOrZero() > 0 }
 
 // IsSampled reports whether s stands for a span that a backend will have.
 func (s *Span) IsSampled() bool { return s != nil && s.Sampled }
 
 // Ended reports whether s is tracked, and has ended.
-func (s *Span) Ended() bool { return s != nil && s.ended.Load() }
+func (s *Span) Ended() bool { return s != nil && atomic.LoadUint32(&s.header.Ended) != 0 }
 
 // Parent returns an ancestor of s, or nil. No open ancestor lies between the two, unless they are very many.
 func (s *Span) Parent() *Span { return s.parent.Load() }

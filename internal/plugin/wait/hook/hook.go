@@ -6,12 +6,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite/nametable"
 )
 
-// Sync is what the patched sync package calls. Its twin in internal/gobuild/added says when.
+// Sync is what the patched sync package calls. internal/gobuild/added/internal_sync.go documents when.
 type Sync = interface {
 	Park(lock uintptr, shared bool)
 	Acquired(lock uintptr, isAwaited bool)
@@ -22,49 +21,51 @@ type Sync = interface {
 	Released(lock uintptr, shared, toReaders bool)
 }
 
+// additions is the rest of what the patched sync package offers. The functions below describe its methods.
+type additions interface {
+	InstallSync(Sync, *Table)
+	Names() string
+	InstallPools(Pools)
+	PoolOrigins(family string) [][]uintptr
+	ListenToSpans(listener any)
+	ListenToProviders(listener func(provider any, isRunning bool, stack []uintptr))
+}
+
+// Both are nil in an uninstrumented build.
+var patchedSync, patchedRuntime = findAdditions()
+
 // The patch adds its method to the type behind [sync.RWMutex.RLocker].
 // That type has no name outside package sync, so no type of the program's gains a method.
-var additions, present = new(sync.RWMutex).RLocker().(interface{ OtelstatsHook(part string) any })
+func findAdditions() (additions, Runtime) {
+	patched, ok := new(sync.RWMutex).RLocker().(interface {
+		OtelstatsHook() (toSync, toRuntime any)
+	})
+	if !ok {
+		return nil, nil
+	}
+	toSync, toRuntime := patched.OtelstatsHook()
+	return toSync.(additions), toRuntime.(Runtime)
+}
 
 // Present reports whether this is an instrumented build.
-func Present() bool { return present }
+func Present() bool { return patchedSync != nil }
 
 // A Table has a cache line for each value of the top ten bits of a lock's Fibonacci hash.
-// The patched sync package reads the first word of each, as its twin says.
+// The patched sync package reads the first word of each: see internal/gobuild/added/internal_sync.go.
 type Table = [1 << 10][8]atomic.Uint64
 
 // InstallSync has the patched sync package call s from now on. The build must be instrumented.
-func InstallSync(s Sync, t *Table) {
-	install, _ := part[func(Sync, *Table)]("sync.install")
-	install(s, t)
-}
+func InstallSync(s Sync, t *Table) { patchedSync.InstallSync(s, t) }
 
 // Names returns the table of lock names, which is empty in an uninstrumented build.
 func Names() nametable.Index {
-	index, _ := part[string]("names")
-	return nametable.Index(index)
+	if !Present() {
+		return ""
+	}
+	return nametable.Index(patchedSync.Names())
 }
 
-// A Field gives what the runtime keeps for the calling goroutine. Load and Store are for its span.
-type Field struct {
-	Load        func() unsafe.Pointer
-	Store       func(unsafe.Pointer)
-	GoroutineID func() uint64
-	Record      func() *unsafe.Pointer
-	Processor   func() int
-}
-
-// GoroutineField returns the field, if the build has it.
-func GoroutineField() (f Field, found bool) {
-	f.Load, found = part[func() unsafe.Pointer]("goroutine.span")
-	f.Store, _ = part[func(unsafe.Pointer)]("goroutine.setSpan")
-	f.GoroutineID, _ = part[func() uint64]("goroutine.id")
-	f.Record, _ = part[func() *unsafe.Pointer]("goroutine.record")
-	f.Processor, _ = part[func() int]("goroutine.processor")
-	return f, found
-}
-
-// The twins of these are in internal/gobuild/added/sync_pools.go, which says when their methods are called.
+// internal/gobuild/added/sync_pools.go mirrors these, and documents when their methods are called.
 type (
 	// A Pool is what a patched pool calls. Acquire and Begin return nil for a caller that is not measured.
 	Pool = interface {
@@ -95,54 +96,37 @@ type (
 	}
 )
 
-// InstallPools has the patched packages call pools from now on, in an instrumented build.
-func InstallPools(pools Pools) {
-	if install, found := part[func(Pools)]("pools.install"); found {
-		install(pools)
-	}
-}
-
-// Goroutines yields each goroutine's number, its span and its go statement. The build must be instrumented.
-func Goroutines(yield func(id uint64, span unsafe.Pointer, creator uintptr)) {
-	each, _ := part[func(func(uint64, unsafe.Pointer, uintptr))]("pools.goroutines")
-	each(yield)
-}
-
 // PoolOrigins returns the stacks that have made the first pools of a family. The build must be instrumented.
-func PoolOrigins(family string) [][]uintptr {
-	origins, _ := part[func(string) [][]uintptr]("pools.origins")
-	return origins(family)
-}
+func PoolOrigins(family string) [][]uintptr { return patchedSync.PoolOrigins(family) }
 
-// The next three functions do nothing in an uninstrumented build.
+// The remaining functions do nothing in an uninstrumented build.
 
-// ListenToSpans has the patched packages tell a listener of spans. All listeners must be of one type.
-func ListenToSpans(listener any) {
-	if place, found := part[*atomic.Value]("spans"); found {
-		place.Store(listener)
+// InstallPools has the patched packages call pools from now on.
+func InstallPools(pools Pools) {
+	if Present() {
+		patchedSync.InstallPools(pools)
 	}
 }
 
-// WatchProviders calls watcher for each provider that the SDK has made or will make, with the stack that has made it,
+// ListenToSpans has the patched packages notify a listener of spans. All listeners must be of one type.
+func ListenToSpans(listener any) {
+	if Present() {
+		patchedSync.ListenToSpans(listener)
+	}
+}
+
+// WatchProviders calls listener for each provider that the SDK has created or will create, with the creating stack,
 // and for each that is shut down. The provider is nil when a global one has been set.
-func WatchProviders(watcher func(provider any, isRunning bool, stack []uintptr)) {
-	if watch, found := part[func(func(any, bool, []uintptr))]("providers"); found {
-		watch(watcher)
+func WatchProviders(listener func(provider any, isRunning bool, stack []uintptr)) {
+	if Present() {
+		patchedSync.ListenToProviders(listener)
 	}
 }
 
 // AtExit has f called when main returns, and by os.Exit, which wait for it for at most the given time.
 // Meanwhile only the goroutines run that have the span of AtExit's caller. It replaces any earlier function.
 func AtExit(f func(), limit time.Duration) {
-	if set, found := part[func(func(), int64)]("atExit"); found {
-		set(f, int64(limit))
+	if Present() {
+		patchedRuntime.AtExit(f, int64(limit))
 	}
-}
-
-// part returns one of the additions. An uninstrumented build has none.
-func part[T any](name string) (value T, found bool) {
-	if !present {
-		return value, false
-	}
-	return additions.OtelstatsHook(name).(T), true
 }
