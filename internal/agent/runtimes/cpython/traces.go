@@ -37,8 +37,8 @@ type jit struct {
 }
 
 // walk returns the traces that make up the mappings.
-func (j *jit) walk(m *peek.Memory, list mappings.List) (traces []*trace, err error) {
-	listed := j.listedExecutors(m)
+func (j *jit) walk(m *peek.Memory, list mappings.List) ([]*trace, error) {
+	listed, traces := j.listedExecutors(m), make([]*trace, 0, len(j.traces))
 	for _, mapping := range list {
 		if mapping.Backing != mappings.Anonymous || !mapping.Executable || mapping.Writable {
 			continue
