@@ -48,7 +48,7 @@ type Config struct {
 // An Engine passes finished waits to its sinks, and detects stuck locks. Only one runs at a time.
 //
 // It has one goroutine, which has a timer only while waits begin and end, or one may yet become stuck.
-// So Go's deadlock detector still ends a program in which all goroutines are asleep.
+// So Go's deadlock detector still ends a program in which all goroutines are asleep, after any stuck trace.
 type Engine struct {
 	Requests
 

@@ -12,7 +12,7 @@ import (
 // uncontended lock. These two are the fast paths of sync.Mutex itself, and leave enough of the
 // inlining budget for the slow call.
 //
-// They rely on its first word being 0 when it is free, and 1 when it is held and nobody waits. The build
+// They rely on the Mutex's first word being 0 when it is free, and 1 when it is held and nobody waits. The build
 // constraint names the first release of Go in which that has not been checked. TestFastPaths checks it.
 
 // LockFast locks m if it is free and nobody waits, and reports whether it did.
@@ -25,8 +25,8 @@ func UnlockFast(m *sync.Mutex) bool {
 	return atomic.CompareAndSwapInt32((*int32)(unsafe.Pointer(m)), 1, 0)
 }
 
-// TryRLock compares and swaps, which parallel readers make each other repeat. The next two are the halves of RLock
-// itself, so that a reader's wait can be measured between them. They rely on the layout that TestFastPaths checks too.
+// TryRLock uses a compare-and-swap, which parallel readers must retry. The next two functions are the halves of RLock
+// itself, so that a reader's wait can be measured between them. TestFastPaths also checks the layout that they rely on.
 
 type rwWords struct {
 	_                      sync.Mutex

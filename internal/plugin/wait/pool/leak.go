@@ -10,7 +10,9 @@ import (
 )
 
 // A hold is a leak if its request has ended, and nothing is left that would release it: neither the library, nor a
-// goroutine that the request has started. If that cannot be determined, the hold is not reported as a leak.
+// goroutine that the request has started. Two kinds of jobs cannot be seen: a worker that was started
+// earlier, and any goroutine in an uninstrumented build. A hold that is passed to one of those is taken for a leak
+// until such a job has released a hold from the same stack.
 
 // cleanupTime is how long after its span a request may still run its deferred calls, or have its context canceled.
 const cleanupTime = 20 * time.Millisecond
@@ -118,7 +120,7 @@ func (p *Pool) clearRunning(suspects map[*Hold]Holder) (listed int) {
 		byGoroutine[holder.goroutine] = append(byGoroutine[holder.goroutine], h)
 		byTrace[holder.request.Trace] = append(byTrace[holder.request.Trace], h)
 	}
-	// The goroutine that started a request continues with other work, as on a connection that is kept alive.
+	// The goroutine that started a request continues with other work, as on a keep-alive connection.
 	clearFor := func(g goroutine.Live, holds []*Hold) {
 		for _, h := range holds {
 			if holder, found := suspects[h]; found && holder.request.Owner() != g.Number {
