@@ -74,12 +74,15 @@ func (s *Search[T]) Get(t *Target, find func(*Target, *peek.Memory) (T, error)) 
 func Explain(what string, err error) error {
 	advice := "a newer otelstats may know this build"
 	_, isLimitation := errors.AsType[Limitation](err)
+	_, isUnsupported := errors.AsType[Unsupported](err)
 	_, isSystemError := errors.AsType[syscall.Errno](err)
 	switch {
 	case err == nil, errors.Is(err, ErrNotRunning):
 		return nil
 	case isLimitation:
 		return fmt.Errorf("%s cannot be read, since %w", what, err)
+	case isUnsupported:
+		advice = "use a supported build or, for a later version, a newer otelstats"
 	case errors.Is(err, fs.ErrPermission):
 		advice = "run otelstats with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, " +
 			"or as the same user where Yama's ptrace_scope is 0"

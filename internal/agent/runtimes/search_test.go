@@ -29,7 +29,7 @@ func TestWhichFailuresAreFinal(t *testing.T) {
 		peek.ErrReplaced:         {false, "restart the process"},
 		peek.ErrUnknownLayout:    {false, "a newer otelstats"},
 		peek.ErrStripped:         {true, "not stripped"},
-		Unsupported("version 9"): {true, "a newer otelstats"},
+		Unsupported("version 9"): {true, "use a supported build or, for a later version, a newer otelstats"},
 		Limitation("it has two"): {true, "since it has two"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
