@@ -75,7 +75,7 @@ func (e *Engine) AddHold(key uintptr, capacity int64, h *Hold) {
 			e.wake()
 		}
 	}
-	row.mu.Unlock()
+	row.unlock()
 }
 
 // AddFreeTime reports an interval in which a mutex had waiters, but no holder.

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 	"time"
+	_ "unsafe" // for go:linkname
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/goroutine"
@@ -80,15 +81,43 @@ func init() {
 	}
 }
 
+// The program's goroutines are pinned while they hold a row. An instrumented program stops them at exit, and one that
+// stopped there would block the final message to "otelstats run". It is fatal to block or panic while pinned, so no
+// other lock does this. The runtime promises to keep both functions for outside callers.
+
+//go:linkname procPin runtime.procPin
+func procPin() int
+
+//go:linkname procUnpin runtime.procUnpin
+func procUnpin()
+
 // tryLockRow returns the calling goroutine's row or one near it, or nil if those are busy. It never parks.
+// The caller must call [row.unlock].
 func tryLockRow(key uintptr) *row {
 	home := homeRow(key)
 	for i := range 4 {
 		if r := &rows[(home+i)%len(rows)]; r.mu.TryLock() {
+			procPin()
 			return r
 		}
 	}
 	return nil
+}
+
+// lockRow is like tryLockRow, but parks if the rows are busy.
+func lockRow(key uintptr) *row {
+	r := tryLockRow(key)
+	if r == nil {
+		r = &rows[homeRow(key)%len(rows)]
+		r.mu.Lock()
+		procPin()
+	}
+	return r
+}
+
+func (r *row) unlock() {
+	r.mu.Unlock()
+	procUnpin()
 }
 
 func homeRow(key uintptr) int {
@@ -100,12 +129,8 @@ func homeRow(key uintptr) int {
 
 // enqueue adds a wait to a row. It returns the verdict, which becomes Limited if the row has too many admitted waits.
 func (e *Engine) enqueue(key uintptr, w *finished, o *Outcome, verdict Verdict) Verdict {
-	r := tryLockRow(key)
-	if r == nil {
-		r = &rows[homeRow(key)%len(rows)]
-		r.mu.Lock()
-	}
-	defer r.mu.Unlock()
+	r := lockRow(key)
+	defer r.unlock()
 	waits := &r.waits
 	if verdict == Admitted && len(waits.admitted) < maxAdmitted {
 		waits.admitted = append(waits.admitted, admitted{*w, *o})

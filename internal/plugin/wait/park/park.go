@@ -1,10 +1,7 @@
 // Package park provides a lock for code that runs inside sync.Mutex, and so cannot use one.
 package park
 
-import (
-	"sync/atomic"
-	_ "unsafe" // for go:linkname
-)
+import "sync/atomic"
 
 // The states of a Lock.
 const (
@@ -17,11 +14,8 @@ const (
 // That takes about as long as a running holder needs to finish.
 const polls = 1024
 
-// A Lock guards a short critical section, which must not block, yield or panic. A goroutine that does
-// not get the lock quickly parks, so waiters use no CPU time while the OS has descheduled the holder.
-//
-// The holder cannot be preempted. An instrumented program stops its goroutines at exit, and one
-// that stopped inside a critical section would block the final message to "otelstats run".
+// A Lock guards a few instructions that never block. A goroutine that does not
+// get the lock quickly parks, so waiters use no CPU time while the holder is descheduled.
 //
 // Locks must be created during package initialization. That keeps their
 // channels out of testing/synctest bubbles, so that any goroutine may use them.
@@ -35,28 +29,22 @@ func (l *Lock) Init() { l.wake = make(chan struct{}, 1) }
 
 // Lock acquires l.
 func (l *Lock) Lock() {
-	procPin()
-	if l.state.CompareAndSwap(free, held) || l.poll() {
+	if !l.state.CompareAndSwap(free, held) {
+		l.lockSlow()
+	}
+}
+
+func (l *Lock) lockSlow() {
+	if l.TryLock() {
 		return
 	}
 	for l.state.Swap(contended) != free {
-		procUnpin()
 		<-l.wake
-		procPin()
 	}
 }
 
 // TryLock acquires l if it is free or soon becomes so, and reports whether it did. It never parks or yields.
 func (l *Lock) TryLock() bool {
-	procPin()
-	if l.poll() {
-		return true
-	}
-	procUnpin()
-	return false
-}
-
-func (l *Lock) poll() bool {
 	for range polls {
 		if l.state.Load() == free && l.state.CompareAndSwap(free, held) {
 			return true
@@ -65,21 +53,16 @@ func (l *Lock) poll() bool {
 	return false
 }
 
-// Unlock releases l, which the calling goroutine must hold. It never parks or yields.
+// Unlock releases l. It never parks or yields.
 func (l *Lock) Unlock() {
 	if l.state.Swap(free) == contended {
-		select {
-		case l.wake <- struct{}{}:
-		default: // An earlier wake-up is still pending.
-		}
+		l.wakeOne()
 	}
-	procUnpin()
 }
 
-// procPin disables preemption until procUnpin. The runtime promises to keep both for outside callers.
-//
-//go:linkname procPin runtime.procPin
-func procPin() int
-
-//go:linkname procUnpin runtime.procUnpin
-func procUnpin()
+func (l *Lock) wakeOne() {
+	select {
+	case l.wake <- struct{}{}:
+	default: // An earlier wake-up is still pending.
+	}
+}
