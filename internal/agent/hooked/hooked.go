@@ -241,7 +241,7 @@ func (g *Gatherer) Observe(ps *metrics.Points) {
 		}
 		for _, q := range p.inProgress.Queues {
 			q.Oldest += time.Since(p.updated)
-			g.recorder.GaugedSeriesOf(q.Lock).ObserveQueue(ps, q.Queue)
+			g.recorder.ObserveQueue(ps, q.Lock, q.Queue)
 		}
 	}
 	if hasAny {

@@ -169,8 +169,8 @@ func (t *Table) limit(ps *Points, rows []Row) {
 }
 
 const (
-	// staleAfter is how long Prometheus keeps returning the last value of a series that is no longer pushed.
-	staleAfter = 5 * time.Minute
+	// StaleAfter is how long Prometheus keeps returning the last value of a series that is no longer pushed.
+	StaleAfter = 5 * time.Minute
 	// maxZeros keeps alloc.site.retained, which has the largest tables, below the SDK's limit of 2,000 series.
 	maxZeros = 512
 )
@@ -199,7 +199,7 @@ func (t *Table) addZeros() {
 			continue
 		}
 		_, isOpen := t.sources.index[s.key.id]
-		if (isOpen || s.key.isGroup) && now.Sub(s.last) < staleAfter && len(t.recent) < limit {
+		if (isOpen || s.key.isGroup) && now.Sub(s.last) < StaleAfter && len(t.recent) < limit {
 			t.limited.of(s.key).known |= s.columns
 			t.recent = append(t.recent, s)
 		}

@@ -62,7 +62,9 @@ type Metrics struct {
 	mu     sync.Mutex
 	series map[wait.Lock]*Series
 	// gauged has the series whose waits in progress are known, so that their gauges are zero if there are none.
-	gauged      map[*Series]bool
+	gauged map[*Series]bool
+	// stalled has the mutexes past the cardinality limit that have gauges of their own, and when each last had a waiter.
+	stalled     map[wait.Lock]time.Time
 	holderTimes map[holderKey]float64 // seconds, since 100,000 waiters would overflow a Duration in a day
 }
 
@@ -75,7 +77,8 @@ type holderKey struct {
 func NewMetrics(durations Histogram) *Metrics {
 	return &Metrics{
 		Limits: new(metrics.LockLimits), durations: durations,
-		series: make(map[wait.Lock]*Series), gauged: make(map[*Series]bool), holderTimes: make(map[holderKey]float64),
+		series: make(map[wait.Lock]*Series), gauged: make(map[*Series]bool), stalled: make(map[wait.Lock]time.Time),
+		holderTimes: make(map[holderKey]float64),
 	}
 }
 
@@ -112,6 +115,7 @@ func (m *Metrics) ResetGauges() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	clear(m.gauged)
+	clear(m.stalled)
 }
 
 // NewSeries returns a series outside the cardinality limit, for a lock in another process.
@@ -138,8 +142,37 @@ func (m *Metrics) Observe(ps *metrics.Points) {
 		ps.Float(schema.HolderWaitTime, seconds, attrs...)
 	}
 	for s := range m.gauged {
-		s.ObserveQueue(ps, wait.Queue{})
+		observeQueue(ps, wait.Queue{}, s.attrs)
 	}
+	for lock, last := range m.stalled {
+		observeQueue(ps, wait.Queue{}, lockAttributes(lock))
+		if time.Since(last) > metrics.StaleAfter {
+			delete(m.stalled, lock)
+		}
+	}
+}
+
+// ObserveQueue adds the gauges of a lock that has waiters.
+//
+// A mutex past the cardinality limit gets its own while it stalls, so that an alert names a deadlock. A pool
+// does not: a long queue differs from an exhausted pool only in the histogram, so the two must have the same series.
+func (m *Metrics) ObserveQueue(ps *metrics.Points, lock wait.Lock, q wait.Queue) {
+	s := m.GaugedSeriesOf(lock)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_, isStalled := m.stalled[lock]
+	mayStall := s.name == schema.Overflow && lock.Kind == wait.Mutex && len(m.stalled) < metrics.MaxSeries
+	if isStalled || mayStall && q.Oldest >= time.Second {
+		m.stalled[lock] = time.Now()
+		observeQueue(ps, q, lockAttributes(lock))
+	} else {
+		observeQueue(ps, q, s.attrs)
+	}
+}
+
+func observeQueue(ps *metrics.Points, q wait.Queue, attrs []attribute.KeyValue) {
+	ps.Int(schema.Waiters, int64(q.Waiters), attrs...)
+	ps.Float(schema.OldestWait, q.Oldest.Seconds(), attrs...)
 }
 
 // ObserveHooked adds otelstats.hooked.
@@ -219,10 +252,4 @@ func (s *Series) Replay(tracer trace.Tracer, w Replayed) {
 		trace.WithTimestamp(w.Start), trace.WithAttributes(attrs...))
 	s.acquired[wait.Exclusive].Record(exemplar(span), w.Duration.Seconds(), 1)
 	span.End(trace.WithTimestamp(w.Start.Add(w.Duration)))
-}
-
-// ObserveQueue adds the gauges.
-func (s *Series) ObserveQueue(ps *metrics.Points, q wait.Queue) {
-	ps.Int(schema.Waiters, int64(q.Waiters), s.attrs...)
-	ps.Float(schema.OldestWait, q.Oldest.Seconds(), s.attrs...)
 }

@@ -183,7 +183,7 @@ func (r *Recorder) Observe(ps *metrics.Points, queues map[wait.Lock]wait.Queue) 
 	r.countQueued()
 	r.roots.countDropped()
 	for lock, queue := range queues {
-		r.config.Metrics.GaugedSeriesOf(lock).ObserveQueue(ps, queue)
+		r.config.Metrics.ObserveQueue(ps, lock, queue)
 	}
 	r.config.Metrics.Observe(ps)
 }
