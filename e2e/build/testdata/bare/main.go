@@ -1,5 +1,4 @@
-// This program has no OpenTelemetry. It waits once for one lock and for ever for another.
-// Its argument selects how it ends.
+// This program has no OpenTelemetry. It waits once for one lock and for ever for another. Its argument selects its exit.
 package main
 
 import (
