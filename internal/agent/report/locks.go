@@ -35,15 +35,18 @@ func Locks(r *hooked.Result, top int) Report {
 	})
 	var out Report
 	var holders, waiters []Row
+	var unexplained []string
 	for i, l := range locks[:min(len(locks), explainedLocks)] {
 		holders, waiters = append(holders, shareRows(l, l.Holders)...), append(waiters, shareRows(l, l.Waiters)...)
 		total, unheld := waited(l), withoutHolder(l)
-		out.note(l.Kind == wait.Mutex && unheld > total/2 && unheld >= minUnheld,
-			"No holder is known for %.0f%% of the wait time of the %s lock. The likely cause is a lack of CPU, which "+
-				"leaves a lock free while its waiters wait to run: check the CPU limit and GOMAXPROCS. "+
-				"A wait from lockwait.Record never has a holder.",
-			100*unheld.Seconds()/total.Seconds(), ordinals[i])
+		if l.Kind == wait.Mutex && unheld > total/2 && unheld >= minUnheld {
+			percent := 100 * unheld.Seconds() / total.Seconds()
+			unexplained = append(unexplained, fmt.Sprintf("%.0f%% of the wait time of the %s lock", percent, ordinals[i]))
+		}
 	}
+	out.note(len(unexplained) > 0, "No holder is known for %s. The likely cause is a lack of CPU, which leaves a lock "+
+		"free while its waiters wait to run: check the CPU limit and GOMAXPROCS. "+
+		"A wait from lockwait.Record never has a holder.", strings.Join(unexplained, ", and "))
 	lasting, omitted := lastingTable(r.Lasting)
 	out.Tables = []Table{
 		lockTable(locks),

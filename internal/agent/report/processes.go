@@ -23,6 +23,8 @@ func Processes(records []process.Record, dropped, top int) (out Report) {
 	services := serviceTable(records)
 	if len(services.Rows) > 1 {
 		out.Tables = append(out.Tables, services)
+		out.note(slices.ContainsFunc(records, func(r process.Record) bool { return r.Peak > peakUsage(&r) }),
+			"A service's peak bytes are those in use. A process's peak JIT memory includes all that it had committed.")
 	}
 	out.note(len(services.Rows) > top, "The table of services omits the best %d.", len(services.Rows)-top)
 	out = Join(out, peaks(records, dropped, top), Report{Tables: waitTables(records)})
