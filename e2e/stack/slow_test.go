@@ -2,7 +2,9 @@ package stack
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -11,21 +13,58 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/otelstatsgo/otelstats-go/e2e/internal/harness"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
 // flaws has, for each endpoint of testdata/slow, its largest state, and the caller and the comment of its line.
 var flaws = map[string]struct{ state, caller, line string }{
-	"healthy":    {state: "io"},
-	"channel":    {"channel", "main.enqueue", "a full channel"},
-	"limiter":    {"channel", "main.throttle", "a rate limiter"},
-	"retry":      {"sleep", "main.(*service).retry", "a retry"},
-	"upstream":   {"io", "main.(*service).call", "a slow upstream"},
-	"grpc":       {"io", "main.(*service).ask", "a slow gRPC backend"},
-	"compute":    {state: "running"},
-	"pool":       {"lock", "main.(*service).query", "an exhausted pool"},
-	"background": {state: "runnable"},
+	"healthy":         {state: "io"},
+	"channel":         {"channel", "main.enqueue", "a full channel"},
+	"limiter":         {"channel", "main.throttle", "a rate limiter"},
+	"retry":           {"sleep", "main.(*service).retry", "a retry"},
+	"upstream":        {"io", "main.(*service).call", "a slow upstream"},
+	"grpc":            {"io", "main.(*service).ask", "a slow gRPC backend"},
+	"compute":         {state: "running"},
+	"pool":            {"lock", "main.(*service).query", "an exhausted pool"},
+	"background":      {state: "runnable"},
+	"background-grpc": {state: "runnable"},
+}
+
+const slowResponse = 200 * time.Millisecond
+
+func startUpstream(t *testing.T) (url string) {
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			time.Sleep(slowResponse)
+		}
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+type backend struct {
+	healthpb.UnimplementedHealthServer
+}
+
+func (backend) Check(_ context.Context, r *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
+	if r.GetService() == "slow" {
+		time.Sleep(slowResponse)
+	}
+	return new(healthpb.HealthCheckResponse), nil
+}
+
+func startBackend(t *testing.T) (address string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	fixture.Check(t, err)
+	server := grpc.NewServer()
+	healthpb.RegisterHealthServer(server, backend{})
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
 }
 
 func TestSlowRequests(t *testing.T) {
@@ -35,13 +74,7 @@ func TestSlowRequests(t *testing.T) {
 	harness.RunIn(t, dir, fixture.Build(t, "cmd/otelstats"), "go", "build", "-o", "host")
 	source := strings.Split(string(fixture.Read(t, dir+"/main.go")), "\n")
 	s := startStack(t)
-	upstream := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/slow" {
-			time.Sleep(200 * time.Millisecond)
-		}
-	}))
-	defer upstream.Close()
-	printed := fixture.Run(t, dir, "./host", harness.StartPostgres(t), harness.StartRedis(t), upstream.URL)
+	printed := fixture.Run(t, dir, "./host", harness.StartPostgres(t), harness.StartRedis(t), startUpstream(t), startBackend(t))
 
 	requests := make(map[string][]jaegerSpan)
 	for line := range strings.Lines(printed) {
@@ -55,7 +88,7 @@ func TestSlowRequests(t *testing.T) {
 			hasLine := strings.Contains(span.tag("goroutine.block.stacktrace"), fmt.Sprintf("host/main.go:%d\n", line))
 			isRight := largestState(span, want.state) == want.state && span.tag("goroutine.block.caller") == want.caller
 			// Go notices ready I/O late while it is short of CPU, so such a request may also have a line.
-			if endpoint == "background" {
+			if want.state == "runnable" {
 				isRight = largestState(span, want.state) == want.state
 			}
 			if !isRight || want.caller != "" && !hasLine {

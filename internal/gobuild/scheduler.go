@@ -3,7 +3,7 @@ package gobuild
 // schedulerPatch gives each goroutine under a sampled span a clock, and detects work that passes between goroutines.
 // See added/clock.go and added/handoff.go.
 var schedulerPatch = patch{
-	added:   "clock.go clock_block.go clock_GOOS.go handoff.go",
+	added:   "clock.go clock_block.go clock_conn.go clock_GOOS.go handoff.go",
 	without: "spans have no request time attributes",
 	rules: []rule{
 		{"g", lastField, "; otelstatsClock *otelstatsClock; otelstats otelstatsGoroutine"},
@@ -19,7 +19,7 @@ var schedulerPatch = patch{
 		{"casgstatus", "if gp.bubble != nil {...",
 			"if gp.otelstatsClock != nil { otelstatsStatus(gp, oldval, newval) }; {}"},
 		{"execute", "casgstatus(gp, _Grunnable, _Grunning)",
-			"{}; if gp.otelstatsClock != nil || gp.otelstats.resumedAt < gp.otelstats.queuedAt { " +
+			"{}; if gp.otelstatsClock != nil || gp.otelstats.queued.isOpen() { " +
 				"otelstatsExecute(gp, inheritTime) }; mp.otelstats.parkedAt = 0"},
 		{"stopm", bodyStart, "getg().m.otelstats.parkedAt = 0;"},
 		{"reentersyscall", "gp.m.locks++", "{}; if gp.otelstatsClock != nil { systemstack(otelstatsEnterSyscall) }"},
@@ -30,8 +30,11 @@ var schedulerPatch = patch{
 			"getg().m.otelstats.timerDelay = max(delay, 1); {}; getg().m.otelstats.timerDelay = 0"},
 
 		// The runnable time of a connection's reader and writer.
-		{"netpollready", "toRun.push(rg)", "otelstatsPolled(rg); {}"},
-		{"netpollready", "toRun.push(wg)", "otelstatsPolled(wg); {}"},
+		{"pollDesc", lastField, "otelstatsWriteDelay int64"},
+		{"netpollready", "toRun.push(rg)", "otelstatsPolled(rg, pd); {}"},
+		{"netpollready", "toRun.push(wg)", "otelstatsEnqueued(wg); {}"},
+		{"poll_runtime_pollReset", bodyStart, "if mode == 'w' && getg().otelstats.hasYielded { otelstatsWrite(pd) };"},
+		{"gosched_m", bodyStart, "otelstatsYield(gp);"},
 		{"ready", "casgstatus(gp, _Gwaiting, _Grunnable)", "otelstatsReady(gp, mp.curg); {}"},
 
 		// A coroutine runs in its caller's place, and so on its caller's clock.

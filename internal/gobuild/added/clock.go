@@ -90,12 +90,14 @@ type otelstatsClock struct {
 
 // An otelstatsGoroutine is part of each G, whether or not that has a clock.
 type otelstatsGoroutine struct {
-	// queuedAt and resumedAt bound its latest known stay in a run queue. A connection's reader and writer
-	// have no clock, but their runnable time delays the request that waits for a response.
-	queuedAt, resumedAt int64
+	// See clock_conn.go.
+	queued        otelstatsQueueTime
+	hasYielded    bool // since its last write
+	batchesWrites bool // It has written after a yield before.
 
-	jobs     uintptr // the channel from which it has last taken another request's job
+	// See handoff.go.
 	handoffs uint16  // counts its go statements, sends and signals
+	jobs     uintptr // the channel from which it has last taken another request's job
 }
 
 // An otelstatsThread is part of each M.
@@ -111,9 +113,6 @@ type otelstatsSpares struct {
 	count int
 }
 
-// otelstatsHasTimed is set with the first clock. Until then, the network poller reads no time.
-var otelstatsHasTimed atomic.Bool
-
 // otelstatsPauses is twice the time for which the world has been stopped.
 // During a stop, twice its start is subtracted and 1 is added.
 var otelstatsPauses atomic.Int64
@@ -128,28 +127,14 @@ func otelstatsAllocated(cache *mcache) int64 { return cache.otelstatsBase - cach
 
 // The hooks follow.
 
-// otelstatsPolled is called when the network poller has found gp ready.
-func otelstatsPolled(gp *g) {
-	if otelstatsHasTimed.Load() {
-		gp.otelstats.queuedAt = nanotime()
-	}
-}
-
-// otelstatsReady is called when a goroutine, or nil, wakes gp.
-func otelstatsReady(gp, waker *g) {
-	if waker != nil && waker.otelstatsClock != nil && gp.otelstatsClock == nil {
-		gp.otelstats.queuedAt = nanotime()
-	}
-}
-
 // otelstatsExecute is called when gp is about to run. isNext is true if it was next in line on this P.
 func otelstatsExecute(gp *g, isNext bool) {
 	now := getg().m.otelstats.parkedAt
 	if !isNext || now == 0 { // Otherwise the thread comes straight from another goroutine, which has read the time.
 		now = nanotime()
 	}
-	if times := &gp.otelstats; times.resumedAt < times.queuedAt {
-		times.resumedAt = max(now, times.queuedAt)
+	if queued := &gp.otelstats.queued; queued.isOpen() {
+		queued.to = max(now, queued.from)
 	}
 	if c := gp.otelstatsClock; c != nil {
 		c.resume(gp, now, isNext)
@@ -193,7 +178,7 @@ func (c *otelstatsClock) follow(status uint32, gp *g) {
 	case _Grunnable:
 		c.unblock(gp, now)
 		c.enqueue()
-		gp.otelstats.queuedAt = now
+		gp.otelstats.queued.from = now
 	case _Gwaiting:
 		c.stop(now)
 		if gp.waitreason == waitReasonGCAssistMarking {

@@ -67,7 +67,7 @@ func (c *otelstatsClock) unblock(gp *g, now int64) {
 	}
 	b.wakerStates[otelstatsRunnable] = 0
 	if other := otelstatsWaker(gp); other != nil {
-		b.wakerStates[otelstatsRunnable] = other.otelstats.resumedAt - max(other.otelstats.queuedAt, start)
+		b.wakerStates[otelstatsRunnable] = other.otelstats.queued.since(start)
 	}
 }
 
