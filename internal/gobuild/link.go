@@ -16,8 +16,8 @@ import (
 
 // The build tags of the engine's files.
 const (
-	injectedTag = "otelstats_injected" // leaves out what only an uninstrumented build needs
-	noSDKTag    = "otelstats_nosdk"    // leaves out OpenTelemetry
+	injectedTag = "otelstats_injected" // omits what only an uninstrumented build needs
+	noSDKTag    = "otelstats_nosdk"    // omits OpenTelemetry
 )
 
 const (
@@ -28,9 +28,8 @@ const (
 // A linking is the step that links one program.
 type linking struct {
 	*step
-	workDir   string
-	config    *importConfig
-	variables []string // for the linker to set, as "package.name=value"
+	workDir string
+	config  *importConfig
 }
 
 func (s *step) link() error {
@@ -46,7 +45,8 @@ func (s *step) link() error {
 	if err := l.checkLibrary(); err != nil {
 		return err
 	}
-	if err := l.joinLockNames(); err != nil {
+	names, err := l.joinLockNames()
+	if err != nil {
 		return err
 	}
 	additions, err := l.additions()
@@ -58,12 +58,11 @@ func (s *step) link() error {
 	}
 
 	// The table of names can be longer than an argument may be, so it goes into a file of arguments.
-	var settings strings.Builder
-	for _, variable := range l.variables {
-		settings.WriteString("-X\n" + variable + "\n")
-	}
+	// The linker ignores a variable that the program does not have.
+	settings := fmt.Appendf(nil, "-X\ninternal/sync.LockIndex=%s\n-X\n%s.enabledByDefault=%t\n",
+		names, injectedPackage, !l.isTest())
 	arguments := filepath.Join(l.workDir, "otelstats.args")
-	if err := os.WriteFile(arguments, []byte(settings.String()), 0o600); err != nil {
+	if err := os.WriteFile(arguments, settings, 0o600); err != nil {
 		return err
 	}
 	return become(s.tool, append([]string{"@" + arguments}, s.args...))
@@ -75,7 +74,7 @@ func (l *linking) isPatched(pkg string) bool { return hasMember(l.config.archive
 
 func (l *linking) isTest() bool { return slices.Contains(l.args, "testing.testBinary=1") }
 
-// checkPatches refuses a program that lacks a required patch, and warns of each other patch that was left out.
+// checkPatches rejects a program that lacks a required patch, and warns of each other patch that was omitted.
 func (l *linking) checkPatches() error {
 	for _, pkg := range slices.Sorted(maps.Keys(patches)) {
 		if !l.has(pkg) {
@@ -96,17 +95,15 @@ func (l *linking) checkPatches() error {
 }
 
 // joinLockNames makes one table of the lock names of all packages.
-func (l *linking) joinLockNames() error {
-	var joined strings.Builder
+func (l *linking) joinLockNames() (joined []byte, err error) {
 	for _, pkg := range slices.Sorted(maps.Keys(l.config.archives)) {
 		index, err := readMember(l.config.archives[pkg], namesMember)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		joined.Write(index)
+		joined = append(joined, index...)
 	}
-	l.variables = append(l.variables, "internal/sync.LockIndex="+joined.String())
-	return nil
+	return joined, nil
 }
 
 // additions returns the lines that the linker's configuration gains.
@@ -117,7 +114,6 @@ func (l *linking) additions() (lines []string, err error) {
 	}
 	// A plugin has no such member, and uses the engine of the program that loads it.
 	importsStandIn := codegen != nil
-	hasEngine := importsStandIn && l.needsEngine()
 	if importsStandIn {
 		archives, err := l.inject(strings.Fields(string(codegen)))
 		if err != nil {
@@ -127,11 +123,8 @@ func (l *linking) additions() (lines []string, err error) {
 			lines = append(lines, packageFile(pkg, archive))
 		}
 	}
-	if hasEngine {
-		l.variables = append(l.variables, injectedPackage+".enabledByDefault="+strconv.FormatBool(!l.isTest()))
-	}
 	if info, err := strconv.Unquote(l.config.modinfo); err == nil {
-		lines = append(lines, "modinfo "+strconv.Quote(withOtelstats(info, hasEngine)))
+		lines = append(lines, "modinfo "+strconv.Quote(withOtelstats(info, importsStandIn && l.needsEngine())))
 	}
 	return lines, nil
 }

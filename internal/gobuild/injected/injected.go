@@ -7,17 +7,13 @@
 // It never handles a signal.
 package injected
 
-import (
-	"strconv"
-
-	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/summary"
-)
+import "github.com/otelstatsgo/otelstats-go/internal/plugin/wait/summary"
 
 // enabledByDefault is set by the linker: "false" in a test binary, and "true" in any other program.
 var enabledByDefault string
 
 func init() {
-	if byDefault, err := strconv.ParseBool(enabledByDefault); err == nil {
-		inject(byDefault || summary.Asked())
+	if enabledByDefault != "" {
+		inject(enabledByDefault == "true" || summary.Asked())
 	}
 }

@@ -29,7 +29,7 @@ type Endpoints struct {
 type endpoint struct {
 	lock   *park.Lock                   // guards the rest, and is not measured as the program's locks are
 	states [goroutine.NumStates]float64 // seconds
-	news   summary.Endpoint
+	recent summary.Endpoint             // the requests since TakeNews
 }
 
 var locks = park.NewTable()
@@ -49,10 +49,11 @@ func (e *Endpoints) add(name string, duration time.Duration, u *goroutine.Usage,
 	if e.OnNews == nil {
 		return
 	}
-	if to.news.Add(&request); line != (callsite.Site{}) {
-		to.news.AddLine(line, u.Longest.Time.Seconds())
+	to.recent.Add(&request)
+	if line != (callsite.Site{}) {
+		to.recent.AddLine(line, u.Longest.Time.Seconds())
 	}
-	if to.news.Requests == 1 {
+	if to.recent.Requests == 1 {
 		e.OnNews()
 	}
 }
@@ -103,11 +104,11 @@ func (e *Endpoints) TakeNews() summary.Endpoints {
 	all := make(summary.Endpoints)
 	for name, endpoint := range e.known() {
 		endpoint.lock.Lock()
-		news := endpoint.news
-		endpoint.news = summary.Endpoint{}
+		recent := endpoint.recent
+		endpoint.recent = summary.Endpoint{}
 		endpoint.lock.Unlock()
-		if news.Requests > 0 {
-			all[name] = &news
+		if recent.Requests > 0 {
+			all[name] = &recent
 		}
 	}
 	return all
