@@ -33,7 +33,7 @@ var tracedLines = []string{
 
 const tracedSettings = "OTELSTATS_STUCK_THRESHOLD=800ms"
 
-func TestHookInjectsIntoAnyRelease(t *testing.T) {
+func TestInjectionIntoAnyRelease(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for _, release := range []string{"v1.20.0", "v1.34.0", "v1.48.0"} {
 		dir := harness.NewHost(t, "traced", sdkAt(release)...)
@@ -49,7 +49,7 @@ func TestHookInjectsIntoAnyRelease(t *testing.T) {
 	}
 }
 
-func TestHookInATracedProgram(t *testing.T) {
+func TestATracedProgram(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "traced", sdkAt("v1.48.0")...)
 	harness.RunIn(t, dir, otelstats, "go", "build", "-o", "host", ".")
 
@@ -101,7 +101,7 @@ var bareLines = []string{
 	"Waits that never ended\n", "  1  main.forgotten  waiter  ",
 }
 
-func TestHookInABareProgram(t *testing.T) {
+func TestABareProgram(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "bare")
 	harness.RunIn(t, dir, otelstats, "go", "build", "-o", "host", ".")
 
@@ -153,7 +153,7 @@ func TestHookInABareProgram(t *testing.T) {
 }
 
 // Go 1.27 has generic methods, which the go/types of this command may not know.
-func TestHookNamesLocksInANewerGo(t *testing.T) {
+func TestLockNamesInANewerGo(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "generic")
 	fixture.Write(t, filepath.Join(dir, "go.mod"), []byte("module example.com/host\ngo 1.27.0\n"))
 	fixture.Equal(t, "the build's notes", harness.RunIn(t, dir, harness.NextGo, otelstats, "go", "build", "-o", "host", "."), "")

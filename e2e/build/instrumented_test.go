@@ -64,7 +64,7 @@ func main() {
 }
 `
 
-func TestHookWithoutThePlugin(t *testing.T) {
+func TestWithoutThePlugin(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), t.TempDir()
 	fixture.Write(t, filepath.Join(dir, "main.go"), []byte(tinyProgram))
 	crash := func(flags ...string) string {

@@ -80,7 +80,7 @@ var (
 // redisVersions has an old release and the newest. Unlike those of harness.Libraries, their own tests need a server.
 var redisVersions = []string{"v9.0.5", "v9.24.1"}
 
-func TestHookInPools(t *testing.T) {
+func TestPools(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	for i, toolchain := range []string{"GOTOOLCHAIN=local", harness.NextGo} {
 		required := []string{"go.opentelemetry.io/otel/sdk@v1.34.0", "github.com/redis/go-redis/v9@" + redisVersions[i]}

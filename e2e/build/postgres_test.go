@@ -11,7 +11,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
-func TestHookWithPostgres(t *testing.T) {
+func TestPostgres(t *testing.T) {
 	otelstats, url, dir := fixture.Build(t, "cmd/otelstats"), harness.StartPostgres(t), t.TempDir()
 	fixture.Check(t, os.CopyFS(dir, os.DirFS("testdata/reports")))
 	t.Chdir(dir)
