@@ -18,7 +18,7 @@ import (
 )
 
 // etcd is built straight from the module cache, on its own OpenTelemetry v1.20, whose provider it keeps private.
-func TestHookInEtcd(t *testing.T) {
+func TestEtcd(t *testing.T) {
 	const server = "go.etcd.io/etcd/server/v3"
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), t.TempDir()
 	t.Chdir(dir)

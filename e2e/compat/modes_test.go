@@ -18,7 +18,7 @@ func needProgram(t *testing.T, name string) {
 	}
 }
 
-func TestHookUnderBuildFlags(t *testing.T) {
+func TestBuildFlags(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "bare")
 	profile, err := filepath.Abs("../build/testdata/bare.pgo")
 	fixture.Check(t, err)
@@ -71,7 +71,7 @@ func TestCoverageOfSync(t *testing.T) {
 	fixture.Contains(t, out, "off under -race", "Unlock of unlocked")
 }
 
-func TestHookInLibraries(t *testing.T) {
+func TestLibraries(t *testing.T) {
 	otelstats, dir := fixture.Build(t, "cmd/otelstats"), harness.NewHost(t, "modes")
 	t.Run("plugin", func(t *testing.T) {
 		harness.RunIn(t, dir, otelstats, "go", "build", "-buildmode=plugin", "-o", "plugin.so", "./plugin")

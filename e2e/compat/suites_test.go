@@ -14,7 +14,7 @@ import (
 )
 
 // The toolchain's own tests run with a plugin, from a file that an overlay adds to each package.
-func TestHookPassesTheStandardTests(t *testing.T) {
+func TestTheStandardTestsPass(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	source := filepath.Join(strings.TrimSpace(harness.RunIn(t, ".", "go", "env", "GOROOT")), "src")
 	for pkg, tests := range map[string]string{
@@ -30,7 +30,7 @@ func TestHookPassesTheStandardTests(t *testing.T) {
 }
 
 // The libraries' own tests run with the engine on, as it is under run.
-func TestHookPassesThePoolsTests(t *testing.T) {
+func TestThePoolsTestsPass(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	test := func(dir string, args ...string) {
 		command := []string{otelstats, "run", "--report", "--", otelstats, "go", "test"}
@@ -54,7 +54,7 @@ func copyOf(t *testing.T, module string) string {
 }
 
 // bbolt's own tests run from a copy of its module, with one file added that starts the plugin.
-func TestHookPassesBboltsTests(t *testing.T) {
+func TestBboltsTestsPass(t *testing.T) {
 	otelstats, copied := fixture.Build(t, "cmd/otelstats"), copyOf(t, "go.etcd.io/bbolt@v1.5.0")
 	fixture.Write(t, filepath.Join(copied, "plugin_test.go"), fixture.PluginForTests("bbolt_test"))
 	t.Chdir(copied)
