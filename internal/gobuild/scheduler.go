@@ -57,7 +57,7 @@ var schedulerPatch = patch{
 		{"chanrecv", bodyStart, "if getg().otelstatsSpan != nil { otelstatsReceive(c) };"},
 		{"selectgo", "scases := ...", "{}; if getg().otelstatsSpan != nil { otelstatsSelect(scases, nsends) }"},
 		{"send", "goready(gp, skip+1)", "if gp.otelstatsSpan != getg().otelstatsSpan && gp.otelstatsSpan != nil && " +
-			"(c.elemsize != 0 || c.dataqsiz == 0) { otelstatsWake(gp, c.otelstats.kind == otelstatsSharedJobs) }; {}"},
+			"(c.elemsize != 0 || c.dataqsiz == 0) { otelstatsWake(gp, c.otelstats.kind() == otelstatsSharedJobs) }; {}"},
 		{"notifyListNotifyOne", bodyStart, countHandoff},
 		{"notifyListNotifyAll", bodyStart, countHandoff},
 		{"notifyListNotifyOne", "readyWithTime(s, 4)", wakeByCond},

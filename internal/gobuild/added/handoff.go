@@ -23,15 +23,20 @@ type otelstatsSpanHeader = struct {
 
 // otelstatsSenders is part of each channel, where it takes the place of padding. It summarizes who has sent on the
 // channel, since the sender of a buffered value is otherwise unknown. No lock guards it: a lost update is made again
-// by a later send.
-type otelstatsSenders struct {
-	kind    uint8
-	request uint8 // the low byte of the latest sender's request
+// by a later send. The top three bits are the channel's kind, and the rest are from the latest sender's request.
+type otelstatsSenders uint16
+
+const otelstatsRequestMask = 1<<13 - 1
+
+func (s otelstatsSenders) kind() otelstatsSenders { return s &^ otelstatsRequestMask }
+
+func (s otelstatsSenders) isLatest(span *otelstatsSpanHeader) bool {
+	return uint32(s&otelstatsRequestMask) == span.Request&otelstatsRequestMask
 }
 
 // The kinds of channels. A channel's kind only moves down this list.
 const (
-	otelstatsUnused = iota
+	otelstatsUnused otelstatsSenders = iota * (otelstatsRequestMask + 1)
 	// One request has sent, from goroutines that inherited its span. They may be a connection's reader with responses.
 	otelstatsReplies
 	// One request has sent, from a goroutine that started its span.
@@ -90,40 +95,41 @@ func otelstatsSend(c *hchan) {
 	if c == nil || c.elemsize == 0 {
 		return
 	}
-	gp, senders := getg(), &c.otelstats
+	gp := getg()
 	gp.otelstats.handoffs++
 	span := otelstatsActiveSpan(gp)
-	var kind uint8
+	kind := c.otelstats.kind()
 	switch {
 	case gp.otelstats.jobs == uintptr(unsafe.Pointer(c)):
-		senders.kind = otelstatsFreeList
+		c.otelstats = otelstatsFreeList
 		return
 	case span == nil:
 		return
-	case senders.kind != otelstatsUnused && senders.request != uint8(span.Request):
-		kind = otelstatsSharedJobs
+	case kind != otelstatsUnused && !c.otelstats.isLatest(span):
+		kind = max(kind, otelstatsSharedJobs)
 	case span.Owner == gp.goid:
-		kind = otelstatsJobs
+		kind = max(kind, otelstatsJobs)
 	default:
-		kind = otelstatsReplies
+		kind = max(kind, otelstatsReplies)
 	}
-	senders.kind, senders.request = max(senders.kind, kind), uint8(span.Request)
+	c.otelstats = kind | otelstatsSenders(span.Request&otelstatsRequestMask)
 }
 
 // otelstatsReceive is called before a receive. A busy worker finds its next job without parking, so nobody wakes it.
 func otelstatsReceive(c *hchan) {
-	if c != nil && c.otelstats.kind >= otelstatsJobs {
+	if c != nil && c.otelstats >= otelstatsJobs {
 		otelstatsTakeJob(c)
 	}
 }
 
+// otelstatsTakeJob is the slow path of otelstatsReceive, which is inlined.
 func otelstatsTakeJob(c *hchan) {
-	if c.otelstats.kind == otelstatsFreeList {
+	if c.otelstats.kind() == otelstatsFreeList {
 		return
 	}
 	gp := getg()
-	isFromLatestSender := c.otelstats.kind == otelstatsJobs || c.qcount == 1
-	if isFromLatestSender && c.otelstats.request == uint8(otelstatsHeaderOf(gp).Request) {
+	isFromLatestSender := c.otelstats.kind() == otelstatsJobs || c.qcount == 1
+	if isFromLatestSender && c.otelstats.isLatest(otelstatsHeaderOf(gp)) {
 		return
 	}
 	// Values without pointers may be a semaphore's tokens, unless the goroutine comes back for more.
