@@ -35,7 +35,8 @@ var schedulerPatch = patch{
 		{"netpollready", "toRun.push(wg)", "otelstatsEnqueued(wg); {}"},
 		{"poll_runtime_pollReset", bodyStart, "if mode == 'w' && getg().otelstats.hasYielded { otelstatsWrite(pd) };"},
 		{"gosched_m", bodyStart, "otelstatsYield(gp);"},
-		{"ready", "casgstatus(gp, _Gwaiting, _Grunnable)", "otelstatsReady(gp, mp.curg); {}"},
+		{"ready", "casgstatus(gp, _Gwaiting, _Grunnable)",
+			"if otelstatsDelaysRequest(gp, mp.curg) { otelstatsEnqueued(gp) }; {}"},
 
 		// A coroutine runs in its caller's place, and so on its caller's clock.
 		{"coroswitch_m", "mp := gp.m", "{}; clock := gp.otelstatsClock; gp.otelstatsClock = nil"},

@@ -136,9 +136,28 @@ func otelstatsExecute(gp *g, isNext bool) {
 	if queued := &gp.otelstats.queued; queued.isOpen() {
 		queued.to = max(now, queued.from)
 	}
-	if c := gp.otelstatsClock; c != nil {
-		c.resume(gp, now, isNext)
+	c := gp.otelstatsClock
+	if c == nil {
+		return
 	}
+	if !c.isNeeded() {
+		otelstatsRelease(gp)
+		return
+	}
+	if c.block.time != 0 {
+		c.explainBlock(gp)
+	}
+	if c.hasFastWakeup {
+		c.hasFastWakeup = false
+		if isNext { // Its waker has had this P until now.
+			c.state = otelstatsRunning
+		}
+		if now-c.since >= otelstatsResolution {
+			c.shortBlocks = 0
+		}
+	}
+	c.stop(now)
+	c.run(otelstatsRunning)
 }
 
 // otelstatsRetire is called when gp ends.
@@ -214,27 +233,6 @@ func otelstatsWaitState(reason waitReason) uint8 {
 		return otelstatsPaused
 	}
 	return otelstatsOther
-}
-
-func (c *otelstatsClock) resume(gp *g, now int64, isNext bool) {
-	if !c.isNeeded() {
-		otelstatsRelease(gp)
-		return
-	}
-	if c.block.time != 0 {
-		c.explainBlock(gp)
-	}
-	if c.hasFastWakeup {
-		c.hasFastWakeup = false
-		if isNext { // Its waker has had this P until now.
-			c.state = otelstatsRunning
-		}
-		if now-c.since >= otelstatsResolution {
-			c.shortBlocks = 0
-		}
-	}
-	c.stop(now)
-	c.run(otelstatsRunning)
 }
 
 func otelstatsEnterSyscall() {

@@ -35,11 +35,10 @@ func otelstatsPolled(gp *g, pd *pollDesc) {
 	}
 }
 
-// otelstatsReady is called when a goroutine, or nil, wakes gp.
-func otelstatsReady(gp, waker *g) {
-	if gp.otelstatsClock == nil && (gp.otelstats.batchesWrites || waker != nil && waker.otelstatsClock != nil) {
-		otelstatsEnqueued(gp)
-	}
+// otelstatsDelaysRequest reports whether gp may be a connection's reader or writer that a request waits for.
+// It is called when a goroutine, or nil, wakes gp. A goroutine with a clock is already timed.
+func otelstatsDelaysRequest(gp, waker *g) bool {
+	return gp.otelstatsClock == nil && (gp.otelstats.batchesWrites || waker != nil && waker.otelstatsClock != nil)
 }
 
 // otelstatsYield is called by Gosched.
