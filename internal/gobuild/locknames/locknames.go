@@ -21,7 +21,7 @@ type Source struct {
 }
 
 // lockWords are found in any code that locks, unlocks, or uses a sync.Cond. Type-checking is spent only on that.
-var lockWords = []string{"Lock(", "LockTraced(", "Unlock(", "NewCond(", ".L = ", ".Wait()", "nce.Do("}
+var lockWords = []string{"Lock(", "LockTraced(", "Unlock(", "NewCond(", "Cond{", ".L = ", ".Wait()", "nce.Do("}
 
 // onceWord is found in a package whose every call may wait for a sync.Once, as through a sync.OnceValue.
 const onceWord = "sync.Once"

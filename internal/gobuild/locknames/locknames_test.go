@@ -16,7 +16,7 @@ const lockingCode = `package p
 import "sync"
 
 type (
-	client struct{ sync.Mutex }
+	client struct{ sync.Mutex; owner *server }
 	server struct {
 		client
 		peer    *client
@@ -28,6 +28,8 @@ type (
 		ready   *sync.Cond
 		drained sync.Cond
 		lent    *sync.Cond
+		renewed *sync.Cond
+		literal *sync.Cond
 		started sync.Once
 		lazy    struct{ *sync.Once }
 		config  func() (int, error)
@@ -59,6 +61,14 @@ func (s *server) init(a, b *sync.Mutex) {
 	s.config = sync.OnceValues[int, error](nil)
 }
 
+func (s *server) renew() {
+	s.renewed = sync.NewCond(&s.mu)
+	s.renewed = nil
+	s.renewed = sync.NewCond(&s.peer.owner.mu)
+}
+
+func (s *server) prepare() { s.literal = &sync.Cond{L: &s.mu} }
+
 func (c *cache[T]) get() {
 	c.mu.Lock() // p.cache.mu
 }
@@ -80,6 +90,8 @@ func f(s *server, a *alias, c *Clock, parameter *sync.Mutex) {
 	s.ready.Wait()      // p.server.mu
 	s.ready.L.Lock()    // p.server.mu
 	s.drained.Wait()    // p.server.mu
+	s.renewed.Wait()    // p.server.mu
+	s.literal.Wait()    // p.server.mu
 	s.lent.Wait()       // p.server.lent
 	s.mu.RLocker().Lock() // p.server.mu
 	parameter.Lock()    //

@@ -11,14 +11,14 @@ import (
 // A namer reports which lock an expression stands for.
 type namer struct {
 	*types.Info
-	// values holds what a local variable or a sync.Cond stands for. An entry is nil if that can be several things.
-	values map[types.Object]ast.Expr
+	// values holds all that a local variable or a sync.Cond is set to. A nil expression is an unknown value.
+	values map[types.Object][]ast.Expr
 	// onces holds the variables and fields that are given a function with a sync.Once inside.
 	onces map[types.Object]bool
 }
 
 func newNamer(files []*ast.File, info *types.Info) *namer {
-	n := &namer{info, make(map[types.Object]ast.Expr), make(map[types.Object]bool)}
+	n := &namer{info, make(map[types.Object][]ast.Expr), make(map[types.Object]bool)}
 	for _, file := range files {
 		for node := range ast.Preorder(file) {
 			n.noteValues(node)
@@ -129,13 +129,13 @@ func (n *namer) noteValue(target, value ast.Expr) {
 	if !isLocal && !isSyncType(variable.Type(), "Cond") {
 		return
 	}
-	// A variable that is set again, or a local one that is set after its declaration, may be either value.
-	_, setBefore := n.values[variable]
-	setLater := isLocal && n.Defs[identifier] == nil
-	if setBefore || setLater {
+	if _, isNil := n.Uses[lastIdentifier(value)].(*types.Nil); isNil && !isLocal {
+		return // Nothing can wait on a Cond that has been cleared.
+	}
+	if isLocal && n.Defs[identifier] == nil { // It is set after its declaration, and so may have either value.
 		value = nil
 	}
-	n.values[variable.Origin()] = value
+	n.values[variable.Origin()] = append(n.values[variable.Origin()], value)
 }
 
 // nameOf returns "package.Type.field" or "package.variable", or "" if the source does not show it.
@@ -155,6 +155,12 @@ func (n *namer) nameOf(e ast.Expr) string {
 		} else if name == "RLocker" {
 			return n.nameOf(e.Fun)
 		}
+	case *ast.CompositeLit:
+		if t := n.Uses[lastIdentifier(e.Type)]; t != nil && isSyncType(t.Type(), "Cond") && len(e.Elts) == 1 {
+			return n.nameOf(e.Elts[0])
+		}
+	case *ast.KeyValueExpr: // the field L of such a literal
+		return n.nameOf(e.Value)
 	case *ast.Ident:
 		return n.nameOfVariable(n.Uses[e])
 	case *ast.SelectorExpr:
@@ -180,16 +186,20 @@ func (n *namer) nameOfVariable(object types.Object) string {
 	return ""
 }
 
-// nameOfValue names the one value that a variable is known to have.
-func (n *namer) nameOfValue(variable *types.Var) string {
+// nameOfValue returns the name that all of a variable's values have, or "".
+func (n *namer) nameOfValue(variable *types.Var) (name string) {
 	variable = variable.Origin()
-	value := n.values[variable]
-	if value == nil {
-		return ""
+	values := n.values[variable]
+	n.values[variable] = nil // in case a value refers to the variable
+	defer func() { n.values[variable] = values }()
+	for i, value := range values {
+		next := n.nameOf(value)
+		if next == "" || i > 0 && next != name {
+			return ""
+		}
+		name = next
 	}
-	n.values[variable] = nil // in case the value refers to the variable
-	defer func() { n.values[variable] = value }()
-	return n.nameOf(value)
+	return name
 }
 
 // nameOfSelection follows the fields that a selector passes through, embedded ones too, from a value of the given name.
