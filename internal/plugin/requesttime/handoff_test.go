@@ -162,6 +162,9 @@ func TestChildrenKeepTheirRequestAroundSharedChannels(t *testing.T) {
 	}
 }
 
+// handoffsToLearn is how many spans of one name must end elsewhere before the next is expected to.
+const handoffsToLearn = 8
+
 func TestAGoroutineLeavesTheSpanThatItHandsOff(t *testing.T) {
 	for name, handOff := range map[string]func(job func()){
 		"a go statement": func(job func()) { go job() },
@@ -188,7 +191,14 @@ func TestAGoroutineLeavesTheSpanThatItHandsOff(t *testing.T) {
 				<-hasEnded
 				return before, after
 			}
-			dispatch() // The first one shows that such spans end elsewhere.
+			dispatch()
+			s.in(ctx, name, func(context.Context) {
+				fanOut(func() {})
+				fixture.Equal(t, "the span of a fan-out after one handoff", currentSpan(), name)
+			})
+			for range handoffsToLearn {
+				dispatch()
+			}
 			before, after := dispatch()
 			fixture.Equal(t, "the span before "+name, before, name)
 			fixture.Equal(t, "the span after "+name, after, "dispatcher")
@@ -204,7 +214,7 @@ func TestAGoroutineLeavesTheSpanThatItHandsOff(t *testing.T) {
 
 func TestAHandedOffSpanIsStillInherited(t *testing.T) {
 	s := newService(t, true)
-	for range 2 {
+	for range handoffsToLearn + 1 {
 		ctx, span := s.Start(t.Context(), "job", trace.WithNewRoot())
 		for range 2 {
 			s.in(ctx, "decode", func(context.Context) { fanOut(func() {}) })
