@@ -8,7 +8,7 @@
 # make stack      keep the Collector, Prometheus, Jaeger and the example running, without Docker
 # make lint       golangci-lint and go vet, for Linux, macOS and Windows
 # make bench      ratios to the peers
-# make soak       ten minutes of load, and the cost of monitoring processes
+# make soak       ten minutes of load, and the overhead of monitoring processes
 # make fuzz       every parser, for FUZZTIME each
 # make generate   rewrite the files that tests compare with
 # make pin        make the receiver and otelwazero require this commit of the root module, for builds outside the checkout
@@ -156,13 +156,13 @@ CONTENDERS := sync copy wc awk wazero sdk atomics callers hash-table pprof godel
 bench:
 	go build -o bin/ ./cmd/otelstats
 	go -C benchmarks test -c -o ../bin/benchmarks.test
-	go -C benchmarks test -c -tags bench -o ../bin/plain.test ./hooked
-	bin/otelstats go -C benchmarks test -c -tags bench -o ../bin/hooked.test ./hooked
+	go -C benchmarks test -c -tags bench -o ../bin/uninstrumented.test ./instrumented
+	bin/otelstats go -C benchmarks test -c -tags bench -o ../bin/instrumented.test ./instrumented
 	set -e; cd benchmarks; { \
-		for i in $$(seq $(ROUNDS)); do for tests in benchmarks plain hooked; do \
+		for i in $$(seq $(ROUNDS)); do for tests in benchmarks uninstrumented instrumented; do \
 			../bin/$$tests.test -test.run '^$$' -test.bench '$(BENCH)' -test.skip ColdBuild -test.benchtime 100ms -test.benchmem; \
 		done; done; \
-		for i in $$(seq $(BUILD_ROUNDS)); do ../bin/plain.test -test.run '^$$' -test.bench ColdBuild -test.benchtime 1x; done; \
+		for i in $$(seq $(BUILD_ROUNDS)); do ../bin/uninstrumented.test -test.run '^$$' -test.bench ColdBuild -test.benchtime 1x; done; \
 	} > ../bin/bench.txt
 	go -C benchmarks tool benchstat -table .name -row /case -col '/impl@($(CONTENDERS))' ../bin/bench.txt
 

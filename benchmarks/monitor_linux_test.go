@@ -16,7 +16,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/otlptest"
 )
 
-// Each of these programs says when it is ready. With an argument of 1, it then keeps touching new memory, as a busy service does.
+// Each of these programs prints a line when it is ready. With an argument of 1, it then keeps touching new memory, as a busy service does.
 const (
 	pythonServer = `
 import json, mmap, os, ssl, sys, time
@@ -98,7 +98,7 @@ func cpuTime(t *testing.T, pid int) (total time.Duration) {
 	return total
 }
 
-// Each of these has three threads that take turns at some work. It says how much CPU time each round of that took.
+// Each of these has three threads that take turns at some work. It prints how much CPU time each round of that took.
 const busyPython = `
 import sys, threading, time
 def work():

@@ -140,7 +140,7 @@ func BenchmarkNewTracer(b *testing.B) {
 	}
 }
 
-// BenchmarkTrack gives the time and the heap that each live object costs, beside allocating it and taking its stack.
+// BenchmarkTrack measures the time and the heap for each live object, beside allocating it and taking its stack.
 func BenchmarkTrack(b *testing.B) {
 	type object [8]int64
 	heap := func() float64 {

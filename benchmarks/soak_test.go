@@ -21,7 +21,7 @@ import (
 
 var soak = flag.Duration("soak", 0, "run TestSoak for this long")
 
-// TestSoak keeps every source busy, with names, recorders and buffers that come and go, and watches the heap.
+// TestSoak keeps every source busy, with names, recorders and buffers that come and go, and monitors the heap.
 func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("run make soak")

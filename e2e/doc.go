@@ -8,5 +8,5 @@
 //   - compat: rare build modes, and other projects' test suites in instrumented builds.
 //   - install: each documented way to install the last commit.
 //
-// The directory backends pins the servers that stack builds. The Makefile says which target runs each package.
+// The directory backends pins the servers that stack builds. The Makefile shows which target runs each package.
 package e2e

@@ -7,7 +7,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/mutex"
 )
 
-func init() { mutex.HasWatches = true }
+func init() { mutex.LockwaitIsLinked = true }
 
 // A Mutex is a [sync.Mutex] whose waits are measured. It has the same fairness, the same
 // memory ordering and the same response to misuse. The zero value is an unlocked mutex.
@@ -38,7 +38,7 @@ func (m *Mutex) Lock() {
 }
 
 // LockTraced is like Lock, and associates the acquisition with the span in ctx: a slow wait becomes
-// its child, and later waits for this holder link to it. Cancelling ctx has no effect.
+// its child, and later waits for this holder link to it. Canceling ctx has no effect.
 //
 // The lock keeps ctx until it is unlocked. The context's Value method may
 // be called under the lock or from another goroutine, and must not take the lock.

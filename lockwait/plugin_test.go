@@ -25,7 +25,7 @@ func startPlugin() (trace.Tracer, func(name string)) {
 	var err error
 	goroutine.AsOwn(func() {
 		session, err = wiring.Start(wiring.Config{
-			Meters: noop.NewMeterProvider(), Tracers: tracers, Policy: wait.DefaultPolicy, Losses: new(metrics.Ledger),
+			Meters: noop.NewMeterProvider(), Tracers: tracers, Policy: wait.DefaultPolicy, Losses: new(metrics.Losses),
 		})
 	})
 	if err != nil {

@@ -69,7 +69,7 @@ func (m *RWMutex) RLock() {
 	}
 }
 
-// RLockTraced is like RLock, and makes a slow wait a child of the span in ctx. Cancelling ctx has no effect.
+// RLockTraced is like RLock, and makes a slow wait a child of the span in ctx. Canceling ctx has no effect.
 func (m *RWMutex) RLockTraced(ctx context.Context) {
 	if m.readers.MustTry() {
 		m.rlockPastWriter(ctx)

@@ -22,7 +22,7 @@ func unreadCopy(t *testing.T, pattern string) string {
 func TestUnusedOptionsHaveNoEffect(t *testing.T) {
 	build := fixture.Build
 	if otelstats.Hooked() {
-		build = fixture.BuildHooked
+		build = fixture.BuildInstrumented
 	}
 	program := build(t, "otelstats/testdata/unused")
 	fixture.Equal(t, "output", fixture.Run(t, ".", program), "MemProfileRate 0\n")

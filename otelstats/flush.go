@@ -36,7 +36,7 @@ func (p *Plugin) ForceFlush(ctx context.Context) (err error) {
 }
 
 // Shutdown stops measuring and flushes all signals under one deadline: that of ctx, or else 10 seconds.
-// A ctx that is already cancelled flushes nothing.
+// A ctx that is already canceled flushes nothing.
 // Call it before shutting down the providers of the application; it flushes them, but never closes them.
 //
 // After [Start], the export timeout bounds it in place of the 10 seconds, and its error counts whatever

@@ -32,7 +32,7 @@ func WrapTracerProvider(tp trace.TracerProvider) trace.TracerProvider {
 }
 
 var warnIfNoLockIsMeasured = sync.OnceFunc(func() {
-	if !hook.Present() && !mutex.HasWatches {
+	if !hook.Present() && !mutex.LockwaitIsLinked {
 		otel.Handle(errors.New("otelstats: no lock is measured, since this program is not instrumented and does not " +
 			"use package lockwait; build it with 'otelstats go build', and without -race"))
 	}

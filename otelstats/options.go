@@ -32,7 +32,7 @@ type config struct {
 	files         filesOptions
 
 	// These are set by their options, so that a program links their code only if it calls those.
-	heapSites   func(*metrics.Ledger) metrics.Source
+	heapSites   func(*metrics.Losses) metrics.Source
 	followFiles func(*Plugin, *emit.JITRecorder)
 }
 

@@ -41,7 +41,7 @@ var isRunning atomic.Bool
 // All its methods are safe on a nil Plugin, so a program can continue after [Start] has failed.
 type Plugin struct {
 	config   *config
-	losses   metrics.Ledger
+	losses   metrics.Losses
 	pipeline *export.Pipeline // nil under Register
 	session  *wiring.Session  // nil if it measures nothing
 	stops    []shutdown.Step  // of its own sources

@@ -19,25 +19,25 @@ attributes:
     description: "`heap_profile`, `tracer` or `vernier`. Never sum across them."
     type: string
   alloc.tracer.name:
-    description: "The tracer's name."
+    description: "The allocation tracer's name."
     type: string
   code.file.path:
-    description: "Its source file."
+    description: "The source file of `code.function.name`."
     type: string
   code.function.name:
-    description: "The function. In metrics, `_OTHER` sums the sites past the cap."
+    description: "The function. In metrics, `_OTHER` sums the sites past the cardinality limit."
     type: string
   code.line.number:
-    description: "The line in that file."
+    description: "The line in `code.file.path`."
     type: int
   error.type:
-    description: "The cause of a loss. For a failed compilation, the Go type of its error, or `abandoned` if it has none."
+    description: "The cause of an error or a drop. For a failed compilation, the Go type of its error, or `abandoned` if it has none."
     type: string
   jit.compile.nesting:
-    description: "How many compilations enclose this one, where the source says. In metrics, 4 stands for 4 or more."
+    description: "How many compilations enclose this one, where the source reports it. In metrics, 4 stands for 4 or more."
     type: int
   jit.compile.recompile:
-    description: "Whether the method had been compiled before, where the source says."
+    description: "Whether the method had been compiled before, where the source reports it."
     type: bool
   jit.memory.type:
     description: "`code`, `trampoline`, `data`, `padding`, `metadata` or `other`."
@@ -55,7 +55,7 @@ attributes:
     description: "`false` if the waiter gave up, as when its context ended. Otherwise absent."
     type: string
   lock.holder.function:
-    description: "The function that unlocked, for the holder that took most of the wait. The methods of lock types and a dependency's lock wrappers are passed over. For a pool, the caller. For Julia, the function that was being compiled. For the GIL, the innermost function, if that is not `code.function.name`."
+    description: "The function that unlocked, for the holder that took most of the wait. The methods of lock types and a dependency's lock wrappers are skipped. For a pool, the caller. For Julia, the function that was being compiled. For the GIL, the innermost function, if that is not `code.function.name`."
     type: string
   lock.kind:
     description: "`pool`, `semaphore` or `singleflight`. Absent for a mutex."
@@ -64,10 +64,10 @@ attributes:
     description: "`exclusive` or `shared`."
     type: string
   lock.name:
-    description: "The lock's name. Julia's is `codegen`, Python's `gil` and Ruby's `gvl`. In metrics, `_OTHER` sums the names past the cap."
+    description: "The lock's name. Julia's is `codegen`, Python's `gil` and Ruby's `gvl`. In metrics, `_OTHER` sums the names past the cardinality limit."
     type: string
   otelstats.source:
-    description: "The part of otelstats that lost something."
+    description: "The component of otelstats that had an error or dropped telemetry."
     type: string
   process.pid:
     description: "The monitored process, on points and spans about another process."
@@ -132,7 +132,7 @@ metrics:
   jit.enabled:
     enabled: true
     stability: beta
-    description: "1 if the JIT is switched on and 0 if not, where that can be read exactly."
+    description: "1 if the JIT is enabled and 0 if not, where that can be read exactly."
     unit: "{state}"
     gauge: {value_type: int}
     attributes: [jit.name, jit.source, process.pid]
@@ -146,7 +146,7 @@ metrics:
   jit.invalidations:
     enabled: true
     stability: beta
-    description: "Compiled blocks that were thrown away because an assumption broke."
+    description: "Compiled blocks that were invalidated because an assumption no longer held."
     unit: "{invalidation}"
     sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
     attributes: [jit.name, jit.source, process.pid]
@@ -174,7 +174,7 @@ metrics:
   jit.memory.limit:
     enabled: true
     stability: beta
-    description: "The most memory that the JIT can use, where it can really use all of it."
+    description: "Capacity of the JIT's code cache. It is absent if the JIT cannot fill that capacity."
     unit: "By"
     sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
     attributes: [jit.name, jit.source, process.pid]
@@ -195,7 +195,7 @@ metrics:
   jit.trace.count:
     enabled: true
     stability: beta
-    description: "The traces that are held now."
+    description: "The JIT traces that are in memory now."
     unit: "{trace}"
     sum: {value_type: int, aggregation_temporality: cumulative, monotonic: false}
     attributes: [jit.name, jit.source, jit.trace.state, process.pid]
@@ -223,7 +223,7 @@ metrics:
   otelstats.errors:
     enabled: true
     stability: beta
-    description: "Input that could not be read, exports that failed, and objects that a full tracer turned away."
+    description: "Input that could not be read, exports that failed, and objects that a full allocation tracer dropped."
     unit: "{error}"
     sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
     attributes: [otelstats.source, error.type, alloc.tracer.name]
@@ -237,7 +237,7 @@ metrics:
   sampler.samples:
     enabled: true
     stability: beta
-    description: "Samples offered, by outcome."
+    description: "Samples written to a sample buffer, by outcome."
     unit: "{sample}"
     sum: {value_type: int, aggregation_temporality: cumulative, monotonic: true}
     attributes: [sampler.name, sampler.outcome, process.pid]

@@ -24,7 +24,7 @@ func (a *app) exportCommand() *cobra.Command {
 		Use:   "export [flags] PATH...",
 		Short: "Send pystats dumps, Julia traces, Vernier profiles and perf maps to a collector",
 		Long: `Export reads files, directories, or - for standard input, and sends what they hold over OTLP.
-Formats are recognised by content, gzip too. No input is ever changed.
+Formats are recognized by content, gzip too. No input is ever changed.
 
 The standard OTEL_* variables configure the export, and the flags override them.`,
 		Example: `  otelstats export /tmp/py_stats

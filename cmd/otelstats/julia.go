@@ -33,7 +33,7 @@ type juliaRun struct {
 // prepareJulia returns nil for a command that is to be started as it is. Otherwise, the caller must close the result.
 func (a *app) prepareJulia(ctx context.Context, command []string, o *runOptions) *juliaRun {
 	program := programIn(command)
-	isJulia := catalog.Recognise(cmp.Or(o.runtime, filepath.Base(command[program])), nil) == julia.Runtime
+	isJulia := catalog.Recognize(cmp.Or(o.runtime, filepath.Base(command[program])), nil) == julia.Runtime
 	if _, err := exec.LookPath(command[0]); err != nil || !isJulia {
 		return nil
 	}

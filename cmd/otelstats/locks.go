@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/otelstatsgo/otelstats-go/internal/agent/hooked"
+	"github.com/otelstatsgo/otelstats-go/internal/agent/gowaits"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/export"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/waitotel"
@@ -13,26 +13,26 @@ import (
 // goLocks is the part of run that is about the locks of Go programs.
 type goLocks struct {
 	program  string
-	build    hooked.Build
-	gatherer *hooked.Gatherer // nil if it could not start
-	env      []string         // what to add to the program's environment
-	result   *hooked.Result
+	build    gowaits.Build
+	gatherer *gowaits.Gatherer // nil if it could not start
+	env      []string          // what to add to the program's environment
+	result   *gowaits.Result
 }
 
 // gatherLocks starts to gather the lock waits of Go programs. The caller must call finish.
 func (a *app) gatherLocks(program string, e *export.Engine) *goLocks {
-	g := &goLocks{program: program, build: hooked.BuildOf(program), result: new(hooked.Result)}
+	g := &goLocks{program: program, build: gowaits.BuildOf(program), result: new(gowaits.Result)}
 	var err error
-	if g.gatherer, err = hooked.Start(e.Waits, e.Losses); err != nil {
-		if g.build != hooked.NotGo {
+	if g.gatherer, err = gowaits.Start(e.Waits, e.Losses); err != nil {
+		if g.build != gowaits.NotGo {
 			a.console.print(err)
 		}
 		return g
 	}
 	g.env = []string{g.gatherer.Variable()}
 	e.Sources.Add(g.gatherer.Observe)
-	if g.build == hooked.Plain {
-		e.Sources.Add(func(ps *metrics.Points) { waitotel.ObserveHooked(ps, false) })
+	if g.build == gowaits.Uninstrumented {
+		e.Sources.Add(func(ps *metrics.Points) { waitotel.ObserveInstrumented(ps, false) })
 	}
 	return g
 }
@@ -50,11 +50,11 @@ func (g *goLocks) explainSilence() string {
 	const howToBuild = "build it with 'otelstats go' in place of 'go', and without -race"
 	switch {
 	case g.result.Connected:
-	case g.build == hooked.Tool:
+	case g.build == gowaits.Tool:
 		return "no instrumented Go program has reported; to see a program's or a test's lock waits, " + howToBuild
-	case g.build == hooked.Plain:
+	case g.build == gowaits.Uninstrumented:
 		return g.program + " is an uninstrumented Go program; to see its lock waits, " + howToBuild
-	case g.build == hooked.Hooked:
+	case g.build == gowaits.Instrumented:
 		return g.program + " is instrumented, but reported nothing: it has no lock, or has OTELSTATS_ENABLED=false"
 	}
 	return ""
@@ -64,7 +64,7 @@ func (g *goLocks) explainSilence() string {
 func (a *app) explainInstrumented(rootPath string, pids []int) (areAll bool) {
 	areAll = len(pids) > 0
 	for _, pid := range pids {
-		if hooked.BuildOf(fmt.Sprintf("%s/proc/%d/exe", rootPath, pid)) != hooked.Hooked {
+		if gowaits.BuildOf(fmt.Sprintf("%s/proc/%d/exe", rootPath, pid)) != gowaits.Instrumented {
 			areAll = false
 			continue
 		}

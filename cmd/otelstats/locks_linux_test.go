@@ -56,8 +56,8 @@ func TestRunWithAnInstrumentedProgram(t *testing.T) {
 	otelstats := fixture.Build(t, "cmd/otelstats")
 	t.Setenv("CGO_ENABLED", "0") // With cgo, Go detects no deadlock.
 	t.Setenv("GOTRACEBACK", "none")
-	bare := fixture.BuildHooked(t, "cmd/otelstats/testdata/bare")
-	traced := fixture.BuildHooked(t, "cmd/otelstats/testdata/traced")
+	bare := fixture.BuildInstrumented(t, "cmd/otelstats/testdata/bare")
+	traced := fixture.BuildInstrumented(t, "cmd/otelstats/testdata/traced")
 
 	// start returns once run has been started. The program's standard input ends with the writer.
 	start := func(t *testing.T, command ...string) (*fixture.Command, io.WriteCloser, *otlptest.Server) {

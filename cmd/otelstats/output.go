@@ -44,7 +44,7 @@ func outputFlags(cmd *cobra.Command, c *otlp.Config) {
 func (a *app) newAgent(ctx context.Context, c otlp.Config) (*agent.Agent, error) {
 	otel.SetLogger(logr.Discard()) // The exporters would repeat our warnings of bad variables, and show their values.
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(a.console.print))
-	c.Losses = &metrics.Ledger{Handle: a.console.print}
+	c.Losses = &metrics.Losses{Handle: a.console.print}
 	p, err := otlp.New(ctx, c)
 	if err != nil {
 		return nil, err

@@ -58,7 +58,7 @@ A collector that is down never fails the program, and delays its exit by at most
 				return errors.New("--exit-timeout must be positive")
 			}
 			if o.runtime != "" && o.runtime != "julia" {
-				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognised as they run",
+				return fmt.Errorf("--runtime is %q, but only julia needs it; the others are recognized as they run",
 					o.runtime)
 			}
 			exit, err := a.run(cmd.Context(), o, command)
@@ -139,7 +139,7 @@ func (a *app) newRunAgent(ctx context.Context, o *runOptions, command []string) 
 		return nil, err
 	}
 	o.processes.SoleName, o.processes.IsParent = filepath.Base(command[0]), true
-	o.output.Insist = o.output.Endpoint != ""
+	o.output.IgnoreDisableEnv = o.output.Endpoint != ""
 	if e, err = a.newLiveAgent(ctx, o.liveOptions); err == nil {
 		return e, nil
 	}

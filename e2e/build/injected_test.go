@@ -126,8 +126,8 @@ func TestABareProgram(t *testing.T) {
 		harness.RunIn(t, dir, otelstats, "run", "--endpoint", server.URL, "--", "./host")
 		waited, count := server.Total("lock.wait.duration", "lock.name=main.cache.mu")
 		fixture.Equal(t, "waits", count, 1)
-		charged := server.Value("lock.holder.wait.time", "code.function.name=main.(*cache).refresh")
-		fixture.Near(t, "the holder's charge", charged, waited, 0.1)
+		attributed := server.Value("lock.holder.wait.time", "code.function.name=main.(*cache).refresh")
+		fixture.Near(t, "the holder's wait time", attributed, waited, 0.1)
 		fixture.Equal(t, "hooked", server.Value("otelstats.hooked"), 1)
 	})
 	t.Run("an uninstrumented build", func(t *testing.T) {

@@ -37,7 +37,7 @@ func checkDump(t *testing.T, got *monitor.Received, want fixture.Dump, delta boo
 		bytes[p.Attrs["jit.memory.type"]] = int64(p.Value)
 	}
 	fixture.Equal(t, "bytes", bytes, want.Bytes)
-	fixture.Equal(t, "usage, which no dump tells", len(got.Series("jit.memory.usage")), 0)
+	fixture.Equal(t, "usage, which no dump has", len(got.Series("jit.memory.usage")), 0)
 
 	sizes := got.Series("jit.trace.size")[0]
 	fixture.Equal(t, "count, sum, scale and temporality",

@@ -84,7 +84,7 @@ func pinIfShallow(t *testing.T, clone string) {
 	}
 }
 
-// buildsAgent builds the Collector from its manifest alone, in an empty directory. Git has been told to fetch from the clone.
+// buildsAgent builds the Collector from its manifest alone, in an empty directory. Git is configured to fetch from the clone.
 func buildsAgent(t *testing.T, clone string) {
 	dir := t.TempDir()
 	fixture.Run(t, dir, "go", "run", "go.opentelemetry.io/collector/cmd/builder@v0.165.0", "--config", filepath.Join(clone, "deploy/manifest.yaml"))

@@ -34,7 +34,7 @@ func (s *stack) startIncidents(t *testing.T, otelstats string) {
 	attachTo(t, otelstats, "compiling", "env", "PYTHON_JIT=1", "PYTHONDONTWRITEBYTECODE=1", python, "../testdata/server.py")
 }
 
-// attachToJVM starts a JVM, and watches it from the time that it is ready until the test ends.
+// attachToJVM starts a JVM, and monitors it from the time that it is ready until the test ends.
 func attachToJVM(t *testing.T, otelstats, service string, flags ...string) {
 	attachTo(t, otelstats, service, slices.Concat([]string{harness.RuntimePath(t, "jdk25/bin/java")}, flags, []string{"../testdata/Hot.java"})...)
 }

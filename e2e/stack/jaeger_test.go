@@ -104,8 +104,8 @@ func (s *stack) testSlowRequestToHolder(t *testing.T) {
 	fixture.Equal(t, "the first tag", wait.tag(first), "main.(*orders).importFromPartner in POST /import")
 	fixture.Contains(t, wait.tag("lock.holder.stacktrace"), "bbolt.(*Tx).close", "collector/orders.go:")
 	fixture.Contains(t, request.tag("lock.wait.time"), "0.")
-	charged := s.query(t, `lock_holder_wait_time_seconds_total{lock_name="bbolt.DB.rwlock", code_function_name="main.(*orders).importFromPartner"} > 0.2`)
-	fixture.Equal(t, "series that charge the import", len(charged), 1)
+	attributed := s.query(t, `lock_holder_wait_time_seconds_total{lock_name="bbolt.DB.rwlock", code_function_name="main.(*orders).importFromPartner"} > 0.2`)
+	fixture.Equal(t, "series that name the import", len(attributed), 1)
 }
 
 func (s *stack) testStuckTrace(t *testing.T) {

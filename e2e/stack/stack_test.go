@@ -28,7 +28,7 @@ var keep = flag.Bool("keep", false, "instead of testing, keep the servers and th
 
 func TestStack(t *testing.T) {
 	s := startStack(t)
-	harness.Background(t, fixture.BuildHooked(t, "examples/collector"), "-endpoint", s.GRPC)
+	harness.Background(t, fixture.BuildInstrumented(t, "examples/collector"), "-endpoint", s.GRPC)
 	if *keep {
 		s.keepRunning(t)
 		return

@@ -7,7 +7,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/lockwait"
 )
 
-// printers is a pool that is made of a channel, which no build can see into. So it tells a lockwait.Pool of each step.
+// printers is a pool that is made of a channel, which no build instruments. So it reports each step to a lockwait.Pool.
 type printers struct {
 	busy chan struct{}
 	pool lockwait.Pool

@@ -34,8 +34,8 @@ func ParsePercent(text string) (float64, error) {
 type Agent struct {
 	Engine *export.Engine
 	Output *export.Pipeline
-	// Patience is how long the reading of a live input waits for a batch of spans to be taken. The default is a second.
-	Patience time.Duration
+	// FlushTimeout is how long reading a live input waits for a batch of spans to be sent. The default is a second.
+	FlushTimeout time.Duration
 
 	reading []shutdown.Step
 	monitor *process.Monitor // nil if no process is monitored
@@ -71,7 +71,7 @@ func (a *Agent) Monitor(c process.Config) *process.Monitor {
 		Losses: a.Engine.Losses, Tracer: a.Engine.Tracer, Given: pipeline.Given,
 		Interval: pipeline.Interval, Collects: a.Output.ExportingMetrics(),
 	})
-	a.Output.Watch(a.monitor)
+	a.Output.SetServices(a.monitor)
 	a.monitor.Start()
 	a.AtClose(func(ctx context.Context) error { return shutdown.Do(ctx, a.monitor.Finish) })
 	return a.monitor

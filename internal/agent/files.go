@@ -51,7 +51,7 @@ func (a *Agent) newSink(c replay.Config) *replay.Sink {
 // The caller's step of [Agent.AtClose] must stop feeding it.
 func (a *Agent) Julia(parent context.Context, trace string, attrs []attribute.KeyValue) *replay.Timeline {
 	// Some times are inferred from when a statement is read, so reading waits only briefly for a flush.
-	pacing := replay.Pacing{Live: true, Patience: 20 * time.Millisecond}
+	pacing := replay.Pacing{Live: true, FlushTimeout: 20 * time.Millisecond}
 	sink := a.newSink(replay.Config{Parent: parent, Attrs: attrs, Pacing: pacing})
 	a.Engine.Sources.Add(func(ps *metrics.Points) {
 		sink.EndBatches() // so that the durations are as far as the counts
@@ -68,7 +68,7 @@ func (a *Agent) Julia(parent context.Context, trace string, attrs []attribute.Ke
 
 // newReading returns a Reading that has not begun. Live inputs change while they are read.
 func (a *Agent) newReading(f Files, stdin io.Reader, isLive bool) *Reading {
-	pacing := replay.Pacing{Live: isLive, Patience: a.Patience}
+	pacing := replay.Pacing{Live: isLive, FlushTimeout: a.FlushTimeout}
 	sink := a.newSink(replay.Config{AllocationInterval: f.AllocationInterval, Pacing: pacing})
 	a.Engine.Sources.Add(sink.Observe)
 	sink.Reader.Stdin, sink.Reader.Format = stdin, f.Format

@@ -131,7 +131,7 @@ func (r *Receiver) Start() (a *Agent, err error) {
 		return nil, err
 	}
 	// A healthy consumer only puts spans into a queue. A slower one loses them, so that the totals do not fall behind.
-	a.Patience = 100 * time.Millisecond
+	a.FlushTimeout = 100 * time.Millisecond
 	if processes.Host != nil {
 		a.Monitor(processes)
 	}
@@ -152,7 +152,7 @@ func (r *Receiver) pipelineConfig(host *process.Host, existing *backlog) export.
 		MetricsTo: to, SpansTo: to, Resource: r.resource(host), Interval: r.Interval, SpanDelay: r.Interval,
 		Sampler:      sdktrace.AlwaysSample(), // Sampling is for the Collector's processors.
 		AbandonSpans: true,
-		Losses:       &metrics.Ledger{Handle: func(err error) { r.Warn(text.Terminal(err.Error())) }},
+		Losses:       &metrics.Losses{Handle: func(err error) { r.Warn(text.Terminal(err.Error())) }},
 		Report:       func(s export.Signal, err error) { r.Health(tasks[s], err) },
 	}
 	if r.ProcessesName != "" {

@@ -222,9 +222,9 @@ func (c *compilation) importStandIn() (files []string, err error) {
 	)
 }
 
-// buildStandIn returns the archive of a package that does nothing. It has to be initialised, as the real one has.
+// buildStandIn returns the archive of a package that does nothing. It has to be initialized, as the real one has.
 func buildStandIn(compiler, workDir string, codegen []string) (archive string, err error) {
-	const text = "package injected\n\nvar initialised bool\n\nfunc init() { initialised = true }\n"
+	const text = "package injected\n\nvar initialized bool\n\nfunc init() { initialized = true }\n"
 	source, archive := filepath.Join(workDir, "otelstats_standin.go"), filepath.Join(workDir, "otelstats_standin.a")
 	if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
 		return "", err

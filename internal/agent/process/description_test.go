@@ -52,7 +52,7 @@ var commandLines = map[string]string{
 func TestProgram(t *testing.T) {
 	for line, want := range commandLines {
 		executable, args, _ := strings.Cut(line, ": ")
-		program, _ := catalog.Recognise(executable, nil).ProgramIn(strings.Split(args, "|"), executable)
+		program, _ := catalog.Recognize(executable, nil).ProgramIn(strings.Split(args, "|"), executable)
 		fixture.Equal(t, line, program, want)
 	}
 }
@@ -102,7 +102,7 @@ func FuzzDescription(f *testing.F) {
 	f.Add("OTEL_RESOURCE_ATTRIBUTES=a=%ff,b=,=c|OTEL_SERVICE_NAME=\xff")
 	f.Fuzz(func(t *testing.T, line string) {
 		executable, rest, _ := strings.Cut(line, ": ")
-		if program, _ := catalog.Recognise(executable, nil).ProgramIn(strings.Split(rest, "|"), executable); !strings.Contains(rest, program) {
+		if program, _ := catalog.Recognize(executable, nil).ProgramIn(strings.Split(rest, "|"), executable); !strings.Contains(rest, program) {
 			t.Errorf("the program is %q", program)
 		}
 		given := resourceIn(strings.Split(line, "|"))

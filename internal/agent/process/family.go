@@ -38,7 +38,7 @@ func (f *family) add(s status) {
 	f.table.keepFresh(p)
 	f.given[p] = true
 	if executable, err := p.host.Executable(p.thread); err == nil {
-		p.become(executable, catalog.Recognise(executable, nil))
+		p.become(executable, catalog.Recognize(executable, nil))
 		p.describe()
 	}
 	if f.config.SoleName != "" {

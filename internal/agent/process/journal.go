@@ -40,7 +40,7 @@ type Record struct {
 // A journal turns snapshots into warnings while the processes run, and into records for a report at the end.
 type journal struct {
 	host       *Host
-	losses     *metrics.Ledger
+	losses     *metrics.Losses
 	records    map[string]*Record
 	dropped    int // records
 	unreadable int // processes
@@ -50,7 +50,7 @@ type journal struct {
 	idle       map[*runtimes.Runtime]*snapshot // the oldest process of each of the others
 }
 
-func newJournal(host *Host, losses *metrics.Ledger) *journal {
+func newJournal(host *Host, losses *metrics.Losses) *journal {
 	return &journal{
 		host: host, losses: losses,
 		records: make(map[string]*Record),

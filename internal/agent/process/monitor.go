@@ -53,7 +53,7 @@ type Config struct {
 
 // Output describes the pipeline that a Monitor reports to.
 type Output struct {
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 	Tracer trace.Tracer
 	// Given holds the resource attributes that the user has set, which win over those of any process.
 	Given []attribute.KeyValue

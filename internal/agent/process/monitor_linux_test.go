@@ -28,7 +28,7 @@ func open(t *testing.T, root *fixture.Host, c Config, given ...attribute.KeyValu
 	var err error
 	c.Host, err = NewHost(root.Path)
 	fixture.Check(t, err)
-	m := NewMonitor(c, Output{Losses: &metrics.Ledger{Handle: func(err error) { t.Log(err) }}, Given: given})
+	m := NewMonitor(c, Output{Losses: &metrics.Losses{Handle: func(err error) { t.Log(err) }}, Given: given})
 	t.Cleanup(m.Close)
 	return m
 }

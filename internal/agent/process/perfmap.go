@@ -31,7 +31,7 @@ const (
 // The process owns that file, so it is opened through [peek].
 type perfMap struct {
 	owner  *process
-	losses *metrics.Ledger
+	losses *metrics.Losses
 	path   string // inside the process's root
 	// hostRoot, if not empty, has the same /tmp as the process.
 	// The map can still be opened there once the process has ended.
@@ -48,7 +48,7 @@ type perfMap struct {
 	hasTrampolines bool
 }
 
-func newPerfMap(p *process, losses *metrics.Ledger) *perfMap {
+func newPerfMap(p *process, losses *metrics.Losses) *perfMap {
 	m := &perfMap{owner: p, losses: losses, path: fmt.Sprintf("/tmp/perf-%d.map", p.host.ownPID(p.pid))}
 	theirs, theirErr := os.Lstat(p.dir() + "/root/tmp")
 	hosts, hostErr := os.Lstat(p.host.root + "/tmp")
@@ -59,7 +59,7 @@ func newPerfMap(p *process, losses *metrics.Ledger) *perfMap {
 }
 
 // followPerfMap reads what the process has added to its perf map, if it writes one.
-func (p *process) followPerfMap(losses *metrics.Ledger, deadline time.Time) {
+func (p *process) followPerfMap(losses *metrics.Losses, deadline time.Time) {
 	if p.perf == nil {
 		p.perf = newPerfMap(p, losses)
 	}

@@ -50,7 +50,7 @@ func (p *program) hasJIT() bool { return p.Runtime != runtimes.Unknown || p.hadJ
 // name returns that of what the process runs: a script if it is known, or else the executable.
 func (p *program) name() string { return cmp.Or(p.description.program, p.Executable) }
 
-// runs reports whether the process has not called exec since it was recognised.
+// runs reports whether the process has not called exec since it was recognized.
 // Any address that was found in it is valid until then.
 func (p *process) runs(executable string) bool {
 	return executable == p.Executable && p.stack == p.firstStack
@@ -128,7 +128,7 @@ func (p *process) readMappings() error {
 		return err
 	}
 	if isNew || p.Runtime == runtimes.Unknown { // which may have loaded a runtime since
-		p.become(executable, p.recognise(executable, list, isNew || !p.isSettled))
+		p.become(executable, p.recognize(executable, list, isNew || !p.isSettled))
 	}
 	var code mappings.Code
 	if p.Runtime.Unmapped == "" {
@@ -151,9 +151,9 @@ func (p *process) readMappings() error {
 	return nil
 }
 
-// recognise inspects the executable itself only while the program is young, and only if it has code like a JIT's.
-func (p *process) recognise(executable string, list mappings.List, isYoung bool) *runtimes.Runtime {
-	r := catalog.Recognise(executable, list)
+// recognize inspects the executable itself only while the program is young, and only if it has code like a JIT's.
+func (p *process) recognize(executable string, list mappings.List, isYoung bool) *runtimes.Runtime {
+	r := catalog.Recognize(executable, list)
 	if r == runtimes.Unknown && isYoung && list.Code().Total() > 0 {
 		return catalog.Linked(&runtimes.Target{Dir: p.Dir, Executable: executable, Mappings: list})
 	}

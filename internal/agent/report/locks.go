@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/agent/hooked"
+	"github.com/otelstatsgo/otelstats-go/internal/agent/gowaits"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/text"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
@@ -25,7 +25,7 @@ var ordinals = [explainedLocks]string{"first", "second", "third"}
 const minUnheld = 100 * time.Millisecond
 
 // Locks describes the lock waits of Go programs. Its notes assume that the rankings are cut to top rows.
-func Locks(r *hooked.Result, top int) Report {
+func Locks(r *gowaits.Result, top int) Report {
 	if !r.Connected {
 		return Report{}
 	}

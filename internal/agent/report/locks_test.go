@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/otelstatsgo/otelstats-go/internal/agent/hooked"
+	"github.com/otelstatsgo/otelstats-go/internal/agent/gowaits"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/summary"
@@ -27,7 +27,7 @@ func TestLocks(t *testing.T) {
 		stack := make([]callsite.Site, 24)
 		lasting = append(lasting, summary.Lasting{Lock: lock, Waiters: []summary.Group{{Count: 2, Stack: stack}}})
 	}
-	r := Locks(&hooked.Result{Connected: true, Instrumented: true, Totals: totals, Lasting: lasting}, 10).Top(10)
+	r := Locks(&gowaits.Result{Connected: true, Instrumented: true, Totals: totals, Lasting: lasting}, 10).Top(10)
 	printed := string(r.Text())
 	fixture.Contains(t, strings.Join(strings.Fields(printed), " "),
 		"1,000,001.50 ms 3 1.50 ms 1,000,000.00 ms lock\\x1b[2J0 ",
@@ -38,7 +38,7 @@ func TestLocks(t *testing.T) {
 	for name, render := range Formats {
 		fixture.Equal(t, "escapes in "+name, strings.Contains(string(render(r)), "\x1b"), false)
 	}
-	fixture.Contains(t, string(Locks(&hooked.Result{Connected: true}, 10).Top(10).Text()), "No wait", "only lockwait's")
+	fixture.Contains(t, string(Locks(&gowaits.Result{Connected: true}, 10).Top(10).Text()), "No wait", "only lockwait's")
 }
 
 func TestAWaitWithoutAHolderPointsToALackOfCPU(t *testing.T) {
@@ -55,7 +55,7 @@ func TestAWaitWithoutAHolderPointsToALackOfCPU(t *testing.T) {
 		l := &summary.Lock{Lock: wait.Lock{Name: "mu", Kind: c.kind}}
 		l.Acquired[wait.Exclusive] = summary.Histogram{c.waited: {Count: 1, Time: c.waited}}
 		l.Holders = []summary.Share{{Place: summary.Place{Site: callsite.Site{Function: "main.add"}}, Time: c.held}}
-		result := &hooked.Result{Connected: true}
+		result := &gowaits.Result{Connected: true}
 		result.Totals.Add(l)
 		printed := string(Locks(result, 10).Top(10).Text())
 		fixture.Equal(t, fmt.Sprint("a note for ", c), strings.Contains(printed, "lack of CPU"), c.hasNote)

@@ -52,7 +52,7 @@ type Runtime struct {
 	VersionInPath *regexp.Regexp
 }
 
-// A Reader reads one process, from the time that it is recognised until it ends or calls exec.
+// A Reader reads one process, from the time that it is recognized until it ends or calls exec.
 type Reader interface {
 	Read(*Target) Reading
 }

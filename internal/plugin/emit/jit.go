@@ -77,11 +77,11 @@ func (o Origin) Allocated(ps *metrics.Points, memoryType string, bytes int64) {
 type JITRecorder struct {
 	histograms *metrics.Publisher
 	tracer     trace.Tracer
-	losses     *metrics.Ledger
+	losses     *metrics.Losses
 }
 
 // NewJITRecorder returns a JITRecorder.
-func NewJITRecorder(histograms *metrics.Publisher, tracer trace.Tracer, losses *metrics.Ledger) *JITRecorder {
+func NewJITRecorder(histograms *metrics.Publisher, tracer trace.Tracer, losses *metrics.Losses) *JITRecorder {
 	return &JITRecorder{histograms: histograms, tracer: tracer, losses: losses}
 }
 

@@ -14,7 +14,7 @@ type Engine struct {
 	Tracer trace.Tracer
 	Waits  *waitotel.Metrics
 	JIT    *emit.JITRecorder
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 	// Sources are read at each collection.
 	Sources *metrics.Set
 	// Counted reaches a reader through a [Producer].

@@ -46,7 +46,7 @@ type PipelineConfig struct {
 	// BeforeCollection, if not nil, is called before each scheduled collection and before the last.
 	BeforeCollection func()
 
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 	// Report, if not nil, gets the result of each export, and an error for each span that finds the queue full.
 	// Otherwise Losses gets one warning for each outage.
 	Report func(Signal, error)
@@ -145,9 +145,9 @@ func (p *Pipeline) CollectNow() {
 	}
 }
 
-// Watch makes each collection include the given services. If there is a sole one, the pipeline's own
+// SetServices makes each collection include the given services. If there is a sole one, the pipeline's own
 // metrics and spans take its resource, which can become known only after the pipeline was built.
-func (p *Pipeline) Watch(s Services) { p.services.Store(&s) }
+func (p *Pipeline) SetServices(s Services) { p.services.Store(&s) }
 
 // resource returns the resource of the pipeline's own metrics and spans.
 // Those of the providers will not do, since the SDK adds OTEL_RESOURCE_ATTRIBUTES to them.

@@ -46,7 +46,7 @@ func TestAOneShotPipelineWaitsForOneWholeTimeout(t *testing.T) {
 			to := Destination{Name: "there", Timeout: 10 * time.Second, SDKTimeout: NoTimeout}
 			p := NewPipeline(PipelineConfig{
 				Metrics: hangingExporter{}, Spans: hangingExporter{}, MetricsTo: to, SpansTo: to, OneShot: true,
-				Resource: resource.Empty(), Interval: interval, Losses: new(metrics.Ledger),
+				Resource: resource.Empty(), Interval: interval, Losses: new(metrics.Losses),
 				Sampler: sdktrace.AlwaysSample(),
 				// At its timer the batcher would wait for a mutex, and that stops the clock of synctest.
 				SpanDelay: NoTimeout,

@@ -45,7 +45,7 @@ type Reader struct {
 }
 
 // NewReader returns a Reader that reports its problems and notes to losses.
-func NewReader(sink Sink, losses *metrics.Ledger) *Reader {
+func NewReader(sink Sink, losses *metrics.Losses) *Reader {
 	problem := func(kind string, err error) { losses.Error("files", kind, err) }
 	return &Reader{Sink: sink, Note: losses.Warn, Problem: problem}
 }

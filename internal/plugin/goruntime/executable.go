@@ -12,7 +12,7 @@ import (
 
 // ExecutableMemory returns a source for this process's anonymous executable memory, under the given jit.name.
 // That is also the jit.memory.usage, unless the points have one already: call it after the recorders have been read.
-func ExecutableMemory(name string, losses *metrics.Ledger) metrics.Source {
+func ExecutableMemory(name string, losses *metrics.Losses) metrics.Source {
 	origin := emit.NewOrigin(name, "procmaps")
 	var warned sync.Once
 	var wasUsage bool

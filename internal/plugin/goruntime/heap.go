@@ -32,7 +32,7 @@ func heapRate() int { return runtime.MemProfileRate }
 //
 // The profile does not record the rate at which each sample was taken. Once that rate has changed, no estimate can
 // be trusted, so the source reports one error and no more values.
-func HeapSites(losses *metrics.Ledger) metrics.Source {
+func HeapSites(losses *metrics.Losses) metrics.Source {
 	reporter := heapSites.NewReporter()
 	heap := &heapProfile{rate: firstHeapRate()}
 	return func(ps *metrics.Points) {

@@ -75,7 +75,7 @@ func TestHeapSitesEndWhenTheRateChanges(t *testing.T) {
 	runtime.GC()
 	for _, rate := range []int{0, before * 2} {
 		var messages []string
-		source := HeapSites(&metrics.Ledger{Handle: func(err error) { messages = append(messages, err.Error()) }})
+		source := HeapSites(&metrics.Losses{Handle: func(err error) { messages = append(messages, err.Error()) }})
 		hasPoints := func() bool {
 			var points metrics.Points
 			source(&points)

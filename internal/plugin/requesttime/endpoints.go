@@ -20,8 +20,8 @@ const maxEndpoints = 128
 
 // Endpoints sums the sampled local roots by their names. The zero value is empty, and is safe for concurrent use.
 type Endpoints struct {
-	// OnNews, if it is set before the first request, is called when [Endpoints.TakeNews] has more. It must not block.
-	OnNews func()
+	// OnUpdate, if it is set before the first request, is called when [Endpoints.TakeRecent] has more. It must not block.
+	OnUpdate func()
 
 	byName atomic.Pointer[map[string]*endpoint] // replaced by a copy for each new name
 }
@@ -29,7 +29,7 @@ type Endpoints struct {
 type endpoint struct {
 	lock   *park.Lock                   // guards the rest, and is not measured as the program's locks are
 	states [goroutine.NumStates]float64 // seconds
-	recent summary.Endpoint             // the requests since TakeNews
+	recent summary.Endpoint             // the requests since TakeRecent
 }
 
 var locks = park.NewTable()
@@ -46,7 +46,7 @@ func (e *Endpoints) add(name string, duration time.Duration, u *goroutine.Usage,
 			to.states[state] += d.Seconds()
 		}
 	}
-	if e.OnNews == nil {
+	if e.OnUpdate == nil {
 		return
 	}
 	to.recent.Add(&request)
@@ -54,7 +54,7 @@ func (e *Endpoints) add(name string, duration time.Duration, u *goroutine.Usage,
 		to.recent.AddLine(line, u.Longest.Time.Seconds())
 	}
 	if to.recent.Requests == 1 {
-		e.OnNews()
+		e.OnUpdate()
 	}
 }
 
@@ -99,8 +99,8 @@ func (e *Endpoints) Observe(ps *metrics.Points) {
 	}
 }
 
-// TakeNews returns the requests since the last call, for "otelstats run".
-func (e *Endpoints) TakeNews() summary.Endpoints {
+// TakeRecent returns the requests since the last call, for "otelstats run".
+func (e *Endpoints) TakeRecent() summary.Endpoints {
 	all := make(summary.Endpoints)
 	for name, endpoint := range e.known() {
 		endpoint.lock.Lock()

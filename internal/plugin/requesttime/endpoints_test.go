@@ -12,16 +12,16 @@ import (
 )
 
 func TestNamesPastTheLimitAreSummed(t *testing.T) {
-	e := Endpoints{OnNews: func() {}}
+	e := Endpoints{OnUpdate: func() {}}
 	for i := range 200 {
 		e.add("GET /"+strconv.Itoa(i), time.Second, new(goroutine.Usage), callsite.Site{})
 	}
 	e.add("GET /0", time.Second, new(goroutine.Usage), callsite.Site{})
-	all := e.TakeNews()
+	all := e.TakeRecent()
 	fixture.Equal(t, "endpoints", len(all), 129)
 	fixture.Equal(t, "an early one", all["GET /0"].Requests, 2)
 	fixture.Equal(t, "the rest", all[schema.Overflow].Requests, 72)
-	fixture.Equal(t, "news afterwards", len(e.TakeNews()), 0)
+	fixture.Equal(t, "recent afterwards", len(e.TakeRecent()), 0)
 }
 
 func TestEachStateHasItsAttribute(t *testing.T) {

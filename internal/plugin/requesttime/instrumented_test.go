@@ -52,7 +52,7 @@ func newService(t *testing.T, isTimed bool, options ...sdktrace.TracerProviderOp
 	var err error
 	s.session, err = wiring.Start(wiring.Config{
 		Tracers: tracers, Meters: sdkmetric.NewMeterProvider(sdkmetric.WithReader(s.reader)),
-		RequestTime: isTimed, Policy: wait.DefaultPolicy, Losses: new(metrics.Ledger),
+		RequestTime: isTimed, Policy: wait.DefaultPolicy, Losses: new(metrics.Losses),
 	})
 	fixture.Check(t, err)
 	t.Cleanup(func() {

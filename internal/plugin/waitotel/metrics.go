@@ -175,10 +175,10 @@ func observeQueue(ps *metrics.Points, q wait.Queue, attrs []attribute.KeyValue) 
 	ps.Float(schema.OldestWait, q.Oldest.Seconds(), attrs...)
 }
 
-// ObserveHooked adds otelstats.hooked.
-func ObserveHooked(ps *metrics.Points, isHooked bool) {
+// ObserveInstrumented adds otelstats.hooked.
+func ObserveInstrumented(ps *metrics.Points, isInstrumented bool) {
 	var state int64
-	if isHooked {
+	if isInstrumented {
 		state = 1
 	}
 	ps.Int(schema.Hooked, state)

@@ -32,7 +32,7 @@ type job struct {
 // Each provider has a queue and a goroutine while it has jobs, so that no provider delays another.
 type queues struct {
 	limits [lanes]int
-	losses *metrics.Ledger
+	losses *metrics.Losses
 
 	mu     sync.Mutex
 	busy   map[any]*queue // by the provider's identity
@@ -46,7 +46,7 @@ type queue struct {
 	lengths  [lanes]int
 }
 
-func newQueues(burst int, losses *metrics.Ledger) *queues {
+func newQueues(burst int, losses *metrics.Losses) *queues {
 	// The sampler sees a root only here, and may keep one in a hundred. So their lane exceeds their budget.
 	const minBurst, maxBurst, minRoots, incidents = 1 << 9, 1 << 15, 1 << 13, 2 * maxRetained
 	burst = min(max(burst, minBurst), maxBurst)

@@ -27,7 +27,7 @@ type Config struct {
 	Metrics *Metrics
 	Routing Routing
 	Gate    *wait.Gate
-	Losses  *metrics.Ledger
+	Losses  *metrics.Losses
 }
 
 // A Recorder turns waits into histogram values and spans. It is a [wait.Sink], and is safe for concurrent use.

@@ -24,7 +24,7 @@ func newRecorder(options ...sdktrace.TracerProviderOption) (*Recorder, *tracetes
 		Metrics: NewMetrics(Instrument(metrics.NewPublisher())),
 		Routing: Routing{Default: func() trace.TracerProvider { return provider }},
 		Gate:    wait.NewGate(wait.DefaultPolicy),
-		Losses:  new(metrics.Ledger),
+		Losses:  new(metrics.Losses),
 	}), spans
 }
 

@@ -40,7 +40,7 @@ type Config struct {
 
 	Policy wait.Policy
 	Clock  func() time.Duration // as in [wait.Config]
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 
 	isInjected bool
 	limits     *metrics.LockLimits // of Meters, or nil
@@ -77,7 +77,7 @@ func newSession(c Config) *Session {
 	s := &Session{config: c, Waits: waitotel.NewMetrics(c.Durations)}
 	s.Waits.Limits = cmp.Or(c.limits, &process.limits)
 	s.warnLate = sync.OnceFunc(func() {
-		c.Losses.Warn(errors.New("a collection left out the current values, since reading them took over " +
+		c.Losses.Warn(errors.New("a collection omitted the current values, since reading them took over " +
 			"a tenth of its time; a sampler.Observe callback may be blocked"))
 	})
 	gate := wait.NewGate(c.Policy)
@@ -91,8 +91,8 @@ func newSession(c Config) *Session {
 	s.engine = wait.Start(wait.Config{Gate: gate, Requests: waitotel.Requests{}, Clock: s.config.Clock})
 	s.engine.AddSink(s.recorder)
 	if s.writer = summary.Connect(); s.writer != nil {
-		s.endpoints.OnNews = s.writer.Refresh
-		s.writer.Attach(s.engine, s.hasMeters, s.endpoints.TakeNews)
+		s.endpoints.OnUpdate = s.writer.Refresh
+		s.writer.Attach(s.engine, s.hasMeters, s.endpoints.TakeRecent)
 	} else {
 		s.engine.AddSink(&providerCheck{session: s})
 	}
@@ -189,7 +189,7 @@ func (s *Session) observe(ps *metrics.Points) {
 	s.engine.HandOver()
 	s.recorder.Observe(ps, s.engine.Queues())
 	s.endpoints.Observe(ps)
-	waitotel.ObserveHooked(ps, hook.Present())
+	waitotel.ObserveInstrumented(ps, hook.Present())
 	if err := s.Sources.Collect(ps); err != nil {
 		s.config.Losses.Error("callback", "panic", err)
 	}

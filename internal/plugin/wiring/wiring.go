@@ -30,7 +30,7 @@ var process = struct {
 }{publisher: metrics.NewPublisher()}
 
 func init() {
-	hook.WatchProviders(func(provider any, isRunning bool, stack []uintptr) {
+	hook.ListenToProviders(func(provider any, isRunning bool, stack []uintptr) {
 		_, isOwn := goroutine.Current()
 		if isOurs := isOwn && isRunning; isOurs || wait.InBubble() {
 			return
@@ -53,7 +53,7 @@ func init() {
 func ReadSettings(enabledByDefault bool) wait.Settings {
 	return wait.ReadSettings(enabledByDefault, func(err error) {
 		if _, isRepeated := process.warned.LoadOrStore(err.Error(), true); !isRepeated {
-			new(metrics.Ledger).Warn(err)
+			new(metrics.Losses).Warn(err)
 		}
 	})
 }
@@ -78,7 +78,7 @@ func followProviders() {
 	if process.session == nil && process.injected != nil {
 		process.session = newSession(Config{
 			Policy: process.injected.Policy, RequestTime: process.injected.RequestTime,
-			Losses: new(metrics.Ledger), isInjected: true,
+			Losses: new(metrics.Losses), isInjected: true,
 		})
 	}
 	s := process.session

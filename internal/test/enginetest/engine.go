@@ -62,7 +62,7 @@ func WithClock(now func() time.Duration) Option {
 func Start(t testing.TB, options ...Option) *Engine {
 	t.Helper()
 	e := &Engine{SDK: NewSDK(t)}
-	config := wiring.Config{Meters: e.Meters, Tracers: e.Tracers, Policy: wait.DefaultPolicy, Losses: new(metrics.Ledger)}
+	config := wiring.Config{Meters: e.Meters, Tracers: e.Tracers, Policy: wait.DefaultPolicy, Losses: new(metrics.Losses)}
 	for _, option := range options {
 		option(&config)
 	}

@@ -152,7 +152,7 @@ func (s *Store) History(name string, pairs ...string) (found []Point) {
 func (s *Store) Series(name string, pairs ...string) []Point {
 	latest := make(map[string]Point)
 	for _, p := range s.History(name, pairs...) {
-		// This is how a backend tells series apart.
+		// This is how a backend distinguishes series.
 		key := fmt.Sprint(p.Resource["service.name"], p.Resource["service.instance.id"], p.Attrs)
 		if p.Delta {
 			p.Value, p.Count = p.Value+latest[key].Value, p.Count+latest[key].Count

@@ -22,7 +22,7 @@ func TestPublicAPI(t *testing.T) {
 	const path = "testdata/api.txt"
 	now := slices.Concat(goAPI(t), flags(t), signals(), reportFields(), exitStatuses(t))
 	slices.Sort(now)
-	released, _ := os.ReadFile(path) // Golden tells if it is missing
+	released, _ := os.ReadFile(path) // Golden reports if it is missing
 	for line := range strings.Lines(string(released)) {
 		line = strings.TrimSpace(line)
 		if !slices.Contains(now, line) {

@@ -19,7 +19,7 @@ var layout = map[string]string{
 	"cmd":             "otelstats",
 	"examples":        "collector quickstart",
 	"internal":        "agent gobuild plugin test",
-	"internal/agent":  "child hooked peek process report runtimes waitsampler",
+	"internal/agent":  "child gowaits peek process report runtimes waitsampler",
 	"internal/plugin": "callsite emit export files goruntime mappings metrics requesttime schema text version wait waitotel wiring",
 }
 

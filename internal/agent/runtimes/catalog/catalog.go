@@ -76,8 +76,8 @@ var All = []*runtimes.Runtime{
 	},
 }
 
-// Recognise returns the runtime of a process, by the base name of its executable or by its libraries.
-func Recognise(executable string, list mappings.List) *runtimes.Runtime {
+// Recognize returns the runtime of a process, by the base name of its executable or by its libraries.
+func Recognize(executable string, list mappings.List) *runtimes.Runtime {
 	isNamed := func(r *runtimes.Runtime) bool { return r.Executable.MatchString(executable) }
 	if i := slices.IndexFunc(All, isNamed); i >= 0 {
 		return All[i]

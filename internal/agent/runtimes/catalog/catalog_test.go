@@ -8,7 +8,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
 )
 
-func TestRecognise(t *testing.T) {
+func TestRecognize(t *testing.T) {
 	for files, want := range map[string]string{
 		"python3.14 libjvm.so":                 "cpython",
 		"uwsgi libc.so.6 libpython3.14.so.1.0": "cpython",
@@ -25,6 +25,6 @@ func TestRecognise(t *testing.T) {
 		for _, library := range names[1:] {
 			list = append(list, mappings.Mapping{Executable: true, Path: "/usr/lib/" + library})
 		}
-		fixture.Equal(t, files, Recognise(names[0], list).Name, want)
+		fixture.Equal(t, files, Recognize(names[0], list).Name, want)
 	}
 }

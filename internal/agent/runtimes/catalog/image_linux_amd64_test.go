@@ -118,7 +118,7 @@ func (r recorder) ReadAt(p []byte, at int64) (int, error) {
 
 func (im *image) target() *runtimes.Target {
 	return &runtimes.Target{
-		Runtime: Recognise(im.Executable, im.Mappings), Dir: im.root,
+		Runtime: Recognize(im.Executable, im.Mappings), Dir: im.root,
 		Executable: im.Executable, Mappings: im.Mappings, Code: im.Code, Image: im.Memory,
 	}
 }

@@ -33,7 +33,7 @@ import (
 
 // start returns a pipeline to the endpoint in the environment. Its counter "count" stands at 100.
 func start(t *testing.T) *export.Pipeline {
-	p, err := New(t.Context(), Config{Interval: time.Hour, Losses: &metrics.Ledger{Handle: func(error) {}}})
+	p, err := New(t.Context(), Config{Interval: time.Hour, Losses: &metrics.Losses{Handle: func(error) {}}})
 	fixture.Check(t, err)
 	counter, err := p.Meters.Meter("test").Int64Counter("count")
 	fixture.Check(t, err)
@@ -132,7 +132,7 @@ func TestDeltasAreRetriedAfterARefusedConnection(t *testing.T) {
 	}
 	p := export.NewPipeline(export.PipelineConfig{
 		Metrics: exporter, MetricsTo: settings.destination(),
-		Resource: resource.Empty(), Interval: time.Hour, Losses: new(metrics.Ledger),
+		Resource: resource.Empty(), Interval: time.Hour, Losses: new(metrics.Losses),
 	})
 	counter, err := p.Meters.Meter("test").Int64Counter("count")
 	fixture.Check(t, err)

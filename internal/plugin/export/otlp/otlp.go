@@ -35,14 +35,14 @@ type Config struct {
 
 	// Off builds providers that export nothing.
 	Off bool
-	// Insist exports even if the environment disables exporting, since that setting was meant for another program.
-	Insist bool
+	// IgnoreDisableEnv exports even if the environment disables that, since the setting was meant for another program.
+	IgnoreDisableEnv bool
 	// OneShot is as in [export.PipelineConfig].
 	OneShot bool
 
 	// Tracers, if not nil, gets the spans in place of an exporter of our own.
 	Tracers trace.TracerProvider
-	Losses  *metrics.Ledger
+	Losses  *metrics.Losses
 }
 
 // New returns a running pipeline, which the caller must end with [export.Pipeline.EndMetrics].

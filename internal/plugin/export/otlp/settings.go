@@ -70,7 +70,7 @@ var sdkTimeoutVariables = map[export.Signal]string{
 
 // readSettings returns nil for a signal that is disabled. The overrides in c have been checked.
 func readSettings(env *environment, signal export.Signal, c *Config) (*settings, error) {
-	if c.Off || (!c.Insist && !env.wantsOTLP(signal)) {
+	if c.Off || (!c.IgnoreDisableEnv && !env.wantsOTLP(signal)) {
 		return nil, nil
 	}
 	timeout, _ := lookup(env, parseTimeout, variablesOf(signal, "TIMEOUT")...)

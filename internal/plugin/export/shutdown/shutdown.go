@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// grace is how long cancelled work has to return, and to count what it has dropped.
+// grace is how long canceled work has to return, and to count what it has dropped.
 const grace = 100 * time.Millisecond
 
 // A Step is one part of a shutdown. It returns when its context ends, or within the grace of [Within].

@@ -16,9 +16,9 @@ type Pacing struct {
 	Flush func(context.Context)
 	// Live is set if the inputs change while they are read, so reading must not wait for a collector that is failing.
 	Live bool
-	// Patience is how long live reading waits for a flush. The default is a second.
+	// FlushTimeout is how long live reading waits for a flush. The default is a second.
 	// Reading then continues, and does not wait again until that flush has ended.
-	Patience time.Duration
+	FlushTimeout time.Duration
 	// DropsSilently is set for the application's tracer provider, whose queue does not count the spans that it drops.
 	// While a flush is stuck, the Sink then drops and counts spans itself.
 	DropsSilently bool
@@ -30,7 +30,7 @@ const flushEvery = 512
 // A pacer applies a Pacing. It is safe for concurrent use.
 type pacer struct {
 	Pacing
-	losses *metrics.Ledger
+	losses *metrics.Losses
 	ctx    context.Context // of all flushes
 	stop   context.CancelFunc
 
@@ -39,7 +39,7 @@ type pacer struct {
 	flushing bool // one is in progress
 }
 
-func newPacer(pacing Pacing, losses *metrics.Ledger) *pacer {
+func newPacer(pacing Pacing, losses *metrics.Losses) *pacer {
 	p := &pacer{Pacing: pacing, losses: losses}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
@@ -71,7 +71,7 @@ func (p *pacer) spanEnded() {
 	}()
 	var timeout <-chan time.Time
 	if p.Live {
-		timeout = time.After(cmp.Or(p.Patience, time.Second))
+		timeout = time.After(cmp.Or(p.FlushTimeout, time.Second))
 	}
 	select {
 	case <-flushed:

@@ -25,7 +25,7 @@ type Config struct {
 	Tracer trace.Tracer
 	JIT    *emit.JITRecorder
 	Waits  *waitotel.Metrics
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 	// HasProducer is set if [Sink.Histograms] is certain to be exported. The sizes in a perf map then have the same
 	// buckets as when its process is monitored. An application may have no producer, so otherwise they go to JIT.
 	HasProducer bool

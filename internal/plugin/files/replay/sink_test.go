@@ -41,7 +41,7 @@ func newRig(t *testing.T, c Config) *rig {
 	publisher.Publish(outlet, nil, nil)
 
 	c.Tracer = sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(r.spans)).Tracer("test")
-	c.Losses = &metrics.Ledger{Handle: func(err error) { t.Error(err) }}
+	c.Losses = &metrics.Losses{Handle: func(err error) { t.Error(err) }}
 	c.JIT = emit.NewJITRecorder(publisher, c.Tracer, c.Losses)
 	c.Waits = waitotel.NewMetrics(waitotel.Instrument(publisher))
 	if c.Pacing.Flush == nil {

@@ -115,9 +115,9 @@ func ListenToSpans(listener any) {
 	}
 }
 
-// WatchProviders calls listener for each provider that the SDK has created or will create, with the creating stack,
+// ListenToProviders calls listener for each provider that the SDK has created or will create, with the creating stack,
 // and for each that is shut down. The provider is nil when a global one has been set.
-func WatchProviders(listener func(provider any, isRunning bool, stack []uintptr)) {
+func ListenToProviders(listener func(provider any, isRunning bool, stack []uintptr)) {
 	if Present() {
 		patchedSync.ListenToProviders(listener)
 	}

@@ -130,7 +130,7 @@ func TestTracedHoldersShowTheKindOfHang(t *testing.T) {
 	locks := map[string]*lockwait.Mutex{}
 	var waiters sync.WaitGroup
 	holders := map[string]context.Context{}
-	for _, name := range []string{"forgotten", "in I/O", "account", "ledger"} {
+	for _, name := range []string{"forgotten", "in I/O", "account", "losses"} {
 		ctx, span := sdk.Tracer.Start(t.Context(), "holds "+name)
 		locks[name], holders[name] = &lockwait.Mutex{Name: name}, ctx
 		locks[name].LockTraced(ctx)
@@ -139,7 +139,7 @@ func TestTracedHoldersShowTheKindOfHang(t *testing.T) {
 		}
 	}
 	for name, ctx := range map[string]context.Context{
-		"forgotten": t.Context(), "in I/O": t.Context(), "account": holders["ledger"], "ledger": holders["account"],
+		"forgotten": t.Context(), "in I/O": t.Context(), "account": holders["losses"], "losses": holders["account"],
 	} {
 		waiters.Go(func() { locks[name].LockTraced(ctx) })
 	}
@@ -152,8 +152,8 @@ func TestTracedHoldersShowTheKindOfHang(t *testing.T) {
 	forgotten := with(t, children, "lock.name=forgotten", "lock.holder.span_name=holds forgotten", "lock.holder.ended=true")
 	fixture.Equal(t, "link", forgotten.Links()[0].SpanContext, enginetest.Only(t, sdk.Spans("holds forgotten")).SpanContext())
 	fixture.Equal(t, "blocked on", with(t, children, "lock.name=in I/O", "lock.holder.ended=false").Attrs["lock.holder.blocked_on"], "")
-	with(t, children, "lock.name=account", "lock.holder.blocked_on=ledger")
-	with(t, children, "lock.name=ledger", "lock.holder.blocked_on=account")
+	with(t, children, "lock.name=account", "lock.holder.blocked_on=losses")
+	with(t, children, "lock.name=losses", "lock.holder.blocked_on=account")
 }
 
 func TestStuckTraceOutlivesSamplersAndComesAtShutdown(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait/hook"
 )
 
-// HasWatches is true if the program links package lockwait, which sets it during initialization.
-var HasWatches bool
+// LockwaitIsLinked is true if the program links package lockwait, which sets it during initialization.
+var LockwaitIsLinked bool
 
 // A Locker is the exclusive side of a *sync.Mutex or *sync.RWMutex.
 type Locker interface {

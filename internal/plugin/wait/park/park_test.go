@@ -11,15 +11,15 @@ import (
 
 func TestExcludesWhileHoldersAreDescheduled(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(16))
-	const goroutines, turns = 64, 500
+	const goroutines, iterations = 64, 500
 	lock, count := table.For(1), 0
 	var all sync.WaitGroup
 	for range goroutines {
 		all.Go(func() {
-			for turn := range turns {
+			for i := range iterations {
 				lock.Lock()
 				seen := count
-				if turn%7 == 0 {
+				if i%7 == 0 {
 					runtime.Gosched()
 				}
 				count = seen + 1
@@ -28,7 +28,7 @@ func TestExcludesWhileHoldersAreDescheduled(t *testing.T) {
 		})
 	}
 	all.Wait()
-	fixture.Equal(t, "turns", count, goroutines*turns)
+	fixture.Equal(t, "iterations", count, goroutines*iterations)
 }
 
 func TestWaitersPark(t *testing.T) {

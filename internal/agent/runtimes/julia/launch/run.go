@@ -54,7 +54,7 @@ type Config struct {
 	// PID is the process ID of the command, which need not be Julia itself.
 	PID    int
 	Sink   Sink
-	Losses *metrics.Ledger
+	Losses *metrics.Losses
 	// Claim returns the sampled lock of a process, or nil, and leaves the spans of its waits to the caller.
 	Claim func(pid int) *waitsampler.Subject
 	// Started is called once the probe has its first values, which are from before the program. It must not block.

@@ -1,4 +1,4 @@
-package hooked
+package gowaits
 
 import (
 	"encoding/json"
@@ -30,7 +30,7 @@ func TestHookedGaugeDescribesTheProcessesWithoutMeters(t *testing.T) {
 		"the connection breaks": {[][]summary.Message{{{Instrumented: true}}}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, err := Start(waitotel.NewMetrics(nil), new(metrics.Ledger))
+			g, err := Start(waitotel.NewMetrics(nil), new(metrics.Losses))
 			fixture.Check(t, err)
 			for _, messages := range c.processes {
 				encoder := json.NewEncoder(dial(t, g))
@@ -67,7 +67,7 @@ func TestTheSocketIsPrivateAndBadInputIsReported(t *testing.T) {
 	fixture.Check(t, os.Mkdir(long, 0o700))
 	t.Setenv("TMPDIR", long)
 	var reported error
-	g, err := Start(waitotel.NewMetrics(nil), &metrics.Ledger{Handle: func(err error) { reported = err }})
+	g, err := Start(waitotel.NewMetrics(nil), &metrics.Losses{Handle: func(err error) { reported = err }})
 	fixture.Check(t, err)
 	conn := dial(t, g)
 	dir := filepath.Dir(conn.RemoteAddr().String())

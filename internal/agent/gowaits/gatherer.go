@@ -1,5 +1,5 @@
-// Package hooked receives the lock waits of the Go programs that "otelstats run" has started. See package summary.
-package hooked
+// Package gowaits receives the lock waits of the Go programs that "otelstats run" has started. See package summary.
+package gowaits
 
 import (
 	"context"
@@ -33,7 +33,7 @@ const (
 type Gatherer struct {
 	listener *net.UnixListener
 	recorder *waitotel.Metrics
-	losses   *metrics.Ledger
+	losses   *metrics.Losses
 	finish   context.CancelFunc
 	running  sync.WaitGroup
 
@@ -67,7 +67,7 @@ type Result struct {
 }
 
 // Start makes the socket, and starts to read from it. The caller must call [Gatherer.Finish].
-func Start(recorder *waitotel.Metrics, losses *metrics.Ledger) (*Gatherer, error) {
+func Start(recorder *waitotel.Metrics, losses *metrics.Losses) (*Gatherer, error) {
 	listener, err := listen(os.TempDir())
 	if err != nil { // The directory may be full, or its path too long for a socket.
 		if listener, _ = listen("/tmp"); listener == nil {
@@ -245,7 +245,7 @@ func (g *Gatherer) Observe(ps *metrics.Points) {
 		}
 	}
 	if hasAny {
-		waitotel.ObserveHooked(ps, isInstrumented)
+		waitotel.ObserveInstrumented(ps, isInstrumented)
 	}
 	g.recorder.Observe(ps)
 }

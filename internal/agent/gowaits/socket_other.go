@@ -1,6 +1,6 @@
 //go:build !linux
 
-package hooked
+package gowaits
 
 import "syscall"
 

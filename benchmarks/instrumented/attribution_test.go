@@ -1,6 +1,6 @@
 //go:build bench
 
-package hooked
+package instrumented
 
 import (
 	"cmp"

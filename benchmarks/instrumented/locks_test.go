@@ -1,6 +1,6 @@
 //go:build bench
 
-package hooked
+package instrumented
 
 import (
 	"bufio"
@@ -52,7 +52,7 @@ func run(b *testing.B, name string, benchmark func(*testing.B)) {
 	})
 }
 
-func BenchmarkHook(b *testing.B) {
+func BenchmarkUncontended(b *testing.B) {
 	sdk := load.Register(b)
 	run(b, "Lock", func(b *testing.B) {
 		m := new(sync.Mutex)
@@ -104,7 +104,7 @@ func contend(b *testing.B, sdk load.SDK) {
 	}
 }
 
-// serveRequests makes two sampled spans for each request, from 16 connections that cost next to nothing themselves.
+// serveRequests makes two sampled spans for each request, from 16 connections that take almost no CPU time themselves.
 func serveRequests(b *testing.B, sdk load.SDK) {
 	tracer := sdk.Tracers.Tracer("handler")
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

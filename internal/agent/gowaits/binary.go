@@ -1,4 +1,4 @@
-package hooked
+package gowaits
 
 import (
 	"debug/buildinfo"
@@ -16,8 +16,8 @@ type Build int
 const (
 	NotGo Build = iota
 	Tool        // the go command or otelstats, which only start other programs
-	Plain
-	Hooked
+	Uninstrumented
+	Instrumented
 )
 
 // BuildOf reads the build information of the program that a command names.
@@ -30,7 +30,7 @@ func BuildOf(command string) Build {
 	case info.Path == "cmd/go", info.Path == version.Module+"/cmd/otelstats":
 		return Tool
 	case slices.ContainsFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == version.BuildSetting }):
-		return Hooked
+		return Instrumented
 	}
-	return Plain
+	return Uninstrumented
 }

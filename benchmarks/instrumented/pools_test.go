@@ -1,6 +1,6 @@
 //go:build bench
 
-package hooked
+package instrumented
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 )
 
-// A nullDriver costs nothing, so that the pool is all of a query. With yield, a query lets other goroutines run.
+// A nullDriver does nothing, so that the pool is all of a query. With yield, a query lets other goroutines run.
 type nullDriver struct {
 	driver.Conn
 	yield bool
