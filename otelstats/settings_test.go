@@ -32,6 +32,18 @@ func TestEnvironmentGivesTheDefaultsOfTheOptions(t *testing.T) {
 	fixture.Equal(t, "switched off", spans(), 0)
 }
 
+func TestStuckThreshold(t *testing.T) {
+	stuckSpans := func(threshold time.Duration) int {
+		sdk := plugintest.Register(t, otelstats.WithStuckThreshold(threshold))
+		pool := &lockwait.Pool{Name: "exhausted"}
+		defer pool.BeginWait(t.Context()).GiveUp()
+		return len(sdk.Finish("lock.stuck exhausted"))
+	}
+	fixture.Equal(t, "past the threshold", stuckSpans(time.Nanosecond), 1)
+	fixture.Equal(t, "below it", stuckSpans(time.Hour), 0)
+	fixture.Equal(t, "disabled", stuckSpans(0), 0)
+}
+
 func TestABadSettingIsReportedOnce(t *testing.T) {
 	warnings := enginetest.Warnings(t)
 	t.Setenv("OTELSTATS_SPAN_LIMIT", time.Now().String())
