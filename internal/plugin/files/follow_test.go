@@ -344,3 +344,20 @@ func TestStoppingInsideAnItemIsNotAFailure(t *testing.T) {
 	r.stop()
 	fixture.Equal(t, "tally", r.reader.Tally(), Tally{Files: 1, Items: map[string]int{"julia": 1}})
 }
+
+// The allocations stand for the work, since each entry of a directory's listing has some.
+func TestFollowingManyNamedFilesTakesLinearWork(t *testing.T) {
+	allocations := func(count int) float64 {
+		dir, paths := t.TempDir(), make([]string, count)
+		for i := range paths {
+			paths[i] = fixture.Write(t, filepath.Join(dir, fmt.Sprint(i, ".log")), fmt.Appendln(nil, i, "is an ordinary line"))
+		}
+		return testing.AllocsPerRun(1, func() {
+			r := &Reader{Quiet: true, Note: func(error) {}, Problem: func(string, error) {}}
+			r.NewFollower(paths, FollowOptions{}).Close(t.Context())
+		})
+	}
+	if few, many := allocations(50), allocations(400); many > 12*few {
+		t.Errorf("8 times the files took %.1f times the allocations", many/few)
+	}
+}

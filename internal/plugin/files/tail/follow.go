@@ -52,6 +52,8 @@ type Follower struct {
 	listing listing
 	// unseen holds the named paths that no poll has found with content yet.
 	unseen map[string]bool
+	// newInDir caches the results of newSiblings during one poll.
+	newInDir map[string][]Entry
 
 	// byStart holds the contents with items, which a new file could be a copy of, by their first checksum.
 	byStart map[uint32]map[*content]struct{}
@@ -91,7 +93,7 @@ func NewFollower(c Config) *Follower {
 
 // Poll reads what is new.
 func (f *Follower) Poll(ctx context.Context) {
-	f.ctx = ctx
+	f.ctx, f.newInDir = ctx, make(map[string][]Entry)
 	for file := range f.polled {
 		f.recheck(file)
 	}

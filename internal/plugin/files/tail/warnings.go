@@ -32,15 +32,30 @@ func (f *Follower) warnOfUnseenLines(file *file, info fs.FileInfo) {
 		return
 	}
 	f.unseen[file.path] = info.Size() == 0
-	for sibling := range f.siblings(file.path) {
-		isNew := sibling.Info.Size() > 0 && sibling.Info.ModTime().After(f.started)
-		if isNew && isRotatedName(sibling.Info.Name(), filepath.Base(file.path)) {
+	for _, sibling := range f.newSiblings(file.path) {
+		if isRotatedName(sibling.Info.Name(), filepath.Base(file.path)) {
 			f.config.Hint("%s may have been rotated to %s before it was first read, so lines may be missing; "+
 				"follow its directory to read them", file.path, sibling.Path)
 			f.unseen[file.path] = false
 			return
 		}
 	}
+}
+
+// newSiblings returns the siblings of path that have been written since following began.
+// It lists a directory once in a poll, since a shell's pattern can name thousands of its files.
+func (f *Follower) newSiblings(path string) []Entry {
+	dir := filepath.Dir(path)
+	found, isListed := f.newInDir[dir]
+	if !isListed {
+		for sibling := range f.siblings(path) {
+			if sibling.Info.Size() > 0 && sibling.Info.ModTime().After(f.started) {
+				found = append(found, sibling)
+			}
+		}
+		f.newInDir[dir] = found
+	}
+	return found
 }
 
 // isRotatedName reports whether name is one that rotation gives to log, as app.log.1 and app.1.log for app.log.
