@@ -65,8 +65,9 @@ func (j *jit) listedExecutors(m *peek.Memory) map[uint64]executor {
 		listed[e.start] = e
 	}
 	for _, head := range j.chains {
-		address := m.Attempt().Uint64(j.flag + head)
-		for left := maxTraces; address != 0 && left > 0; left-- {
+		visited := make(map[uint64]bool) // A list that changes meanwhile can seem to be a loop.
+		for address := m.Attempt().Uint64(j.flag + head); address != 0 && !visited[address] && len(visited) < maxTraces; {
+			visited[address] = true
 			e := j.executorAt(m, address)
 			listed[e.start], address = e, e.next
 		}
