@@ -31,6 +31,7 @@ var schedulerPatch = patch{
 
 		// The runnable time of a connection's reader and writer.
 		{"pollDesc", lastField, "otelstatsWriteDelay int64"},
+		{"poll_runtime_pollOpen", "pd.fd = fd", "{}; pd.otelstatsWriteDelay = 0"},
 		{"netpollready", "toRun.push(rg)", "otelstatsPolled(rg, pd); {}"},
 		{"netpollready", "toRun.push(wg)", "otelstatsEnqueued(wg); {}"},
 		{"poll_runtime_pollReset", bodyStart, "if mode == 'w' && getg().otelstats.hasYielded { otelstatsWrite(pd) };"},

@@ -73,7 +73,7 @@ func otelstatsSetLent(gp *g, isLent bool) {
 	if isLent {
 		gp.otelstatsSpan = add(gp.otelstatsSpan, 1)
 	}
-	if c := gp.otelstatsClock; c != nil && c.state != otelstatsLock {
+	if c := gp.otelstatsClock; c != nil && c.state != otelstatsLock && !c.awaitsPool {
 		c.isLent = isLent
 	}
 }
@@ -133,7 +133,9 @@ func otelstatsTakeJob(c *hchan) {
 		return
 	}
 	// Values without pointers may be a semaphore's tokens, unless the goroutine comes back for more.
-	if c.elemtype.Pointers() || gp.otelstats.jobs == uintptr(unsafe.Pointer(c)) {
+	isJob := c.elemtype.Pointers() || gp.otelstats.jobs == uintptr(unsafe.Pointer(c))
+	// An empty channel gives it nothing now. If it parks, the sender calls otelstatsWake.
+	if hasValue := c.qcount > 0 || c.sendq.first != nil; hasValue && isJob {
 		otelstatsSetLent(gp, true)
 	}
 	gp.otelstats.jobs = uintptr(unsafe.Pointer(c))

@@ -162,6 +162,22 @@ func TestChildrenKeepTheirRequestAroundSharedChannels(t *testing.T) {
 	}
 }
 
+func TestPollingAnEmptyChannelTakesNoJob(t *testing.T) {
+	s := newService(t, true)
+	events := make(chan *int, 1)
+	s.request(func(context.Context) { events <- nil })
+	<-events
+	s.request(func(context.Context) {
+		fanOut(func() {
+			select {
+			case <-events:
+			default:
+			}
+			fixture.Equal(t, "the child's span", currentSpan(), "request")
+		})
+	})
+}
+
 // handoffsToLearn is how many spans of one name must end elsewhere before the next is expected to.
 const handoffsToLearn = 8
 
