@@ -80,8 +80,7 @@ var (
 		"The part of the wait in which the waiter or the holders were ready to run but had no CPU, if that is 10% or "+
 			"more. Above a half, no holder is named. It is known only for goroutines under sampled spans.")
 	HolderShare = key("lock.holder.share",
-		"The part of the wait that this holder took, from 0.5 to 1. For a pool it is the part of the slots' time, "+
-			"and a leak's can be less.")
+		"The part of the wait that this holder took, from 0.5 to 1. For a pool, its part of all slot time.")
 	HolderCount = key("lock.holder.count",
 		"How many holds the share is summed over. The link leads to the longest. On a stuck pool, how many share "+
 			"the stack.")

@@ -128,7 +128,7 @@ var (
 			"The code is the holder's first application frame, where that is known.",
 		LockName, Function, File, Line, HolderFunc, PID)
 	SiteWaitTime = define("lock.site.wait.time", Counter, Float, "s",
-		"Wait time by unlocking site, from Go's mutex profile: every lock, wrapped or not.",
+		"Wait time by unlocking site, from Go's mutex profile: every lock, in any build.",
 		Function, File, Line)
 	ProcessWaitTime = define("lock.process.wait.time", Counter, Float, "s",
 		"Go's estimate of the time spent waiting for locks. It samples one wait in eight.")
