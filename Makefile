@@ -23,7 +23,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 FUZZTIME ?= 30s
 ROUNDS ?= 20
 BUILD_ROUNDS ?= 3
-BENCH ?= .
+BENCH ?=
 SOAK ?= 10m
 NEXT_GO ?= go1.27.0
 # otelwazero requires the oldest wazero that it supports, and is tested with this one too.
@@ -152,7 +152,8 @@ lint: $(if $(shell command -v micromamba),$(OTELSTATS_CACHE)/lint/.installed)
 # The baselines come first.
 CONTENDERS := sync copy wc awk wazero sdk atomics callers hash-table pprof godeltaprof weak-pointers go-profiles flight-recorder instrumented otelstats otelstats-any-goroutine otelstats-once-awaited otelstats-traced plugin-off plugin-on reader-alone go-deadlock histogram span shared-slice
 
-# Rounds are interleaved, so that a noisy moment hits every contender alike.
+# Rounds are interleaved, so that a noisy moment hits every contender alike. Each benchmark has a process of its own,
+# since a plugin's counters outlive it. Contention needs a fixed, long run to reach a steady state.
 bench:
 	go build -o bin/ ./cmd/otelstats
 	go -C benchmarks test -c -o ../bin/benchmarks.test
@@ -160,7 +161,10 @@ bench:
 	bin/otelstats go -C benchmarks test -c -tags bench -o ../bin/instrumented.test ./instrumented
 	set -e; cd benchmarks; { \
 		for i in $$(seq $(ROUNDS)); do for tests in benchmarks uninstrumented instrumented; do \
-			../bin/$$tests.test -test.run '^$$' -test.bench '$(BENCH)' -test.skip ColdBuild -test.benchtime 100ms -test.benchmem; \
+			for name in $$(../bin/$$tests.test -test.list '^Benchmark.*$(BENCH)' | grep -v ColdBuild); do \
+				case $$name in *Contention*|*Contended|*ReadHeavy|*Pools) length=300000x;; *RequestTime*) length=500ms;; *) length=100ms;; esac; \
+				../bin/$$tests.test -test.run '^$$' -test.bench "^$$name\$$" -test.benchtime $$length -test.benchmem; \
+			done; \
 		done; done; \
 		for i in $$(seq $(BUILD_ROUNDS)); do ../bin/uninstrumented.test -test.run '^$$' -test.bench ColdBuild -test.benchtime 1x; done; \
 	} > ../bin/bench.txt

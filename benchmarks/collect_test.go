@@ -17,63 +17,65 @@ import (
 	"github.com/otelstatsgo/otelstats-go/sampler"
 )
 
-// sourceKinds opens the i-th source of each kind, for the length of a benchmark.
-var sourceKinds = []struct {
-	name string
-	open func(b *testing.B, name string, i int)
-}{
-	{"recorders", func(b *testing.B, name string, i int) {
+// Counters never end, so each kind of source is a benchmark, which "make bench" runs in a process of its own.
+
+func BenchmarkCollectRecorders(b *testing.B) {
+	collect(b, func(b *testing.B, name string, i int) {
 		r := jitmetrics.NewRecorder(name)
 		r.Loaded(jitmetrics.Size{Code: int64(3000 + i*7919%1000), Data: 200, Padding: 896})
 		b.Cleanup(r.Close)
-	}},
-	{"buffers", func(b *testing.B, name string, i int) {
+	})
+}
+
+func BenchmarkCollectBuffers(b *testing.B) {
+	collect(b, func(b *testing.B, name string, i int) {
 		buffer, err := sampler.NewBuffer(sampler.Config{Name: name, Threads: 2, Size: 64 + i*7919%64})
 		fixture.Check(b, err)
 		buffer.Thread(0).Write([]uintptr{1, 2, 3})
 		b.Cleanup(buffer.Close)
-	}},
-	{"tracers", func(b *testing.B, name string, i int) {
+	})
+}
+
+func BenchmarkCollectTracers(b *testing.B) {
+	collect(b, func(b *testing.B, name string, i int) {
 		tracer, objects := sampler.NewTracer[[64]byte](sampler.TracerConfig{Name: name}), make([]*[64]byte, 10)
 		for j := range objects {
 			objects[j] = new([64]byte)
 			tracer.Track(objects[j], int64(64+i*7919%1000))
 		}
 		b.Cleanup(func() { tracer.Close(); runtime.KeepAlive(objects) })
-	}},
+	})
 }
 
-// BenchmarkCollect times one collection, beside that of an SDK which observes the same series from constants.
-// Its times are CPU time. Counters never end, so run each kind in its own process to time only its own series.
-func BenchmarkCollect(b *testing.B) {
-	for _, kind := range sourceKinds {
-		for _, n := range []int{256, 2560} {
-			b.Run(fmt.Sprintf("case=%d,%s", n, kind.name), func(b *testing.B) {
-				reader := sdkmetric.NewManualReader()
-				plugin, err := otelstats.Register(
-					otelstats.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
-				fixture.Check(b, err)
-				b.Cleanup(func() { fixture.Check(b, plugin.Shutdown(context.Background())) })
-				for i := range n {
-					kind.open(b, fmt.Sprint("source", i), i)
+// collect measures the CPU time of one collection, beside that of an SDK which observes the same series from constants.
+// It calls open for each source.
+func collect(b *testing.B, open func(b *testing.B, name string, i int)) {
+	for _, n := range []int{256, 2560} {
+		b.Run(fmt.Sprint("case=", n), func(b *testing.B) {
+			reader := sdkmetric.NewManualReader()
+			plugin, err := otelstats.Register(
+				otelstats.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
+			fixture.Check(b, err)
+			b.Cleanup(func() { fixture.Check(b, plugin.Shutdown(context.Background())) })
+			for i := range n {
+				open(b, fmt.Sprint("source", i), i)
+			}
+			var collected metricdata.ResourceMetrics
+			for range 3 { // until the tracked objects count as retained
+				runtime.GC()
+				fixture.Check(b, reader.Collect(b.Context(), &collected))
+			}
+			bare, series := mirror(b, collected)
+			timeReader := func(reader sdkmetric.Reader) func(*testing.B) {
+				return func(b *testing.B) {
+					var out metricdata.ResourceMetrics
+					load.Loop(b, func() { fixture.Check(b, reader.Collect(b.Context(), &out)) })
+					b.ReportMetric(float64(series), "series")
 				}
-				var collected metricdata.ResourceMetrics
-				for range 3 { // until the tracked objects count as retained
-					runtime.GC()
-					fixture.Check(b, reader.Collect(b.Context(), &collected))
-				}
-				bare, series := mirror(b, collected)
-				timeReader := func(reader sdkmetric.Reader) func(*testing.B) {
-					return func(b *testing.B) {
-						var out metricdata.ResourceMetrics
-						load.Loop(b, func() { fixture.Check(b, reader.Collect(b.Context(), &out)) })
-						b.ReportMetric(float64(series), "series")
-					}
-				}
-				b.Run("impl=sdk", timeReader(bare))
-				b.Run("impl=otelstats", timeReader(reader))
-			})
-		}
+			}
+			b.Run("impl=sdk", timeReader(bare))
+			b.Run("impl=otelstats", timeReader(reader))
+		})
 	}
 }
 

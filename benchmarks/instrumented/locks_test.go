@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
@@ -19,7 +17,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
 	"github.com/otelstatsgo/otelstats-go/benchmarks/load"
 	"github.com/otelstatsgo/otelstats-go/internal/test/fixture"
@@ -53,7 +50,7 @@ func run(b *testing.B, name string, benchmark func(*testing.B)) {
 }
 
 func BenchmarkUncontended(b *testing.B) {
-	sdk := load.Register(b)
+	load.Register(b)
 	run(b, "Lock", func(b *testing.B) {
 		m := new(sync.Mutex)
 		for range b.N {
@@ -75,7 +72,6 @@ func BenchmarkUncontended(b *testing.B) {
 			m.Unlock() //nolint:staticcheck // the empty section is the point
 		}
 	})
-	run(b, "otelhttp", func(b *testing.B) { serveRequests(b, sdk) })
 }
 
 func BenchmarkContentionUnderStart(b *testing.B)    { contend(b, load.Start(b)) }
@@ -102,40 +98,6 @@ func contend(b *testing.B, sdk load.SDK) {
 			})
 		}
 	}
-}
-
-// serveRequests makes two sampled spans for each request, from 16 connections that take almost no CPU time themselves.
-func serveRequests(b *testing.B, sdk load.SDK) {
-	tracer := sdk.Tracers.Tracer("handler")
-	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, span := tracer.Start(r.Context(), "work")
-		defer span.End()
-		_, _ = io.WriteString(w, "$")
-	})
-	web := httptest.NewServer(otelhttp.NewHandler(handler, "request",
-		otelhttp.WithTracerProvider(sdk.Tracers), otelhttp.WithMeterProvider(sdk.Meters)))
-	defer web.Close()
-
-	const clients = 16
-	var connections []net.Conn
-	for range clients {
-		connections = append(connections, dial(b, web.Listener.Addr().String()))
-	}
-	defer sdk.ReportCPU(b)()
-	var all sync.WaitGroup
-	for c, conn := range connections {
-		all.Go(func() {
-			replies := bufio.NewReader(conn)
-			for i := c; i < b.N; i += clients {
-				_, _ = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: shop\r\n\r\n")
-				if _, err := replies.ReadSlice('$'); err != nil {
-					b.Error(err)
-					return
-				}
-			}
-		})
-	}
-	all.Wait()
 }
 
 // fanIn sends messages from 32 publishers to one subscriber. The clients write ready-made bytes, so the CPU time is the server's.
