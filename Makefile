@@ -172,7 +172,8 @@ bench:
 
 soak:
 	go build -o bin/ ./cmd/otelstats
-	bin/otelstats go -C benchmarks test -count 1 -timeout 0 -v -run 'Soak|Monitoring' -soak $(SOAK)
+	go -C benchmarks test -count 1 -timeout 0 -v -run Monitoring -soak $(SOAK)
+	bin/otelstats go -C benchmarks test -count 1 -timeout 0 -v -run Soak -soak $(SOAK)
 
 fuzz:
 	set -e; for p in $$(grep -rl --include '*_test.go' '^func Fuzz' . | xargs -n1 dirname); do go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$p; done
