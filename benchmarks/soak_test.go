@@ -29,7 +29,8 @@ func TestSoak(t *testing.T) {
 	if !otelstats.Hooked() {
 		t.Fatal("the soak needs an instrumented build")
 	}
-	sdk := load.Start(t, otelstats.WithInterval(time.Second),
+	const interval = time.Second
+	sdk := load.Start(t, otelstats.WithInterval(interval),
 		otelstats.WithHeapProfile(), otelstats.WithMutexProfile(100), otelstats.WithProcessJIT("self"))
 	spans := otelstats.WrapTracerProvider(sdk.Tracers).Tracer("soak")
 
@@ -74,13 +75,14 @@ func TestSoak(t *testing.T) {
 		workers.Go(func() { relay(ctx, spans, &plain) })
 	}
 
-	// Each reading is the least of several, since exports in flight come and go.
+	// Each reading is the least of ten, spread over the phases of the export interval, since an export in flight takes memory.
 	read := func() (heap uint64, goroutines int) {
 		heap, goroutines = 1<<63, 1<<30
 		for range 10 {
-			time.Sleep(*soak / 100)
+			time.Sleep((*soak / 100).Truncate(interval) + interval/10)
 			var stats runtime.MemStats
 			runtime.GC()
+			runtime.GC() // The SDK keeps its last export in a sync.Pool, which outlasts one collection.
 			runtime.ReadMemStats(&stats)
 			heap, goroutines = min(heap, stats.HeapAlloc), min(goroutines, runtime.NumGoroutine())
 		}
