@@ -162,7 +162,7 @@ bench:
 	set -e; cd benchmarks; { \
 		for i in $$(seq $(ROUNDS)); do for tests in benchmarks uninstrumented instrumented; do \
 			for name in $$(../bin/$$tests.test -test.list '^Benchmark.*$(BENCH)' | grep -v ColdBuild); do \
-				case $$name in *Contention*|*Contended|*ReadHeavy|*Pools) length=300000x;; *RequestTime*) length=500ms;; *) length=100ms;; esac; \
+				case $$name in *Contention*|*Contended|*ReadHeavy|*Pools) length=300000x;; *RequestTime*|*Wazero*) length=500ms;; *) length=100ms;; esac; \
 				../bin/$$tests.test -test.run '^$$' -test.bench "^$$name\$$" -test.benchtime $$length -test.benchmem; \
 			done; \
 		done; done; \
