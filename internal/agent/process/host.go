@@ -143,9 +143,11 @@ func (h *Host) seriesStart(id identity) time.Time {
 	return h.booted.Add(time.Duration(id.start) * tick)
 }
 
-func (h *Host) hasEnded(id identity) bool {
+// hasEnded reports whether the program that had a stack at an address has exited, or called exec.
+// An exiting process loses its stack before it frees its memory, and becomes a zombie only after that.
+func (h *Host) hasEnded(id identity, stack uint64) bool {
 	now, err := h.status(id.pid)
-	return err != nil || now.zombie || now.identity != id
+	return err != nil || now.zombie || now.identity != id || now.stack != stack
 }
 
 // ownPID returns the pid by which a process knows itself, or failing that the one that we know it by.

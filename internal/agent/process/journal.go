@@ -101,9 +101,9 @@ func (j *journal) reportProblem(s *snapshot, before, now *runtimes.Reading) {
 	j.losses.Warn(fmt.Errorf("in %v, %w", s, problem))
 }
 
-// hasEnded reports whether a problem is caused by the end of the process.
+// hasEnded reports whether a problem is caused by the end of the program.
 func (j *journal) hasEnded(s *snapshot, problem error) bool {
-	return isGone(problem) || j.host.hasEnded(s.identity)
+	return isGone(problem) || j.host.hasEnded(s.identity, s.stack)
 }
 
 // reportUnreadable counts a process that cannot be read. To an ordinary user most are, so only a few are logged.

@@ -93,6 +93,7 @@ type Monitor struct {
 // A snapshot is one member of a service at one sample. It is immutable.
 type snapshot struct {
 	identity
+	stack      uint64
 	service    *service
 	runtime    *runtimes.Runtime
 	executable string
@@ -218,8 +219,8 @@ func (m *Monitor) endProgram(p *process) {
 // snapshot returns the present state of a member, which the journal has reviewed. It also sends the spans of its waits.
 func (m *Monitor) snapshot(p *process, service *service) *snapshot {
 	s := &snapshot{
-		identity: p.identity, service: service, runtime: p.Runtime, executable: p.Executable, age: time.Since(p.found),
-		hasJIT: p.hasJIT(), isMeasured: p.isMeasured, jit: p.reading,
+		identity: p.identity, stack: p.stack, service: service, runtime: p.Runtime, executable: p.Executable,
+		age: time.Since(p.found), hasJIT: p.hasJIT(), isMeasured: p.isMeasured, jit: p.reading,
 		waits: runtimes.Reading{Source: waitsampler.Source, Problem: p.lockProblem},
 	}
 	if p.perf != nil {

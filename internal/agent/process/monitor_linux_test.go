@@ -13,6 +13,7 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/schema"
@@ -245,6 +246,24 @@ func TestTheLastLoggedProblemAnnouncesTheLimit(t *testing.T) {
 	m.journal.report("queue_full", errEndingsLost)
 	fixture.Equal(t, "the last warnings", logged[maxProblems-1:],
 		[]string{"in node (pid 5), problem 31 (further problems are only counted)", errEndingsLost.Error()})
+}
+
+func TestAProgramThatEndsWhileItIsReadHasNoProblem(t *testing.T) {
+	for name, c := range map[string]struct {
+		stack    string
+		warnings int
+	}{"it runs": {"5", 1}, "it is freeing its memory": {"0", 0}, "it has called exec": {"77", 0}} {
+		root := fixture.NewHost(t, "one")
+		root.Put(proc{PID: 5, Command: "node|a.js", Code: 1})
+		m := open(t, root, Config{})
+		m.sample()
+		warnings := 0
+		m.output.Losses.Handle = func(error) { warnings++ }
+		stat := root.Dir(5) + "/stat"
+		fixture.Write(t, stat, []byte(strings.Replace(string(fixture.Read(t, stat)), " 5 0\n", " "+c.stack+" 0\n", 1)))
+		m.journal.reportProblem(m.members[0], new(runtimes.Reading), &runtimes.Reading{Problem: peek.ErrUnknownLayout})
+		fixture.Equal(t, name, warnings, c.warnings)
+	}
 }
 
 func TestEvictionKeepsTheLongestWaits(t *testing.T) {
