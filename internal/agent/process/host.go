@@ -143,11 +143,9 @@ func (h *Host) seriesStart(id identity) time.Time {
 	return h.booted.Add(time.Duration(id.start) * tick)
 }
 
-// hasEnded reports whether the program that had a stack at an address has exited, or called exec.
-// An exiting process loses its stack before it frees its memory, and becomes a zombie only after that.
-func (h *Host) hasEnded(id identity, stack uint64) bool {
+func (h *Host) hasEnded(id identity) bool {
 	now, err := h.status(id.pid)
-	return err != nil || now.zombie || now.identity != id || now.stack != stack
+	return err != nil || now.zombie || now.identity != id
 }
 
 // ownPID returns the pid by which a process knows itself, or failing that the one that we know it by.

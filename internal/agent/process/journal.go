@@ -63,6 +63,9 @@ func newJournal(host *Host, losses *metrics.Losses) *journal {
 // review keeps what the report needs of a process. It reports a new problem, and a JIT that seems to be off.
 func (j *journal) review(before, s *snapshot) {
 	j.record(before, s)
+	if before.firstStack != s.firstStack { // A new program's problems are new.
+		before = new(snapshot)
+	}
 	j.reportProblem(s, &before.jit, &s.jit)
 	j.reportProblem(s, &before.waits, &s.waits)
 	switch rt := s.runtime; {
@@ -101,9 +104,11 @@ func (j *journal) reportProblem(s *snapshot, before, now *runtimes.Reading) {
 	j.losses.Warn(fmt.Errorf("in %v, %w", s, problem))
 }
 
-// hasEnded reports whether a problem is caused by the end of the program.
+// hasEnded reports whether a problem is caused by the program's exit, or by an exec. Both change the address of its stack.
+// An exiting process loses that before it frees its memory, and becomes a zombie only afterwards.
 func (j *journal) hasEnded(s *snapshot, problem error) bool {
-	return isGone(problem) || j.host.hasEnded(s.identity, s.stack)
+	now, err := j.host.status(s.pid)
+	return isGone(problem) || err != nil || now.zombie || now.identity != s.identity || now.stack != s.firstStack
 }
 
 // reportUnreadable counts a process that cannot be read. To an ordinary user most are, so only a few are logged.

@@ -93,7 +93,7 @@ type Monitor struct {
 // A snapshot is one member of a service at one sample. It is immutable.
 type snapshot struct {
 	identity
-	stack      uint64
+	firstStack uint64 // identifies the program
 	service    *service
 	runtime    *runtimes.Runtime
 	executable string
@@ -188,7 +188,8 @@ func oldestFirst(a, b *process) int { return cmp.Or(cmp.Compare(a.start, b.start
 
 // read brings the reading of a process up to date.
 func (m *Monitor) read(p *process, perfDeadline time.Time) {
-	if hasCalledExec := p.stack != p.firstStack; hasCalledExec && p.subject != nil {
+	// The stack is 0 while a thread exits, which the program may outlive.
+	if hasCalledExec := p.stack != 0 && p.stack != p.firstStack; hasCalledExec && p.subject != nil {
 		m.endProgram(p)
 	}
 	err := p.measure()
@@ -219,7 +220,7 @@ func (m *Monitor) endProgram(p *process) {
 // snapshot returns the present state of a member, which the journal has reviewed. It also sends the spans of its waits.
 func (m *Monitor) snapshot(p *process, service *service) *snapshot {
 	s := &snapshot{
-		identity: p.identity, stack: p.stack, service: service, runtime: p.Runtime, executable: p.Executable,
+		identity: p.identity, firstStack: p.firstStack, service: service, runtime: p.Runtime, executable: p.Executable,
 		age: time.Since(p.found), hasJIT: p.hasJIT(), isMeasured: p.isMeasured, jit: p.reading,
 		waits: runtimes.Reading{Source: waitsampler.Source, Problem: p.lockProblem},
 	}

@@ -248,21 +248,33 @@ func TestTheLastLoggedProblemAnnouncesTheLimit(t *testing.T) {
 		[]string{"in node (pid 5), problem 31 (further problems are only counted)", errEndingsLost.Error()})
 }
 
-func TestAProgramThatEndsWhileItIsReadHasNoProblem(t *testing.T) {
-	for name, c := range map[string]struct {
-		stack    string
-		warnings int
-	}{"it runs": {"5", 1}, "it is freeing its memory": {"0", 0}, "it has called exec": {"77", 0}} {
-		root := fixture.NewHost(t, "one")
-		root.Put(proc{PID: 5, Command: "node|a.js", Code: 1})
-		m := open(t, root, Config{})
-		m.sample()
-		warnings := 0
-		m.output.Losses.Handle = func(error) { warnings++ }
-		stat := root.Dir(5) + "/stat"
-		fixture.Write(t, stat, []byte(strings.Replace(string(fixture.Read(t, stat)), " 5 0\n", " "+c.stack+" 0\n", 1)))
-		m.journal.reportProblem(m.members[0], new(runtimes.Reading), &runtimes.Reading{Problem: peek.ErrUnknownLayout})
-		fixture.Equal(t, name, warnings, c.warnings)
+func TestAProblemCountsOnlyForAProgramThatStillRuns(t *testing.T) {
+	root := fixture.NewHost(t, "one")
+	root.Put(proc{PID: 5, Command: "node|a.js", Code: 1})
+	stat := root.Dir(5) + "/stat"
+	upToStack := strings.TrimSuffix(string(fixture.Read(t, stat)), "5 0\n")
+	m := open(t, root, Config{})
+	m.sample()
+	p, warnings := m.table.byPID[5], 0
+	m.output.Losses.Handle = func(error) { warnings++ }
+	for _, step := range []struct {
+		what              string
+		atScan, afterRead string // the address of the stack
+		warnings          int
+	}{
+		{"a program frees its memory while it is read", "5", "0", 0},
+		{"another calls exec while it is read", "77", "88", 0},
+		{"the next has the same problem, and keeps running", "88", "88", 1},
+	} {
+		fixture.Write(t, stat, []byte(upToStack+step.atScan+" 0\n"))
+		m.table.keepFresh(p)
+		_, _, err := m.table.scan()
+		fixture.Check(t, err)
+		m.read(p, time.Now())
+		fixture.Write(t, stat, []byte(upToStack+step.afterRead+" 0\n"))
+		p.reading.Problem = peek.ErrUnknownLayout
+		m.snapshot(p, p.latest.service)
+		fixture.Equal(t, step.what, warnings, step.warnings)
 	}
 }
 

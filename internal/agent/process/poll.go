@@ -61,7 +61,7 @@ func (m *Monitor) Await(ctx context.Context) {
 		if len(members) == 0 || !sleep(ctx, min(m.output.Interval, time.Second)) {
 			return
 		}
-		if m.config.Host.hasEnded(members[0].identity, members[0].stack) {
+		if m.config.Host.hasEnded(members[0].identity) {
 			m.sample()
 		}
 	}

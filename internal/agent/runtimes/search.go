@@ -34,15 +34,12 @@ var architecture = runtime.GOARCH
 type Search[T any] struct {
 	found        T
 	isDone       bool
-	wasRefused   bool // an attempt has had a failure of a final kind
 	err          error
 	since, retry time.Time // of the first failure, and of the next attempt
 }
 
 // Get returns what has been found, or the latest failure. It calls find if an attempt is due.
-//
-// While the process is starting, an unknown layout counts as [ErrNotRunning]. So does the first failure of a final kind,
-// since the mappings may have been read before the dynamic linker had loaded every library.
+// While the process is starting, an unknown layout counts as [ErrNotRunning].
 func (s *Search[T]) Get(t *Target, find func(*Target, *peek.Memory) (T, error)) (T, error) {
 	now := time.Now()
 	if s.isDone || now.Before(s.retry) {
@@ -61,11 +58,7 @@ func (s *Search[T]) Get(t *Target, find func(*Target, *peek.Memory) (T, error)) 
 	case err == nil:
 		s.found, s.isDone = found, true
 	case isUnsupported, isLimitation, errors.Is(err, peek.ErrStripped):
-		s.isDone = s.wasRefused || !t.IsStarting(SetUpTime)
-		s.wasRefused = true
-		if !s.isDone {
-			err = ErrNotRunning
-		}
+		s.isDone = true
 	case errors.Is(err, ErrNotRunning), errors.Is(err, peek.ErrUnknownLayout) && t.IsStarting(SetUpTime):
 		err = ErrNotRunning
 	case s.since.IsZero():

@@ -64,23 +64,6 @@ func TestAStartingProcessGetsNoMessage(t *testing.T) {
 	fixture.Check(t, Explain("it", err))
 }
 
-func TestAStartingProcessIsRefusedOnlyAtASecondAttempt(t *testing.T) {
-	setArchitecture(t, "amd64")
-	target := &Target{Image: strings.NewReader(""), Started: time.Now()}
-	for _, refusal := range []error{Unsupported("it has no libc"), Limitation("it has two"), peek.ErrStripped} {
-		for _, second := range []error{nil, refusal} {
-			var search Search[int]
-			get := func(result error) error {
-				_, err := search.Get(target, func(*Target, *peek.Memory) (int, error) { return 7, result })
-				return err
-			}
-			fixture.Equal(t, "the first attempt", get(refusal), ErrNotRunning)
-			fixture.Equal(t, "the second attempt", get(second), second)
-			fixture.Equal(t, "a later attempt", get(syscall.EMFILE), second)
-		}
-	}
-}
-
 func TestMemoryIsNotReadOnArm64(t *testing.T) {
 	setArchitecture(t, "arm64")
 	found, err := new(Search[int]).Get(new(Target), func(*Target, *peek.Memory) (int, error) { return 7, nil })

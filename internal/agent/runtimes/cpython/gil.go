@@ -7,6 +7,7 @@ import (
 	"github.com/otelstatsgo/otelstats-go/internal/agent/peek"
 	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/callsite"
+	"github.com/otelstatsgo/otelstats-go/internal/plugin/mappings"
 )
 
 // The fields of struct _gil_runtime_state.
@@ -33,8 +34,8 @@ type gil struct {
 
 func findGIL(t *runtimes.Target, m *peek.Memory) runtimes.LockReader {
 	in := findInterpreter(t, m, 12, runtimes.Unsupported("only CPython 3.12 to 3.15 are known"))
-	if !runtimes.HasFile(t.Mappings, glibc) {
-		m.Fail(runtimes.Unsupported("its waiters can be counted only with glibc"))
+	if m.Err() == nil {
+		m.Fail(checkGlibc(t.Dir))
 	}
 	g := &gil{interpreter: in, at: m.Uint64(in.address + in.gilPointer), stacks: stackReader{interpreter: in}}
 	if g.at == 0 {
@@ -43,6 +44,16 @@ func findGIL(t *runtimes.Target, m *peek.Memory) runtimes.LockReader {
 	m.Expect(g.at == in.address+in.gil && in.gilHolder-in.gil == gilHolderAt && in.gilLocked-in.gil == gilLockedAt)
 	g.Sample(m)
 	return g
+}
+
+// checkGlibc returns an error unless a process with a running interpreter uses glibc.
+// It reads the mappings itself, since the target's may be from before the dynamic linker had loaded libc.
+func checkGlibc(dir string) error {
+	list, err := mappings.Of(dir)
+	if err == nil && !runtimes.HasFile(list, glibc) {
+		return runtimes.Unsupported("its waiters can be counted only with glibc")
+	}
+	return err
 }
 
 // Sample implements [runtimes.LockReader]. It makes a single read unless a thread waits.
