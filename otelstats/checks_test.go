@@ -30,6 +30,15 @@ func TestWarningOfTwoServiceNames(t *testing.T) {
 	}
 }
 
+func TestTheStartTimeIsThatOfTheProgram(t *testing.T) {
+	start := plugintest.Register(t).Collect().Value("otelstats.start.time")
+	if early := float64(initialized.UnixMilli())/1000 - start; early < 0 || early > 60 {
+		t.Errorf("the start time is %g s before the initialization of this package", early)
+	}
+}
+
+var initialized = time.Now()
+
 func TestHookedGauge(t *testing.T) {
 	gauge := plugintest.Register(t).Collect().Find("otelstats.hooked")
 	fixture.Equal(t, "series", len(gauge), 1)

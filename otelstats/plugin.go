@@ -65,7 +65,7 @@ type Plugin struct {
 //     sampler.buffer.utilization, sampler.buffer.peak_utilization and sampler.buffer.full.
 //   - For each sampler.Tracer: alloc.site.allocated, alloc.site.allocations, alloc.site.retained and
 //     alloc.site.object.count.
-//   - Always: lock.process.wait.time, otelstats.hooked, otelstats.errors and otelstats.spans.dropped.
+//   - Always: lock.process.wait.time, otelstats.hooked, otelstats.start.time, otelstats.errors and otelstats.spans.dropped.
 //   - If Go's mutex profile is on, as with [WithMutexProfile]: lock.site.wait.time.
 //   - With [WithHeapProfile]: the same four metrics as for a sampler.Tracer, from Go's heap profile.
 //   - With [WithProcessJIT]: jit.memory.committed.

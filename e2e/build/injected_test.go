@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/otelstatsgo/otelstats-go/e2e/internal/harness"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/version"
@@ -123,7 +124,10 @@ func TestABareProgram(t *testing.T) {
 	})
 	t.Run("run exports", func(t *testing.T) {
 		server := otlptest.Start(t, otlptest.Config{})
+		before := time.Now().Unix()
 		harness.RunIn(t, dir, otelstats, "run", "--endpoint", server.URL, "--", "./host")
+		start := int64(server.Value("otelstats.start.time"))
+		fixture.Equal(t, "the start is within the run", before <= start && start <= time.Now().Unix(), true)
 		waited, count := server.Total("lock.wait.duration", "lock.name=main.cache.mu")
 		fixture.Equal(t, "waits", count, 1)
 		attributed := server.Value("lock.holder.wait.time", "code.function.name=main.(*cache).refresh")

@@ -42,13 +42,15 @@ func firstStall(h *history) check {
 	}
 	var jobs []string
 	for _, p := range pipelines() {
-		late, cold, restarted := "late-"+p.String(), "cold-"+p.String(), "restarted-"+p.String()
-		jobs = append(jobs, late, cold, restarted)
+		late, cold, restarted, rerun := "late-"+p.String(), "cold-"+p.String(), "restarted-"+p.String(), "rerun-"+p.String()
+		jobs = append(jobs, late, cold, restarted, rerun)
 		h.run(program{pipeline: p, job: late, to: lastMinute, work: stallAt(15.5)})
 		h.run(program{pipeline: p, job: cold, from: 15, to: lastMinute, work: stallAt(15.5)})
 		// Without a service.instance.id, the second run continues the series of the first.
 		h.run(program{pipeline: p, job: restarted, to: 4, work: stallAt(1)})
 		h.run(program{pipeline: p, job: restarted, from: 4, to: lastMinute, work: stallAt(15.5)})
+		h.run(program{pipeline: p, job: rerun, to: 4, work: stallAt(1)})
+		h.run(program{pipeline: p, job: rerun, from: 15, to: lastMinute, work: stallAt(15.5)})
 	}
 	return func(t *testing.T, s *stack, d dashboard) {
 		for _, job := range jobs {
@@ -64,26 +66,39 @@ func firstStall(h *history) check {
 }
 
 func oldProcess(h *history) check {
-	// Each has done 50,000 compilations by its first export, and then does one a second.
-	compile := func(also func(recordFunc)) func(recordFunc, float64) {
+	// Each has done 50,000 compilations and waited for an hour by its first export, and then compiles once a second.
+	// Another lock first stalls later.
+	run := func(p program) string {
 		earlier := 50_000.0
-		return func(record recordFunc, _ float64) {
+		p.to, p.work = lastMinute, func(record recordFunc, minute float64) {
+			if earlier > 0 {
+				record(schema.WaitDuration, 3600, "lock.name=earlier")
+			}
+			if minute == 19.5 {
+				record(schema.WaitDuration, 0.45, cache)
+			}
 			record(schema.Compilations, earlier+tick.Seconds(), "jit.name=jvm")
 			earlier = 0
-			also(record)
 		}
+		h.run(p)
+		return p.job
 	}
-	startTime := &schema.Metric{Name: "process.start_time", Kind: schema.Gauge, Unit: "s"} // as client_golang's
-	h.run(program{pipeline: pushed, job: "attached", from: 12, to: lastMinute, work: compile(func(record recordFunc) {
-		record(schema.JITProcesses, 1, "jit.name=jvm")
-	})})
-	h.run(program{pipeline: scraped, job: "newly-scraped", from: 12, to: lastMinute, work: compile(func(record recordFunc) {
-		record(startTime, float64(h.start.AddDate(0, 0, -7).Unix()))
-	})})
-	h.run(program{pipeline: pushed, job: "outage", to: lastMinute, outage: [2]int{6, 16}, work: compile(func(recordFunc) {})})
+	attached := run(program{pipeline: pushed, job: "attached", monitored: "jvm", from: 12})
+	jobs := []string{
+		run(program{pipeline: pushed, job: "outage", outage: [2]int{6, 16}}),
+		run(program{pipeline: pushed, job: "monitored-outage", monitored: "julia", outage: [2]int{6, 16}}),
+	}
+	for _, p := range pipelines() {
+		jobs = append(jobs, run(program{pipeline: p, job: "old-" + p.String(), age: 7 * 24 * time.Hour, from: 12}))
+	}
 	return func(t *testing.T, s *stack, d dashboard) {
-		for _, job := range []string{"attached", "newly-scraped", "outage"} {
+		for _, job := range append(jobs, attached) {
 			fixture.Near(t, job, peak(s.show(t, d, "Compilation rate", h.view(job, 10, lastMinute))), 1, 0.01)
+		}
+		for _, job := range jobs {
+			ranking := s.show(t, d, "Top locks by wait time", h.view(job, 10, lastMinute))
+			fixture.Equal(t, job+"'s ranked locks", len(ranking), 1)
+			fixture.Near(t, job+"'s later stall", peak(ranking, "lock_name=cache"), 0.45, 1e-9)
 		}
 	}
 }

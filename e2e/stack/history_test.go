@@ -77,8 +77,10 @@ func (h *history) view(service string, from, to int) view {
 type program struct {
 	pipeline
 	job, instance string
-	from, to      int    // the minutes of its life
-	outage        [2]int // the minutes in which its exports are lost
+	monitored     string        // the runtime of a process that an agent exports, or "" for a Go program
+	from, to      int           // the minutes of its life
+	age           time.Duration // at the minute from
+	outage        [2]int        // the minutes in which its exports are lost
 	// work is called at the end of each tick, with the minutes since the history's start.
 	work func(record recordFunc, minute float64)
 }
@@ -122,7 +124,12 @@ func (h *history) run(p program) {
 		options = append(options, sdkmetric.WithView(otelstats.Views()...))
 	}
 	record := recordTo(h.t, sdkmetric.NewMeterProvider(options...).Meter(schema.Scope))
-	record(schema.SpansDropped, 0, "otelstats.source=lockwait", "error.type=rate_limited") // as every plugin does
+	if p.monitored != "" {
+		record(schema.JITProcesses, 1, "jit.name="+p.monitored)
+	} else { // as every plugin does
+		record(schema.SpansDropped, 0, "otelstats.source=lockwait", "error.type=rate_limited")
+		record(schema.StartTime, float64(h.minute(p.from).Add(-p.age).Unix()))
+	}
 	for at := h.minute(p.from).Add(tick); !at.After(h.minute(p.to)); at = at.Add(tick) {
 		p.work(record, at.Sub(h.start).Minutes())
 		isLost := at.After(h.minute(p.outage[0])) && at.Before(h.minute(p.outage[1]))

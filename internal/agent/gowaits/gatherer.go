@@ -42,6 +42,8 @@ type Gatherer struct {
 	peers  []*peer
 	// ended represents the processes without a meter provider that have ended. It is nil if none has.
 	ended *summary.Message
+	// countedSince is when the first wait to export arrived, or zero.
+	countedSince time.Time
 }
 
 // A peer is a process that has sent a message.
@@ -190,6 +192,9 @@ func (g *Gatherer) add(p *peer, m summary.Message) {
 }
 
 func (g *Gatherer) export(l *summary.Lock) {
+	if g.countedSince.IsZero() {
+		g.countedSince = time.Now()
+	}
 	series := g.recorder.GaugedSeriesOf(l.Lock)
 	for class, sum := range l.Buckets() {
 		series.CountMany(class, sum)
@@ -246,6 +251,9 @@ func (g *Gatherer) Observe(ps *metrics.Points) {
 	}
 	if hasAny {
 		waitotel.ObserveInstrumented(ps, isInstrumented)
+	}
+	if !g.countedSince.IsZero() {
+		waitotel.ObserveStart(ps, g.countedSince)
 	}
 	g.recorder.Observe(ps)
 }

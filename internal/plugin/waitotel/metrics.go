@@ -184,6 +184,12 @@ func ObserveInstrumented(ps *metrics.Points, isInstrumented bool) {
 	ps.Int(schema.Hooked, state)
 }
 
+// ObserveStart adds otelstats.start.time. Prometheus drops the start times of OTLP points by default,
+// and without one a query cannot distinguish an old program's totals from a sudden increase.
+func ObserveStart(ps *metrics.Points, start time.Time) {
+	ps.Float(schema.StartTime, float64(start.UnixMilli())/1000)
+}
+
 // A Series holds the metrics of all locks with one name and kind.
 type Series struct {
 	metrics  *Metrics

@@ -190,6 +190,7 @@ func (s *Session) observe(ps *metrics.Points) {
 	s.recorder.Observe(ps, s.engine.Queues())
 	s.endpoints.Observe(ps)
 	waitotel.ObserveInstrumented(ps, hook.Present())
+	waitotel.ObserveStart(ps, process.start)
 	if err := s.Sources.Collect(ps); err != nil {
 		s.config.Losses.Error("callback", "panic", err)
 	}

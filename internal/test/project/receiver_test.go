@@ -21,7 +21,7 @@ import (
 var onlyInGo = []*schema.Metric{
 	schema.BufferPeakUtilization, schema.CompileActive, schema.Waiters, schema.OldestWait, schema.HolderWaitTime, schema.SiteWaitTime,
 	schema.ProcessWaitTime, schema.BufferLimit, schema.BufferUsage, schema.BufferUtilization, schema.BuffersFull,
-	schema.SiteAllocated, schema.Hooked, schema.RequestTime,
+	schema.SiteAllocated, schema.Hooked, schema.StartTime, schema.RequestTime,
 }
 
 var attributeTypes = map[attribute.Key]string{

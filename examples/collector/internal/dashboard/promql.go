@@ -9,7 +9,10 @@ import (
 const step, timeRange = "$__rate_interval", "$__range"
 
 // Containers repeat pids, so only the instance distinguishes replicas.
-const byInstance = "job, instance"
+const (
+	byInstance   = "job, instance"
+	sameInstance = "on (" + byInstance + ") "
+)
 
 // A selector is a metric and its label matchers. It is always filtered by the dashboard's variables.
 type selector struct {
@@ -40,29 +43,41 @@ func current(s selector) string { return last(s, "2m") }
 // ours matches a series of each instance: of every plugin and command, and of every monitored service.
 const ours = `__name__=~"otelstats_spans_dropped_total|` + processes + `"`
 
+// startTime is when a Go program's counters began.
+var startTime = of("otelstats_start_time_seconds")
+
+// before is a series' last value ahead of a window, if it has one within the lookback.
+func before(s selector, window, lookback string) string {
+	return fmt.Sprintf("last_over_time(%s[%s] offset %s)", s, lookback, window)
+}
+
 // increase is like PromQL's, but a series that begins in the window counts from zero. Its first point holds
 // a lock's first stall, a cold start, or all of a one-shot export.
 func increase(s selector, window string) string {
-	before := func(s selector, lookback string) string {
-		return fmt.Sprintf("last_over_time(%s[%s] offset %s)", s, lookback, window)
-	}
-	const sameInstance = "on (" + byInstance + ") "
-	started := of("process_start_time_seconds")
 	exceptions := []string{
 		// The series began earlier.
-		before(s, "2m"),
-		// It resumes after an outage of its whole instance.
-		fmt.Sprintf("(%s unless %s%s)", before(s, "1h"), sameInstance, before(of("", ours), "2m")),
+		before(s, window, "2m"),
+		// It resumes after an outage of its whole instance, which has no start time to go by.
+		fmt.Sprintf("(%s unless %s(%s or %s))",
+			before(s, window, "1h"), sameInstance, before(of("", ours), window, "2m"), last(startTime, window)),
 		// Its last point is not its total, since the process has restarted.
 		fmt.Sprintf("ignoring (le) resets(%s[%s]) > 0", s, window),
-		// Prometheus has begun to scrape an old process.
-		fmt.Sprintf("%s(%s < time() - %s - 2m unless %s)", sameInstance, started, window, before(started, "2m")),
+		fromOldProgram(s, window),
 	}
 	if strings.HasPrefix(s.metric, "jit_") { // A runtime's own totals include the time before the attach.
 		exceptions = append(exceptions, sameInstance+last(of(processes, `jit_name!="julia"`), window))
 	}
 	return fmt.Sprintf("(%s unless %s or increase(%s[%s]))",
 		last(s, window), strings.Join(exceptions, " unless "), s, window)
+}
+
+// fromOldProgram selects the series that Prometheus got with its first export from a Go program older than the window.
+// Such a series has a point for each export, or one fewer if the window ends between the timestamps of an export.
+func fromOldProgram(s selector, window string) string {
+	exports := fmt.Sprintf("count_over_time(%s[%s]) and min_over_time(%[1]s[%[2]s]) < time() - %[2]s - 2m unless %[3]s",
+		startTime, window, before(startTime, window, "2m"))
+	return fmt.Sprintf("count_over_time(%s[%s]) + 1 >= %sgroup_left min by (%s) (%s)",
+		s, window, sameInstance, byInstance, exports)
 }
 
 func rate(s selector) string { return perSecond(increase(s, step)) }
@@ -84,7 +99,7 @@ func growth(s selector) string { return fmt.Sprintf("%s - min_over_time(%s[15m])
 // running is the number of processes in each monitored instance that has not ended.
 var running = "(" + sum(byInstance, current(of(processes))) + " > 0)"
 
-func whileRunning(expr string) string { return expr + " and on (" + byInstance + ") " + running }
+func whileRunning(expr string) string { return expr + " and " + sameInstance + running }
 
 // withResource adds labels of target_info. After a resource has changed, the newer of its two series counts.
 func withResource(expr, labels string) string {
