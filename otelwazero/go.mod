@@ -3,7 +3,7 @@ module github.com/otelstatsgo/otelstats-go/otelwazero
 go 1.26.0
 
 require (
-	github.com/otelstatsgo/otelstats-go v0.0.0-20270104062255-8679c19a6cd6
+	github.com/otelstatsgo/otelstats-go v0.0.0-20270104101622-1941a8d079b2
 	github.com/tetratelabs/wazero v1.8.0
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
