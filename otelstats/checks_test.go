@@ -30,14 +30,22 @@ func TestWarningOfTwoServiceNames(t *testing.T) {
 	}
 }
 
-func TestTheStartTimeIsThatOfTheProgram(t *testing.T) {
-	start := plugintest.Register(t).Collect().Value("otelstats.start.time")
-	if early := float64(initialized.UnixMilli())/1000 - start; early < 0 || early > 60 {
-		t.Errorf("the start time is %g s before the initialization of this package", early)
+func TestTheStartTimeIsThatOfAProvidersFirstPlugin(t *testing.T) {
+	sdk := enginetest.NewSDK(t)
+	startTime := func() float64 {
+		plugin, err := otelstats.Register(otelstats.WithMeterProvider(sdk.Meters), otelstats.WithTracerProvider(sdk.Tracers))
+		fixture.Check(t, err)
+		defer func() { fixture.Check(t, plugin.Shutdown(t.Context())) }()
+		return sdk.Collect().Value("otelstats.start.time")
 	}
+	now := func() float64 { return float64(time.Now().UnixMilli()) / 1000 }
+	before, first, after := now(), startTime(), now()
+	if first < before || first > after {
+		t.Errorf("got %f, want %f to %f", first, before, after)
+	}
+	fixture.Eventually(t, "a later millisecond", func() bool { return now() > after })
+	fixture.Equal(t, "under a second plugin", startTime(), first)
 }
-
-var initialized = time.Now()
 
 func TestHookedGauge(t *testing.T) {
 	gauge := plugintest.Register(t).Collect().Find("otelstats.hooked")

@@ -16,6 +16,7 @@ type check func(*testing.T, *stack, dashboard)
 var edgeCases = map[string]func(*history) check{
 	"a series' first stall is shown":                 firstStall,
 	"an old process draws no spike":                  oldProcess,
+	"an outage hides only the totals from before it": afterAnOutage,
 	"the GIL's holder is that of the time range":     gilHolderInRange,
 	"JITOff ignores a program that never had it on":  jitOff,
 	"quantiles are empty if a scrape has no buckets": scrapeWithoutBuckets,
@@ -96,9 +97,31 @@ func oldProcess(h *history) check {
 			fixture.Near(t, job, peak(s.show(t, d, "Compilation rate", h.view(job, 10, lastMinute))), 1, 0.01)
 		}
 		for _, job := range jobs {
-			ranking := s.show(t, d, "Top locks by wait time", h.view(job, 10, lastMinute))
+			v := h.view(job, 10, lastMinute)
+			v.to = v.to.Add(-time.Second) // within an export
+			ranking := s.show(t, d, "Top locks by wait time", v)
 			fixture.Equal(t, job+"'s ranked locks", len(ranking), 1)
 			fixture.Near(t, job+"'s later stall", peak(ranking, "lock_name=cache"), 0.45, 1e-9)
+		}
+	}
+}
+
+func afterAnOutage(h *history) check {
+	const job = "outage-and-restart"
+	h.run(program{pipeline: pushed, job: job, to: 20, outage: [2]int{6, 16}, work: func(record recordFunc, minute float64) {
+		switch minute {
+		case 1:
+			record(schema.WaitDuration, 3600, "lock.name=earlier")
+		case 15:
+			record(schema.WaitDuration, 0.45, cache)
+		}
+	}})
+	h.run(program{pipeline: pushed, job: job, from: 20, to: lastMinute, work: func(recordFunc, float64) {}})
+	return func(t *testing.T, s *stack, d dashboard) {
+		for _, end := range []int{20, lastMinute} {
+			ranking := s.show(t, d, "Top locks by wait time", h.view(job, 10, end))
+			fixture.Equal(t, "ranked locks", len(ranking), 1)
+			fixture.Near(t, "the stall during the outage", peak(ranking, "lock_name=cache"), 0.45, 1e-9)
 		}
 	}
 }

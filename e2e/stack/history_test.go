@@ -156,7 +156,11 @@ func (h *history) pushReader() (reader sdkmetric.Reader, export func(time.Time))
 	}
 }
 
+// backdate stamps gauges first, since the instruments of a real export have different timestamps.
 func backdate(data metricdata.Aggregation, start, at time.Time) {
+	if _, isGauge := data.(metricdata.Gauge[float64]); !isGauge {
+		at = at.Add(time.Millisecond)
+	}
 	switch data := data.(type) {
 	case metricdata.Sum[float64]:
 		for i := range data.DataPoints {

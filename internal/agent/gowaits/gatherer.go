@@ -31,6 +31,7 @@ const (
 
 // A Gatherer sums the messages that reach its socket, and exports the metrics of processes without a meter provider.
 type Gatherer struct {
+	start    time.Time
 	listener *net.UnixListener
 	recorder *waitotel.Metrics
 	losses   *metrics.Losses
@@ -42,8 +43,6 @@ type Gatherer struct {
 	peers  []*peer
 	// ended represents the processes without a meter provider that have ended. It is nil if none has.
 	ended *summary.Message
-	// countedSince is when the first wait to export arrived, or zero.
-	countedSince time.Time
 }
 
 // A peer is a process that has sent a message.
@@ -78,7 +77,7 @@ func Start(recorder *waitotel.Metrics, losses *metrics.Losses) (*Gatherer, error
 	}
 	ctx, finish := context.WithCancel(context.Background())
 	g := &Gatherer{
-		listener: listener, recorder: recorder, losses: losses, finish: finish,
+		start: time.Now(), listener: listener, recorder: recorder, losses: losses, finish: finish,
 		result: Result{Endpoints: make(summary.Endpoints)},
 	}
 	g.running.Go(func() { g.accept(ctx) })
@@ -192,9 +191,6 @@ func (g *Gatherer) add(p *peer, m summary.Message) {
 }
 
 func (g *Gatherer) export(l *summary.Lock) {
-	if g.countedSince.IsZero() {
-		g.countedSince = time.Now()
-	}
 	series := g.recorder.GaugedSeriesOf(l.Lock)
 	for class, sum := range l.Buckets() {
 		series.CountMany(class, sum)
@@ -252,8 +248,8 @@ func (g *Gatherer) Observe(ps *metrics.Points) {
 	if hasAny {
 		waitotel.ObserveInstrumented(ps, isInstrumented)
 	}
-	if !g.countedSince.IsZero() {
-		waitotel.ObserveStart(ps, g.countedSince)
+	if hasAny || !g.result.Connected { // A program with a meter provider has its own, perhaps in the same series.
+		waitotel.ObserveStart(ps, g.start)
 	}
 	g.recorder.Observe(ps)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 
@@ -17,6 +18,8 @@ import (
 type Outlet struct {
 	// Locks outlives a plugin, as the provider's series do.
 	Locks LockLimits
+	// Opened is when the first plugin chose this provider.
+	Opened time.Time
 
 	publisher *Publisher
 	provider  metric.MeterProvider

@@ -53,7 +53,7 @@ func (p *Publisher) outletFor(provider metric.MeterProvider) *Outlet {
 			}
 		}
 	}
-	o := &Outlet{publisher: p, provider: provider}
+	o := &Outlet{Opened: time.Now(), publisher: p, provider: provider}
 	p.outlets = append(p.outlets, weak.Make(o))
 	return o
 }

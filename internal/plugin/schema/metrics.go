@@ -172,7 +172,7 @@ var (
 	Hooked = define("otelstats.hooked", Gauge, Int, "{state}",
 		"1 if this Go program was built with compile-time instrumentation, and 0 if not.")
 	StartTime = define("otelstats.start.time", Gauge, Float, "s",
-		"When this Go program's counters began, in Unix time.")
+		"When the plugin or `otelstats run` began to export to this pipeline, in Unix time.")
 	Errors = define("otelstats.errors", Counter, Int, "{error}",
 		"Input that could not be read, exports that failed, and objects that a full allocation tracer dropped.",
 		Source, ErrorType, AllocTracer)

@@ -170,12 +170,13 @@ func (s *Session) followProviders() {
 	s.applied = change
 	s.tracer.Store(&tracer)
 	if err == nil {
-		process.publisher.Publish(outlet, s.read, s.countLate)
+		process.publisher.Publish(outlet, func(ps *metrics.Points) { s.read(ps, outlet) }, s.countLate)
 	}
 }
 
-// read is the source of all that the Session publishes.
-func (s *Session) read(ps *metrics.Points) {
+// read adds all that the Session publishes to an outlet.
+func (s *Session) read(ps *metrics.Points, to *metrics.Outlet) {
+	waitotel.ObserveStart(ps, to.Opened)
 	goroutine.AsOwn(func() {
 		if s.config.Process != nil {
 			s.config.Process(ps)
@@ -190,7 +191,6 @@ func (s *Session) observe(ps *metrics.Points) {
 	s.recorder.Observe(ps, s.engine.Queues())
 	s.endpoints.Observe(ps)
 	waitotel.ObserveInstrumented(ps, hook.Present())
-	waitotel.ObserveStart(ps, process.start)
 	if err := s.Sources.Collect(ps); err != nil {
 		s.config.Losses.Error("callback", "panic", err)
 	}

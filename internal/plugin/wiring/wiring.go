@@ -8,7 +8,6 @@ package wiring
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/wait"
@@ -19,7 +18,6 @@ import (
 
 // process holds what outlives a Session.
 var process = struct {
-	start     time.Time
 	publisher *metrics.Publisher
 	totals    metrics.Set        // keeps the final counts of each Session, so that the next continues them
 	limits    metrics.LockLimits // for the Sessions that are given no meter provider
@@ -29,7 +27,7 @@ var process = struct {
 	session     *Session
 	injected    *wait.Settings // of the Session that Inject has asked for, or nil
 	isTakenOver bool
-}{start: time.Now(), publisher: metrics.NewPublisher()}
+}{publisher: metrics.NewPublisher()}
 
 func init() {
 	hook.ListenToProviders(func(provider any, isRunning bool, stack []uintptr) {

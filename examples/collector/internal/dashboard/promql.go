@@ -32,6 +32,7 @@ func (s selector) classic(suffix string) selector { return of(s.metric+suffix, s
 
 func sum(by, expr string) string     { return "sum by (" + by + ") (" + expr + ")" }
 func highest(by, expr string) string { return "max by (" + by + ") (" + expr + ")" }
+func lowest(by, expr string) string  { return "min by (" + by + ") (" + expr + ")" }
 func top(expr string) string         { return "topk(10, " + expr + ")" }
 func perSecond(expr string) string   { return "(" + expr + ") / " + step }
 
@@ -43,8 +44,13 @@ func current(s selector) string { return last(s, "2m") }
 // ours matches a series of each instance: of every plugin and command, and of every monitored service.
 const ours = `__name__=~"otelstats_spans_dropped_total|` + processes + `"`
 
-// startTime is when a Go program's counters began.
+// startTime is exported by the plugin and by "otelstats run". An agent has none, since its totals outlast its restarts.
 var startTime = of("otelstats_start_time_seconds")
+
+// young selects the instances whose first export is due in the window.
+func young(window string) string {
+	return lowest(byInstance, fmt.Sprintf("min_over_time(%s[%s])", startTime, window)) + " >= time() - " + window + " - 2m"
+}
 
 // before is a series' last value ahead of a window, if it has one within the lookback.
 func before(s selector, window, lookback string) string {
@@ -57,9 +63,9 @@ func increase(s selector, window string) string {
 	exceptions := []string{
 		// The series began earlier.
 		before(s, window, "2m"),
-		// It resumes after an outage of its whole instance, which has no start time to go by.
+		// It resumes after an outage of its whole instance, which has not started again.
 		fmt.Sprintf("(%s unless %s(%s or %s))",
-			before(s, window, "1h"), sameInstance, before(of("", ours), window, "2m"), last(startTime, window)),
+			before(s, window, "1h"), sameInstance, before(of("", ours), window, "2m"), young(window)),
 		// Its last point is not its total, since the process has restarted.
 		fmt.Sprintf("ignoring (le) resets(%s[%s]) > 0", s, window),
 		fromOldProgram(s, window),
@@ -71,13 +77,12 @@ func increase(s selector, window string) string {
 		last(s, window), strings.Join(exceptions, " unless "), s, window)
 }
 
-// fromOldProgram selects the series that Prometheus got with its first export from a Go program older than the window.
-// Such a series has a point for each export, or one fewer if the window ends between the timestamps of an export.
+// fromOldProgram selects the series that have a point for each export of a program that is new only to Prometheus.
+// One point may be missing, since the window can end between the timestamps of an export.
 func fromOldProgram(s selector, window string) string {
-	exports := fmt.Sprintf("count_over_time(%s[%s]) and min_over_time(%[1]s[%[2]s]) < time() - %[2]s - 2m unless %[3]s",
-		startTime, window, before(startTime, window, "2m"))
-	return fmt.Sprintf("count_over_time(%s[%s]) + 1 >= %sgroup_left min by (%s) (%s)",
-		s, window, sameInstance, byInstance, exports)
+	exports := lowest(byInstance, fmt.Sprintf("count_over_time(%s[%s])", startTime, window))
+	return fmt.Sprintf("count_over_time(%s[%s]) + 1 >= %sgroup_left () (%s unless %s unless %[3]s%[6]s)",
+		s, window, sameInstance, exports, young(window), before(startTime, window, "1h"))
 }
 
 func rate(s selector) string { return perSecond(increase(s, step)) }
