@@ -23,12 +23,25 @@ function generate()
     pause(500_000)
 end
 @generated outer(x) = (generate(); :(x + 3))
-@eval huge(x) = $(Expr(:block, (:(x = x > $i ? x * $(i + 0.5) : sqrt(abs(x)) / $(i + 1.5)) for i in 1:400)..., :x))
 
 @noinline function timed(@nospecialize(f), place)
     began = time_ns()
     Base.invokelatest(Base.inferencebarrier(f), 1.0)
     TIMES[place] = (time_ns() - began) / 1e9
+end
+
+function long_method(size)
+    steps = (:(x = x > $i ? x * $(i + 0.5) : sqrt(abs(x)) / $(i + 1.5)) for i in 1:size)
+    @eval $(gensym("long"))(x) = $(Expr(:block, steps..., :x))
+end
+
+# Returns a new method that takes this machine 0.8 s or more to compile. On 1.12 that makes two shorter waits.
+function slow_method()
+    size = 400
+    while timed(long_method(size), 1) < 0.8
+        size += size ÷ 3
+    end
+    long_method(size)
 end
 
 const PARTS = Any[identity, abs]
@@ -49,7 +62,7 @@ end
 precompile(generate, ())
 play()
 SCENE == "nobody" && timed(request, 1)
-PARTS .= SCENE == "llvm" ? (huge, huge) : (outer, request)
+PARTS .= SCENE == "llvm" ? fill(slow_method(), 2) : (outer, request)
 GC.enable(false)
 println("ready ", getpid()); readline()
 play()
