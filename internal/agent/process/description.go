@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 
+	"github.com/otelstatsgo/otelstats-go/internal/agent/runtimes"
 	"github.com/otelstatsgo/otelstats-go/internal/plugin/metrics"
 )
 
@@ -31,6 +33,11 @@ func (d *description) isApartFrom(other *description) bool {
 	return d.container != other.container || namesItselfApart
 }
 
+// awaitsVersion reports whether a runtime is so young that it may not have set its version yet.
+func (p *program) awaitsVersion() bool {
+	return p.description.version == "" && p.Runtime != runtimes.Unknown && p.IsStarting(2*time.Second)
+}
+
 // describe reads the description. A process that has begun to exit keeps the one that it had.
 func (p *process) describe() {
 	args := p.host.commandLine(p.thread)
@@ -51,7 +58,7 @@ func (p *process) describe() {
 		d.project = p.projectOf(cmp.Or(program, p.Executable), script, args)
 	}
 	if !p.isSettled || d.version == "" {
-		d.version = p.Version(&p.reading)
+		d.version = cmp.Or(p.Version(&p.reading), d.version)
 	}
 	if after, err := p.host.Executable(p.thread); err == nil && after == p.Executable {
 		p.description = d

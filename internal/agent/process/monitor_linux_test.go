@@ -278,6 +278,31 @@ func TestAProblemCountsOnlyForAProgramThatStillRuns(t *testing.T) {
 	}
 }
 
+func TestAStartingRuntimeIsExportedOnceItHasItsVersion(t *testing.T) {
+	const justNow = 99_999 // in ticks since the boot
+	root := fixture.NewHost(t, "one")
+	julia := proc{PID: 5, Start: justNow, Command: "julia|a.jl", Code: 1}
+	root.Put(julia, proc{PID: 6, Start: justNow, Command: "node|b.js", Code: 1})
+	m := open(t, root, Config{})
+	versions := func() (all []string) {
+		m.sample()
+		for _, s := range m.Collect() {
+			version, _ := s.Resource.Value(schema.RuntimeVersion)
+			all = append(all, value(s.Resource, schema.ServiceName)+" "+version.AsString())
+		}
+		slices.Sort(all)
+		return all
+	}
+	fixture.Equal(t, "at first", len(versions()), 0)
+
+	root.Put(julia)
+	fixture.Write(t, root.Dir(5)+"/maps", []byte("100000-101000 r-xp 00000000 08:01 7 /lib/libjulia.so.1.12.1\n"))
+	fixture.Equal(t, "once a library is loaded", versions(), []string{"a.jl 1.12.1"})
+
+	m.table.byPID[6].Started = time.Now().Add(-time.Minute)
+	fixture.Equal(t, "when no version comes", versions(), []string{"a.jl 1.12.1", "b.js "})
+}
+
 func TestEvictionKeepsTheLongestWaits(t *testing.T) {
 	j := newJournal(nil, nil)
 	for pid := 1; pid <= 2*maxRecords+1; pid++ {

@@ -124,6 +124,9 @@ func (set *seriesSet) collect() []*metrics.Service {
 		}
 	}
 	for _, s := range set.live {
+		if s.service.awaitsVersion && !set.isFinished {
+			continue
+		}
 		add(s, s.points())
 		s.isFresh, s.wasCollected = false, true
 	}

@@ -25,6 +25,9 @@ type service struct {
 	// These follow the main process.
 	resource attribute.Set
 	key      metrics.ServiceKey
+	// awaitsVersion delays the export. A resource that gained a version later would be a second series
+	// of Prometheus's target_info, which makes every join with that metric fail.
+	awaitsVersion bool
 }
 
 func (s *service) name() string {
@@ -88,7 +91,7 @@ func (m *Monitor) updateService(root, main *process) *service {
 		}
 	}
 	s.resource = attribute.NewSet(slices.Concat(attrs, d.given.ToSlice(), m.output.Given)...) // The last value wins.
-	s.key = metrics.KeyOf(s.resource)
+	s.key, s.awaitsVersion = metrics.KeyOf(s.resource), main.awaitsVersion()
 	root.founded = &s
 	return &s
 }
