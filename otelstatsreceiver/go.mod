@@ -3,7 +3,7 @@ module github.com/otelstatsgo/otelstats-go/otelstatsreceiver
 go 1.26.0
 
 require (
-	github.com/otelstatsgo/otelstats-go v0.0.0-20270104102252-30ac0e8d39e1
+	github.com/otelstatsgo/otelstats-go v0.0.0-20270104110335-da1b7f666db2
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/collector/component v1.71.0
 	go.opentelemetry.io/collector/component/componentstatus v0.165.0

@@ -3,7 +3,7 @@ module github.com/otelstatsgo/otelstats-go/otelwazero
 go 1.26.0
 
 require (
-	github.com/otelstatsgo/otelstats-go v0.0.0-20270104102252-30ac0e8d39e1
+	github.com/otelstatsgo/otelstats-go v0.0.0-20270104110335-da1b7f666db2
 	github.com/tetratelabs/wazero v1.8.0
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
