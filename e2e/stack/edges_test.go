@@ -24,7 +24,7 @@ var edgeCases = map[string]func(*history) check{
 	"locks are limited, filtered and linked":         manyLocks,
 }
 
-var pushed, scraped = pipeline{interval: time.Minute, views: true}, pipeline{interval: time.Minute, pull: true}
+var pushed = pipeline{interval: time.Minute, views: true}
 
 // show returns the series of a panel's first query.
 func (s *stack) show(t *testing.T, d dashboard, title string, v view) []series {
