@@ -36,7 +36,12 @@ func lowest(by, expr string) string  { return "min by (" + by + ") (" + expr + "
 func top(expr string) string         { return "topk(10, " + expr + ")" }
 func perSecond(expr string) string   { return "(" + expr + ") / " + step }
 
-func last(s selector, window string) string { return fmt.Sprintf("last_over_time(%s[%s])", s, window) }
+// over applies a function to a series' points in a window.
+func over(function string, s selector, window string) string {
+	return fmt.Sprintf("%s(%s[%s])", function, s, window)
+}
+
+func last(s selector, window string) string { return over("last_over_time", s, window) }
 
 // current is a gauge's value. Prometheus would repeat a pushed series for five minutes after its end.
 func current(s selector) string { return last(s, "2m") }
@@ -49,7 +54,7 @@ var startTime = of("otelstats_start_time_seconds")
 
 // young selects the instances whose first export is due in the window.
 func young(window string) string {
-	return lowest(byInstance, fmt.Sprintf("min_over_time(%s[%s])", startTime, window)) + " >= time() - " + window + " - 2m"
+	return lowest(byInstance, over("min_over_time", startTime, window)) + " >= time() - " + window + " - 2m"
 }
 
 // before is a series' last value ahead of a window, if it has one within the lookback.
@@ -67,22 +72,23 @@ func increase(s selector, window string) string {
 		fmt.Sprintf("(%s unless %s(%s or %s))",
 			before(s, window, "1h"), sameInstance, before(of("", ours), window, "2m"), young(window)),
 		// Its last point is not its total, since the process has restarted.
-		fmt.Sprintf("ignoring (le) resets(%s[%s]) > 0", s, window),
+		"ignoring (le) " + over("resets", s, window) + " > 0",
 		fromOldProgram(s, window),
 	}
 	if strings.HasPrefix(s.metric, "jit_") { // A runtime's own totals include the time before the attach.
 		exceptions = append(exceptions, sameInstance+last(of(processes, `jit_name!="julia"`), window))
 	}
-	return fmt.Sprintf("(%s unless %s or increase(%s[%s]))",
-		last(s, window), strings.Join(exceptions, " unless "), s, window)
+	return fmt.Sprintf("(%s unless %s or %s)",
+		last(s, window), strings.Join(exceptions, " unless "), over("increase", s, window))
 }
 
 // fromOldProgram selects the series that have a point for each export of a program that is new only to Prometheus.
 // One point may be missing, since the window can end between the timestamps of an export.
 func fromOldProgram(s selector, window string) string {
-	exports := lowest(byInstance, fmt.Sprintf("count_over_time(%s[%s])", startTime, window))
-	return fmt.Sprintf("count_over_time(%s[%s]) + 1 >= %sgroup_left () (%s unless %s unless %[3]s%[6]s)",
-		s, window, sameInstance, exports, young(window), before(startTime, window, "1h"))
+	exports := lowest(byInstance, over("count_over_time", startTime, window))
+	seenEarlier := sameInstance + before(startTime, window, "1h")
+	return fmt.Sprintf("%s + 1 >= %sgroup_left () (%s unless %s unless %s)",
+		over("count_over_time", s, window), sameInstance, exports, young(window), seenEarlier)
 }
 
 func rate(s selector) string { return perSecond(increase(s, step)) }
@@ -99,7 +105,7 @@ func quantile(q float64, s selector, by string) string {
 }
 
 // growth is how far a series is above its minimum of the last 15 minutes.
-func growth(s selector) string { return fmt.Sprintf("%s - min_over_time(%s[15m])", current(s), s) }
+func growth(s selector) string { return current(s) + " - " + over("min_over_time", s, "15m") }
 
 // running is the number of processes in each monitored instance that has not ended.
 var running = "(" + sum(byInstance, current(of(processes))) + " > 0)"
